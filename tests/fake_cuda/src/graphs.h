@@ -1,0 +1,36 @@
+/* Graphs, and the user objects whose lives are tied to them. */
+#ifndef FAKE_CUDA_GRAPHS_H
+#define FAKE_CUDA_GRAPHS_H
+
+#include "streams.h"
+
+/* The nodes of one capture, in an order that respects their dependencies. Clones and executable
+ * graphs share it. */
+struct Recording {
+    size_t references;
+    VECTOR(Task) nodes;
+};
+
+typedef struct {
+    uintptr_t handle;
+    Recording *recording;
+    References references;
+    bool capturing;
+    Clock last_launch; /* executable graphs only */
+} Graph;
+
+extern Table graphs;
+extern Table executables;
+
+Graph *new_graph(void);
+void destroy_graph(Table *table, Graph *graph);
+void reset_graphs(void);
+
+void copy_references(References *to, const References *from);
+void drop_references(References *references);
+size_t count_user_objects(void);
+/* Waits for destructors that are running, and starts no more until the settings are replaced. */
+void pause_destructors(void);
+void reset_user_objects(void);
+
+#endif
