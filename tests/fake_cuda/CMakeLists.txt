@@ -42,3 +42,23 @@ set_target_properties(fake_cuda PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lib
     C_VISIBILITY_PRESET default
     LINK_DEPENDS ${exports})
+
+add_library(fake_cuda_selftest_support OBJECT selftest/support.c)
+target_link_libraries(fake_cuda_selftest_support
+    PUBLIC fake_cuda vrk_warnings PkgConfig::CMOCKA Threads::Threads ${CMAKE_DL_LIBS})
+
+foreach(topic capture driver environment memory streams)
+    add_executable(fake_cuda_test_${topic} selftest/test_${topic}.c)
+    target_link_libraries(fake_cuda_test_${topic} PRIVATE fake_cuda_selftest_support)
+    add_test(NAME fake_cuda_${topic} COMMAND fake_cuda_test_${topic})
+    # A real driver on LD_LIBRARY_PATH would otherwise be found first.
+    set_tests_properties(fake_cuda_${topic} PROPERTIES
+        TIMEOUT 120 ENVIRONMENT LD_LIBRARY_PATH=$<TARGET_FILE_DIR:fake_cuda>)
+endforeach()
+
+set_property(TEST fake_cuda_environment APPEND PROPERTY ENVIRONMENT
+    CUDA_VISIBLE_DEVICES=2
+    FAKE_CUDA_CAPACITY=8G
+    FAKE_CUDA_DEVICE_COUNT=3
+    FAKE_CUDA_DRIVER_VERSION=12080
+    FAKE_CUDA_OTHER_PROCESSES=1024M)
