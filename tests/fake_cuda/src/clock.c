@@ -21,14 +21,23 @@ void clock_add(Clock *clock, Point point)
     PUSH(*clock, point);
 }
 
+/* Each stream notes its place in the clock, which makes the merge linear. */
 void clock_merge(Clock *clock, const Clock *other)
 {
-    bool was_empty = clock_settle(clock);
+    clock_settle(clock);
+    for (size_t i = 0; i < clock->count; i++) {
+        clock->items[i].stream->merge_place = i;
+    }
     for (size_t i = 0; i < other->count; i++) {
-        if (!was_empty) {
-            clock_add(clock, other->items[i]);
-        } else if (!is_finished(other->items[i])) {
-            PUSH(*clock, other->items[i]);
+        Point point = other->items[i];
+        size_t place = point.stream->merge_place;
+        if (is_finished(point)) {
+            continue;
+        }
+        if (place >= clock->count || clock->items[place].stream != point.stream) {
+            PUSH(*clock, point);
+        } else if (clock->items[place].work < point.work) {
+            clock->items[place] = point;
         }
     }
 }

@@ -256,7 +256,7 @@ CUresult cuCtxSynchronize_v2(CUcontext ctx)
     TRY(find_context(ctx, &context));
     TRY(check_context_not_capturing(context));
     Clock everything = {0};
-    add_context_work(&everything, context, false);
+    add_context_work(&everything, context);
     CUresult result = wait_for(&everything);
     CLEAR(everything);
     return result;

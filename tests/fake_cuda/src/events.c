@@ -109,7 +109,7 @@ CUresult cuCtxRecordEvent(CUcontext hCtx, CUevent hEvent)
     }
     TRY(check_context_not_capturing(context));
     start_record(event);
-    add_context_work(&event->clock, context, false);
+    add_context_work(&event->clock, context);
     return CUDA_SUCCESS;
 }
 

@@ -124,14 +124,22 @@ CUresult use_stream(CUstream handle, Stream **stream)
 }
 
 /* With no context, adds the work of all of them. */
-void add_context_work(Clock *clock, const Context *context, bool blocking_only)
+void add_context_work(Clock *clock, const Context *context)
 {
     for (Stream *stream = LIST_FIRST(&in_use); stream; stream = LIST_NEXT(stream, link)) {
-        if ((!context || stream->context == context) && (stream->blocking || !blocking_only) &&
-            clock != &stream->clock) {
-            for (size_t i = 0; i < stream->clock.count; i++) {
-                clock_add(clock, stream->clock.items[i]);
-            }
+        if (!context || stream->context == context) {
+            clock_merge(clock, &stream->clock);
+        }
+    }
+}
+
+static void follow_blocking_streams(Stream *legacy)
+{
+    for (Stream *stream = LIST_FIRST(&in_use); stream; stream = LIST_NEXT(stream, link)) {
+        if (stream->blocking && stream->context == legacy->context && stream != legacy) {
+            clock_merge(&legacy->clock, &stream->clock);
+            /* A destroyed stream gets no more work, so it need not be followed again. */
+            stream->blocking = !stream->destroyed;
         }
     }
 }
@@ -139,8 +147,7 @@ void add_context_work(Clock *clock, const Context *context, bool blocking_only)
 void order_with_legacy_stream(Stream *stream)
 {
     if (stream->kind == LEGACY_STREAM) {
-        clock_settle(&stream->clock);
-        add_context_work(&stream->clock, stream->context, true);
+        follow_blocking_streams(stream);
     } else if (stream->blocking) {
         clock_merge(&stream->clock, &stream->context->legacy_stream->clock);
     }

@@ -50,6 +50,7 @@ struct Stream {
     Clock clock; /* what its next work comes after */
     Work *first, *last;
     uint64_t last_finished;
+    size_t merge_place; /* scratch for clock_merge */
     size_t queries;
     Plan plan;
     Capture *capture;
@@ -63,7 +64,7 @@ CUresult find_stream(CUstream handle, Stream **stream);
 /* As find_stream, for a call that queues on the stream or waits for it. */
 CUresult use_stream(CUstream handle, Stream **stream);
 void order_with_legacy_stream(Stream *stream);
-void add_context_work(Clock *clock, const Context *context, bool blocking_only);
+void add_context_work(Clock *clock, const Context *context);
 void recycle_if_drained(Stream *stream);
 void destroy_streams(const Context *context);
 

@@ -56,7 +56,7 @@ void fake_cuda_finish_all(void)
 {
     CONTROL();
     Clock everything = {0};
-    add_context_work(&everything, NULL, false);
+    add_context_work(&everything, NULL);
     finish_clock_without_blocking(&everything);
     CLEAR(everything);
 }
