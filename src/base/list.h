@@ -1,0 +1,56 @@
+/* An intrusive, circular, doubly linked list. */
+#ifndef VRK_BASE_LIST_H
+#define VRK_BASE_LIST_H
+
+#include "base/attributes.h"
+
+#include <stdbool.h>
+
+typedef struct vrk_list {
+    struct vrk_list *prev;
+    struct vrk_list *next;
+} vrk_list;
+
+static inline void vrk_list_init(vrk_list *list)
+{
+    list->prev = list;
+    list->next = list;
+}
+
+static inline bool vrk_list_is_empty(const vrk_list *list)
+{
+    return list->next == list;
+}
+
+static inline void vrk_list_insert_after(vrk_list *place, vrk_list *link)
+{
+    link->prev = place;
+    link->next = place->next;
+    place->next->prev = link;
+    place->next = link;
+}
+
+static inline void vrk_list_append(vrk_list *list, vrk_list *link)
+{
+    vrk_list_insert_after(list->prev, link);
+}
+
+/* Removing a link twice is harmless. */
+void vrk_list_remove(vrk_list *link);
+
+static inline void *vrk_list_item(const vrk_list *list, vrk_list *link, size_t offset)
+{
+    return link == list ? NULL : (char *)link - offset;
+}
+
+/* The item after `link` in `list`, or NULL. Pass the list itself for its first item. */
+#define VRK_LIST_AFTER(list, link, type, member) \
+    ((type *)vrk_list_item(list, (link)->next, offsetof(type, member)))
+
+/* Visits each item. The body may remove or free the current one, and no other. */
+#define VRK_LIST_EACH(type, item, list, member)                                            \
+    for (type *item = VRK_LIST_AFTER(list, list, type, member), *item##_after = NULL;      \
+         item && (item##_after = VRK_LIST_AFTER(list, &item->member, type, member), true); \
+         item = item##_after)
+
+#endif

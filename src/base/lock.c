@@ -1,0 +1,46 @@
+#include "base/lock.h"
+
+#include <sched.h>
+#include <time.h>
+
+enum {
+    SPIN_ROUNDS = 10,
+    YIELD_ROUNDS = 4,
+    LONGEST_SLEEP_SHIFT = 9
+};
+
+static void relax_processor(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#else
+    atomic_signal_fence(memory_order_seq_cst);
+#endif
+}
+
+void vrk_pause(unsigned round)
+{
+    if (round < SPIN_ROUNDS) {
+        /* Staying away lets the holder make several calls while the data is in its cache. */
+        for (unsigned i = 0; i < 8U << (round / 2); i++) {
+            relax_processor();
+        }
+    } else if (round < SPIN_ROUNDS + YIELD_ROUNDS) {
+        sched_yield();
+    } else {
+        /* Yielding alone would starve a holder of lower priority. */
+        unsigned shift = round - SPIN_ROUNDS - YIELD_ROUNDS;
+        long nanoseconds = 1000L << (shift < LONGEST_SLEEP_SHIFT ? shift : LONGEST_SLEEP_SHIFT);
+        nanosleep(&(struct timespec){.tv_nsec = nanoseconds}, NULL);
+    }
+}
+
+void vrk_lock_contended(vrk_lock *lock)
+{
+    unsigned round = 0;
+    do {
+        vrk_pause(round++);
+    } while (atomic_load_explicit(&lock->held, memory_order_relaxed) || !vrk_lock_try(lock));
+}
