@@ -1,0 +1,135 @@
+/* Gives things back to the driver. What it refuses is kept, in order, to be tried again, so that
+ * no caller has to undo half a release. */
+#include "driver/cuda/internal.h"
+
+#include <stdlib.h>
+
+typedef struct debris {
+    vrk_context *context;
+    vrk_cuda_thing thing;
+    uint64_t value;
+    size_t size;
+    vrk_list link;
+} debris;
+
+static vrk_status call_driver(vrk_cuda *cuda, const debris *item)
+{
+    void *pointer = (void *)(uintptr_t)item->value;
+    switch (item->thing) {
+    case VRK_CUDA_SEGMENT:
+        return VRK_CU(cuda, MemFree, item->value);
+    case VRK_CUDA_HOST_SEGMENT:
+        return VRK_CU(cuda, MemFreeHost, pointer);
+    case VRK_CUDA_EVENT:
+        return VRK_CU(cuda, EventDestroy, pointer);
+    case VRK_CUDA_STREAM:
+        return VRK_CU(cuda, StreamDestroy, pointer);
+    case VRK_CUDA_USER_OBJECT:
+        return VRK_CU(cuda, UserObjectRelease, pointer, 1);
+    case VRK_CUDA_MAPPING:
+        return VRK_CU(cuda, MemUnmap, item->value, item->size);
+    case VRK_CUDA_HANDLE:
+        return VRK_CU(cuda, MemRelease, item->value);
+    case VRK_CUDA_RANGE:
+        return VRK_CU(cuda, MemAddressFree, item->value, item->size);
+    case VRK_CUDA_PRIMARY_RETAIN:
+        return VRK_CU(cuda, DevicePrimaryCtxRelease, (CUdevice)item->value);
+    }
+    return VRK_OK;
+}
+
+static vrk_status give_back(vrk_cuda *cuda, const debris *item)
+{
+    vrk_cuda_scope scope;
+    vrk_status status = VRK_ERROR_CONTEXT_LOST;
+    if (item->context) {
+        status = vrk_cuda_enter(&cuda->driver, item->context, &scope);
+    }
+    if (status == VRK_OK) {
+        status = vrk_cuda_leave(&scope, call_driver(cuda, item));
+    } else if (status == VRK_ERROR_CONTEXT_LOST) {
+        status = item->thing >= VRK_CUDA_MAPPING ? call_driver(cuda, item) : VRK_OK;
+    }
+    /* At exit the driver takes everything back itself. */
+    return status == VRK_ERROR_SHUTTING_DOWN ? VRK_OK : status;
+}
+
+static bool has_mapping_within(const vrk_cuda *cuda, uintptr_t address, size_t size)
+{
+    VRK_LIST_EACH (debris, item, &cuda->debris, link) {
+        if (item->thing == VRK_CUDA_MAPPING && item->value < address + size &&
+            address < item->value + item->size) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool vrk_cuda_is_littered(vrk_cuda *cuda, uintptr_t address, size_t size)
+{
+    pthread_mutex_lock(&cuda->debris_mutex);
+    bool is_littered = has_mapping_within(cuda, address, size);
+    pthread_mutex_unlock(&cuda->debris_mutex);
+    return is_littered;
+}
+
+void vrk_cuda_postpone(vrk_driver *driver, vrk_context *context, vrk_cuda_thing thing,
+                       uint64_t value, size_t size)
+{
+    vrk_cuda *cuda = vrk_cuda_of(driver);
+    debris *kept = malloc(sizeof *kept);
+    if (kept) {
+        *kept = (debris){.context = context, .thing = thing, .value = value, .size = size};
+        pthread_mutex_lock(&cuda->debris_mutex);
+        vrk_list_append(&cuda->debris, &kept->link);
+        pthread_mutex_unlock(&cuda->debris_mutex);
+    }
+}
+
+void vrk_cuda_discard(vrk_driver *driver, vrk_context *context, vrk_cuda_thing thing,
+                      uint64_t value, size_t size)
+{
+    vrk_cuda *cuda = vrk_cuda_of(driver);
+    debris item = {.context = context, .thing = thing, .value = value, .size = size};
+    if ((thing == VRK_CUDA_RANGE && vrk_cuda_is_littered(cuda, value, size)) ||
+        give_back(cuda, &item) != VRK_OK) {
+        vrk_cuda_postpone(driver, context, thing, value, size);
+    }
+}
+
+static bool must_wait(const vrk_cuda *cuda, const debris *item, int quiet_device)
+{
+    if (item->thing == VRK_CUDA_MAPPING || item->thing == VRK_CUDA_HANDLE) {
+        return item->context->device != quiet_device;
+    }
+    return item->thing == VRK_CUDA_RANGE && has_mapping_within(cuda, item->value, item->size);
+}
+
+vrk_status vrk_cuda_tidy(vrk_driver *driver, int quiet_device)
+{
+    vrk_cuda *cuda = vrk_cuda_of(driver);
+    vrk_status failure = VRK_OK;
+    pthread_mutex_lock(&cuda->debris_mutex);
+    VRK_LIST_EACH (debris, item, &cuda->debris, link) {
+        if (must_wait(cuda, item, quiet_device)) {
+            continue;
+        }
+        vrk_status status = give_back(cuda, item);
+        if (status == VRK_OK) {
+            vrk_list_remove(&item->link);
+            free(item);
+        } else {
+            failure = status;
+        }
+    }
+    pthread_mutex_unlock(&cuda->debris_mutex);
+    return failure;
+}
+
+void vrk_cuda_drop_debris(vrk_cuda *cuda)
+{
+    VRK_LIST_EACH (debris, item, &cuda->debris, link) {
+        free(item);
+    }
+    vrk_list_init(&cuda->debris);
+}

@@ -1,0 +1,96 @@
+/* What the files of the CUDA driver share. */
+#ifndef VRK_DRIVER_CUDA_INTERNAL_H
+#define VRK_DRIVER_CUDA_INTERNAL_H
+
+#include "base/list.h"
+#include "driver/cuda/library.h"
+#include "driver/driver.h"
+
+#include <pthread.h>
+
+typedef struct vrk_cuda_context {
+    vrk_context base;
+    CUcontext handle;      /* may come back as another context's, so it proves nothing */
+    unsigned long long id; /* never repeats */
+    vrk_list link;
+} vrk_cuda_context;
+
+/* What mapping has been seen to do on a device, since its attributes can lie. Only the one
+ * thread that is growing that device's cache touches it. */
+typedef struct vrk_cuda_paging {
+    size_t granule;
+    bool asks_for_rdma;
+    bool has_worked;
+} vrk_cuda_paging;
+
+typedef struct vrk_cuda {
+    vrk_driver driver;
+    vrk_cuda_library cu;
+    const vrk_warner *warner;
+    vrk_cuda_paging paging[VRK_MAX_DEVICES];
+
+    pthread_mutex_t contexts_mutex;
+    vrk_list contexts;
+
+    pthread_mutex_t debris_mutex;
+    vrk_list debris;
+} vrk_cuda;
+
+static inline vrk_cuda *vrk_cuda_of(vrk_driver *driver)
+{
+    return VRK_CONTAINER(driver, vrk_cuda, driver);
+}
+
+/* Turns a result into a status and a message. */
+vrk_status vrk_cuda_check(vrk_cuda *cuda, const char *call, CUresult result);
+#define VRK_CU(cuda, name, ...) vrk_cuda_check(cuda, "cu" #name, (cuda)->cu.name(__VA_ARGS__))
+
+/* context.c */
+
+vrk_status vrk_cuda_find_context(vrk_cuda *cuda, CUcontext handle, vrk_context **context);
+vrk_status vrk_cuda_primary_context(vrk_cuda *cuda, int device, vrk_context **context);
+vrk_status vrk_cuda_default_context(vrk_cuda *cuda, int device, vrk_context **context);
+vrk_context *vrk_cuda_known_primary(vrk_driver *driver, int device);
+void vrk_cuda_forget(vrk_driver *driver, vrk_context *context);
+
+/* Between these the context is current, and this thread is in relaxed capture mode, in which
+ * its calls cannot spoil a capture that another stream or thread has open. */
+typedef struct vrk_cuda_scope {
+    vrk_cuda *cuda;
+    bool has_pushed;
+    CUstreamCaptureMode mode;
+} vrk_cuda_scope;
+
+vrk_status vrk_cuda_enter(vrk_driver *driver, vrk_context *context, vrk_cuda_scope *scope);
+vrk_status vrk_cuda_leave(vrk_cuda_scope *scope, vrk_status result);
+
+/* debris.c: giving things back, now or, if the driver refuses, later */
+
+typedef enum vrk_cuda_thing {
+    VRK_CUDA_SEGMENT,
+    VRK_CUDA_HOST_SEGMENT,
+    VRK_CUDA_EVENT,
+    VRK_CUDA_STREAM,
+    VRK_CUDA_USER_OBJECT,
+    /* These belong to no context, and outlive a reset. */
+    VRK_CUDA_MAPPING,
+    VRK_CUDA_HANDLE,
+    VRK_CUDA_RANGE,
+    VRK_CUDA_PRIMARY_RETAIN,
+} vrk_cuda_thing;
+
+void vrk_cuda_discard(vrk_driver *driver, vrk_context *context, vrk_cuda_thing thing,
+                      uint64_t value, size_t size);
+void vrk_cuda_postpone(vrk_driver *driver, vrk_context *context, vrk_cuda_thing thing,
+                       uint64_t value, size_t size);
+vrk_status vrk_cuda_tidy(vrk_driver *driver, int quiet_device);
+/* Whether a mapping that is yet to be undone lies within these addresses. */
+bool vrk_cuda_is_littered(vrk_cuda *cuda, uintptr_t address, size_t size);
+void vrk_cuda_drop_debris(vrk_cuda *cuda);
+
+/* Each of the other files fills in its own operations. */
+void vrk_cuda_add_memory_ops(vrk_driver_ops *ops);
+void vrk_cuda_add_stream_ops(vrk_driver_ops *ops);
+void vrk_cuda_add_capture_ops(vrk_driver_ops *ops);
+
+#endif

@@ -1,0 +1,133 @@
+/* The one interface to a device. Every operation is thread-safe, leaves the caller's current
+ * context as it was, and is legal while other streams are being captured unless it says not.
+ *
+ * A failure writes the error draft, except VRK_ERROR_OUT_OF_MEMORY, which the caller explains.
+ * Operations that give something back cannot fail: what the driver refuses is kept for `tidy`. */
+#ifndef VRK_DRIVER_DRIVER_H
+#define VRK_DRIVER_DRIVER_H
+
+#include "config/settings.h"
+
+#include <stdatomic.h>
+#include <vramkeep/memory.h>
+
+/* Every address from a driver is a multiple of this. */
+enum {
+    VRK_BASE_ALIGNMENT = 256
+};
+
+/* The driver owns these, and keeps each until it closes, even after the context is gone. */
+typedef struct vrk_context {
+    int device;
+    bool is_primary;
+    atomic_bool is_lost; /* destroyed or reset, with all its streams, events and segments */
+} vrk_context;
+
+/* Names one stream for the life of the process. The per-thread streams of one context share a
+ * key, so they need the thread as well. */
+typedef uint64_t vrk_stream_key;
+#define VRK_NO_STREAM_KEY ((vrk_stream_key)0)
+
+typedef struct vrk_stream_facts {
+    vrk_context *context; /* of a capturing stream, which cannot be asked, the current one */
+    vrk_stream_key key;   /* none while it is capturing */
+    bool is_capturing;
+    uint64_t capture_id;
+} vrk_stream_facts;
+
+typedef struct vrk_device_facts {
+    char name[96];
+    char uuid[48]; /* as nvidia-smi shows it */
+    size_t total_bytes;
+} vrk_device_facts;
+
+/* One for each granule, the driver's unit of mapping, of a reserved range. */
+typedef struct vrk_granule {
+    uint64_t handle;
+    bool has_handle; /* a page starts here; these two fields are the driver's */
+    uint8_t mark;    /* the caller's */
+} vrk_granule;
+
+/* Whole granules of a reserved range. */
+typedef struct vrk_extent {
+    uintptr_t address;
+    size_t size;
+    vrk_granule *granules; /* the first of them */
+} vrk_extent;
+
+typedef struct vrk_mapping {
+    size_t page_size; /* the extent is cut into pages of this size, and one remainder */
+    uint64_t peers;   /* a bit for each other device that may use them */
+    bool is_quiet;    /* nothing is being captured, so a failure can be undone at once */
+} vrk_mapping;
+
+enum {
+    VRK_NO_QUIET_DEVICE = -1
+};
+
+typedef struct vrk_driver_event vrk_driver_event;
+typedef struct vrk_driver_witness vrk_driver_witness;
+typedef struct vrk_driver vrk_driver;
+
+typedef struct vrk_driver_ops {
+    /* The cached path's only question. It gives no key whenever there is more to know. */
+    vrk_stream_key (*identify)(vrk_driver *, vrk_stream);
+    /* `device` says whose default stream is meant, or is VRK_DEVICE_OF_STREAM. */
+    vrk_status (*resolve)(vrk_driver *, vrk_stream, int device, vrk_stream_facts *);
+    vrk_status (*describe)(vrk_driver *, int device, vrk_device_facts *);
+    vrk_status (*free_bytes)(vrk_driver *, vrk_context *, size_t *bytes);
+
+    /* These may block. */
+    vrk_status (*allocate)(vrk_driver *, vrk_context *, vrk_memory_kind, size_t, uintptr_t *);
+    void (*release)(vrk_driver *, vrk_context *, vrk_memory_kind, uintptr_t, size_t);
+    /* It unmaps only on the device named, where nothing may be being captured. */
+    vrk_status (*tidy)(vrk_driver *, int quiet_device);
+
+    /* Virtual memory; these may block too. `map` succeeds or fails whole, and gives
+     * VRK_ERROR_NOT_SUPPORTED if it never will succeed. `unmap` takes whole pages that no work
+     * is using; unless `is_quiet` it leaves them for `tidy`, since it could spoil a capture. */
+    vrk_status (*granule)(vrk_driver *, vrk_context *, size_t *bytes);
+    vrk_status (*reserve)(vrk_driver *, vrk_context *, size_t, uintptr_t *);
+    void (*unreserve)(vrk_driver *, vrk_context *, uintptr_t, size_t);
+    vrk_status (*map)(vrk_driver *, vrk_context *, vrk_extent, const vrk_mapping *);
+    void (*unmap)(vrk_driver *, vrk_context *, vrk_extent, bool is_quiet);
+    vrk_status (*grant)(vrk_driver *, vrk_context *, uintptr_t, size_t, uint64_t peers);
+    vrk_status (*enable_peer)(vrk_driver *, int device, int peer);
+
+    /* Of these only `query` and `drop_event` never block. `record` gives VRK_ERROR_CAPTURE, and
+     * does no harm, if the stream is capturing. `synchronize` spoils a capture in its context. */
+    vrk_status (*record)(vrk_driver *, vrk_context *, vrk_stream, vrk_driver_event **);
+    vrk_status (*query)(vrk_driver *, vrk_context *, vrk_driver_event *, bool *is_done);
+    vrk_status (*await)(vrk_driver *, vrk_context *, vrk_driver_event *);
+    vrk_status (*order_after)(vrk_driver *, vrk_context *, vrk_stream, vrk_driver_event *);
+    void (*drop_event)(vrk_driver *, vrk_context *, vrk_driver_event *);
+    vrk_status (*synchronize)(vrk_driver *, vrk_context *);
+
+    /* A witness answers for a capture after the call that named its stream has returned. Joining
+     * gives VRK_ERROR_INVALID_DEVICE if the stream is in another context, and after any other
+     * failure may still have set the witness. Drop one only when its capture has ended. */
+    vrk_status (*join_capture)(vrk_driver *, vrk_context *, vrk_stream, vrk_driver_witness **);
+    vrk_status (*ask_witness)(vrk_driver *, vrk_context *, vrk_driver_witness *, bool *is_open);
+    void (*drop_witness)(vrk_driver *, vrk_context *, vrk_driver_witness *);
+    /* Sets the flag, from some thread, once the graph and all its copies are gone. It does so
+     * after a failure too, and then the flag says nothing of the graph. */
+    vrk_status (*watch_graph)(vrk_driver *, vrk_context *, vrk_stream, atomic_bool *is_gone);
+
+    /* The device's primary context, or NULL if no call has met it. */
+    vrk_context *(*known_primary)(vrk_driver *, int device);
+    /* The context is about to be destroyed, and nothing of ours is left in it. */
+    void (*forget)(vrk_driver *, vrk_context *);
+    void (*close)(vrk_driver *);
+} vrk_driver_ops;
+
+struct vrk_driver {
+    vrk_driver_ops ops; /* by value, to spare the cached path a load */
+    int device_count;
+    bool is_simulated;
+    atomic_int fault_code; /* the sticky error, once one has been seen */
+};
+
+/* Opens the CUDA driver, or says why there is none. */
+vrk_status vrk_cuda_open(const vrk_warner *warner, vrk_driver **driver);
+
+#endif
