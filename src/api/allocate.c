@@ -1,0 +1,130 @@
+/* The public calls that allocate, and what follows when memory runs out. */
+#include "api/arguments.h"
+#include "api/process.h"
+#include "cache/cached.h"
+#include "observe/oom.h"
+
+#define LARGEST_ALIGNMENT VRK_GIB
+#define KNOWN_FLAGS ((uint64_t)(VRK_ALLOC_NO_WAIT | VRK_ALLOC_SHAREABLE))
+
+typedef struct oom_handler {
+    vrk_oom_callback callback;
+    void *user_data;
+} oom_handler;
+
+static vrk_lock handler_lock;
+static oom_handler handler;
+
+static VRK_THREAD_LOCAL vrk_oom_info last_oom;
+static VRK_THREAD_LOCAL bool is_in_callback;
+
+void vrk_set_oom_callback(vrk_oom_callback callback, void *user_data)
+{
+    vrk_lock_acquire(&handler_lock);
+    handler = (oom_handler){callback, user_data};
+    vrk_lock_release(&handler_lock);
+}
+
+vrk_status vrk_last_oom(vrk_oom_info *info)
+{
+    return vrk_publish(last_oom.struct_size ? vrk_write_struct(info, &last_oom, sizeof last_oom)
+                                            : vrk_fail(VRK_ERROR_INVALID_ARGUMENT,
+                                                       "this thread has not run out of memory"));
+}
+
+static bool program_asks_for_retry(const vrk_oom_info *info, int attempt)
+{
+    vrk_lock_acquire(&handler_lock);
+    oom_handler current = handler;
+    vrk_lock_release(&handler_lock);
+    if (!current.callback || is_in_callback || info->cause == VRK_OOM_LARGER_THAN_DEVICE) {
+        return false;
+    }
+    is_in_callback = true;
+    bool retries = current.callback(info, attempt, current.user_data);
+    is_in_callback = false;
+    return retries;
+}
+
+static vrk_status check_options(const vrk_allocator *allocator, const vrk_alloc_options *options)
+{
+    if (options->device != VRK_DEVICE_OF_STREAM) {
+        VRK_TRY(vrk_allocator_check_device(allocator, options->device));
+    }
+    if ((unsigned)options->kind > VRK_MEMORY_MANAGED) {
+        return vrk_fail(VRK_ERROR_INVALID_ARGUMENT, "there is no kind of memory %d",
+                        (int)options->kind);
+    }
+    if (options->alignment &&
+        (!vrk_is_power_of_two(options->alignment) || options->alignment > LARGEST_ALIGNMENT)) {
+        return vrk_fail(VRK_ERROR_INVALID_ARGUMENT,
+                        "the alignment is %zu, and must be a power of two up to 1 GiB",
+                        options->alignment);
+    }
+    if (options->flags & ~KNOWN_FLAGS) {
+        return vrk_fail(VRK_ERROR_INVALID_ARGUMENT, "the options have unknown flags (%#llx)",
+                        (unsigned long long)(options->flags & ~KNOWN_FLAGS));
+    }
+    if (options->flags & VRK_ALLOC_SHAREABLE &&
+        (options->alignment > VRK_BASE_ALIGNMENT || options->kind != VRK_MEMORY_DEVICE)) {
+        return vrk_fail(VRK_ERROR_INVALID_ARGUMENT,
+                        "a shareable block is device memory, aligned as the driver gives it");
+    }
+    return VRK_OK;
+}
+
+static vrk_status allocate(void **ptr, size_t size, vrk_stream stream,
+                           const vrk_alloc_options *given)
+{
+    if (!ptr) {
+        return vrk_fail_as_null("ptr");
+    }
+    *ptr = NULL;
+    vrk_allocator *allocator;
+    vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
+    VRK_TRY(vrk_process_start(&allocator));
+    if (given) {
+        VRK_TRY(vrk_read_struct(&options, sizeof options, given));
+        VRK_TRY(check_options(allocator, &options));
+    }
+    for (int attempt = 1; size > 0; attempt++) {
+        vrk_shortage shortage;
+        vrk_oom_info info;
+        vrk_status status =
+            vrk_allocate(allocator, &vrk_this_thread, size, stream, &options, ptr, &shortage);
+        if (status == VRK_OK) {
+            vrk_watch_after_allocation(allocator, *ptr);
+        }
+        if (status != VRK_ERROR_OUT_OF_MEMORY) {
+            return status;
+        }
+        VRK_TRY(vrk_oom_diagnose(&shortage, &info));
+        if (!program_asks_for_retry(&info, attempt)) {
+            last_oom = info;
+            return vrk_oom_report(&shortage, &info);
+        }
+    }
+    return VRK_OK;
+}
+
+VRK_NOINLINE static vrk_status allocate_and_publish(void **ptr, size_t size, vrk_stream stream,
+                                                    const vrk_alloc_options *options)
+{
+    return vrk_publish(allocate(ptr, size, stream, options));
+}
+
+vrk_status vrk_malloc_ex(void **ptr, size_t size, vrk_stream stream,
+                         const vrk_alloc_options *options)
+{
+    return allocate_and_publish(ptr, size, stream, options);
+}
+
+vrk_status vrk_malloc(void **ptr, size_t size, vrk_stream stream)
+{
+    void *cached = VRK_LIKELY(ptr) ? vrk_allocate_cached(&vrk_this_thread, size, stream) : NULL;
+    if (VRK_UNLIKELY(!cached)) {
+        return allocate_and_publish(ptr, size, stream, NULL);
+    }
+    *ptr = cached;
+    return VRK_OK;
+}

@@ -1,0 +1,60 @@
+/* The public calls about devices and contexts. */
+#include "api/arguments.h"
+#include "api/process.h"
+#include "driver/sim.h"
+
+vrk_status vrk_device_count(int *count)
+{
+    if (!count) {
+        return vrk_publish(vrk_fail_as_null("count"));
+    }
+    vrk_allocator *allocator;
+    vrk_status status = vrk_process_start(&allocator);
+    *count = status == VRK_OK ? allocator->driver->device_count : 0;
+    return vrk_publish(status);
+}
+
+static vrk_status choose_simulated_device(int device)
+{
+    vrk_allocator *allocator;
+    VRK_TRY(vrk_process_start_on(device, &allocator));
+    if (!allocator->driver->is_simulated) {
+        return vrk_fail(VRK_ERROR_NOT_SUPPORTED,
+                        "vrk_sim_set_device needs driver:sim; on a GPU, call cudaSetDevice");
+    }
+    return vrk_sim_choose_device(allocator->driver, device);
+}
+
+vrk_status vrk_sim_set_device(int device)
+{
+    return vrk_publish(choose_simulated_device(device));
+}
+
+static vrk_status enable_peer_access(int device, int peer)
+{
+    vrk_allocator *allocator;
+    vrk_cache *cache;
+    VRK_TRY(vrk_process_start_on(device, &allocator));
+    VRK_TRY(vrk_allocator_check_device(allocator, peer));
+    VRK_TRY(vrk_allocator_cache(allocator, device, VRK_MEMORY_DEVICE, &cache));
+    return peer == device ? VRK_OK : vrk_cache_add_peer(cache, peer);
+}
+
+vrk_status vrk_enable_peer_access(int device, int peer)
+{
+    return vrk_publish(enable_peer_access(device, peer));
+}
+
+vrk_status vrk_release_device(int device)
+{
+    vrk_allocator *allocator;
+    vrk_status status = vrk_process_start_on(device, &allocator);
+    return vrk_publish(status == VRK_OK ? vrk_end_primary_context(allocator, device) : status);
+}
+
+vrk_status vrk_release_context(void)
+{
+    vrk_allocator *allocator;
+    vrk_status status = vrk_process_start(&allocator);
+    return vrk_publish(status == VRK_OK ? vrk_end_current_context(allocator) : status);
+}

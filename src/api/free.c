@@ -1,0 +1,73 @@
+/* The public calls that free blocks, and that give cached memory back. */
+#include "api/process.h"
+#include "cache/cached.h"
+
+VRK_NOINLINE static vrk_status deallocate(void *ptr, vrk_free_manner manner, vrk_stream stream)
+{
+    if (!ptr) {
+        return VRK_OK;
+    }
+    vrk_allocator *allocator;
+    vrk_status status = vrk_process_owner_of(ptr, &allocator);
+    if (status == VRK_OK) {
+        status = vrk_deallocate(allocator, &vrk_this_thread, ptr, manner, stream);
+    }
+    return vrk_publish(status);
+}
+
+vrk_status vrk_free(void *ptr)
+{
+    if (VRK_LIKELY(vrk_deallocate_cached(&vrk_this_thread, ptr))) {
+        return VRK_OK;
+    }
+    return deallocate(ptr, VRK_FREE_PLAIN, NULL);
+}
+
+vrk_status vrk_free_on_stream(void *ptr, vrk_stream stream)
+{
+    return deallocate(ptr, VRK_FREE_ON_STREAM, stream);
+}
+
+vrk_status vrk_free_sync(void *ptr)
+{
+    return deallocate(ptr, VRK_FREE_SYNC, NULL);
+}
+
+vrk_status vrk_free_deferred(void *ptr)
+{
+    return deallocate(ptr, VRK_FREE_DEFERRED, NULL);
+}
+
+static vrk_status trim(int device, vrk_memory_kind kind, size_t target)
+{
+    vrk_allocator *allocator;
+    VRK_TRY(vrk_process_start_on(device, &allocator));
+    vrk_cache *cache = vrk_allocator_find_cache(allocator, device, kind);
+    return cache ? vrk_cache_trim(cache, target) : VRK_OK;
+}
+
+vrk_status vrk_trim(int device, size_t target_bytes)
+{
+    return vrk_publish(trim(device, VRK_MEMORY_DEVICE, target_bytes));
+}
+
+vrk_status vrk_empty_device_cache(int device)
+{
+    vrk_status status = trim(device, VRK_MEMORY_DEVICE, 0);
+    return vrk_publish(status == VRK_OK ? trim(device, VRK_MEMORY_MANAGED, 0) : status);
+}
+
+vrk_status vrk_empty_cache(void)
+{
+    vrk_allocator *allocator;
+    vrk_status status = vrk_publish(vrk_process_start(&allocator));
+    if (status != VRK_OK) {
+        return status;
+    }
+    /* One device's failure does not keep the others full. */
+    for (vrk_cache *cache = allocator->caches; cache; cache = cache->next) {
+        vrk_status emptied = vrk_publish(vrk_cache_trim(cache, 0));
+        status = emptied != VRK_OK ? emptied : status;
+    }
+    return status;
+}

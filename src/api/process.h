@@ -1,0 +1,39 @@
+/* The process's one allocator, and what the public calls share. */
+#ifndef VRK_API_PROCESS_H
+#define VRK_API_PROCESS_H
+
+#include "cache/allocator.h"
+
+#include <vramkeep/vramkeep.h>
+
+extern VRK_THREAD_LOCAL vrk_caller vrk_this_thread;
+
+/* Gives the allocator, and on the first call reads the settings and opens the driver. */
+vrk_status vrk_process_start(vrk_allocator **allocator);
+
+/* The same, for a call that names a device. */
+vrk_status vrk_process_start_on(int device, vrk_allocator **allocator);
+
+/* NULL if it has not started, or belongs to the parent of this process. */
+vrk_allocator *vrk_process_allocator(void);
+
+/* For a call that takes a pointer, which cannot be ours if nothing has started. */
+vrk_status vrk_process_owner_of(const void *pointer, vrk_allocator **allocator);
+
+/* Gives each distinct warning once, to the program's callback or to standard error. */
+extern const vrk_warner vrk_process_warner;
+
+/* watch.c: before the allocator is first used, after each allocation that took the long path
+ * (with no lock held), and in the child of a fork. */
+void vrk_watch_start(vrk_allocator *allocator);
+void vrk_watch_after_allocation(vrk_allocator *allocator, const void *pointer);
+void vrk_watch_in_child(void);
+
+/* A copy of the settings in force. */
+vrk_status vrk_process_settings(vrk_settings *settings);
+
+/* Around fork(), so that the child finds no mutex held. */
+void vrk_warnings_lock(void);
+void vrk_warnings_unlock(void);
+
+#endif

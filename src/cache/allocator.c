@@ -1,0 +1,251 @@
+/* Making, configuring and destroying an allocator and its caches. */
+#include "cache/cached.h"
+#include "cache/internal.h"
+
+#include <stdlib.h>
+
+vrk_status vrk_allocator_create(vrk_driver *driver, const vrk_settings *settings,
+                                const vrk_warner *warner, vrk_allocator **allocator)
+{
+    vrk_allocator *made = calloc(1, sizeof *made);
+    if (!made) {
+        driver->ops.close(driver);
+        return vrk_fail_host_memory();
+    }
+    made->driver = driver;
+    made->warner = warner;
+    made->settings = *settings;
+    pthread_mutex_init(&made->mutex, NULL);
+    vrk_list_init(&made->pools);
+    vrk_captures_init(&made->captures, driver);
+    *allocator = made;
+    return VRK_OK;
+}
+
+static void destroy_cache(vrk_cache *cache)
+{
+    vrk_cache_lock(cache);
+    vrk_cache_begin_growth(cache);
+    vrk_cache_drop_context(cache, NULL);
+    vrk_cache_end_growth(cache);
+    vrk_cache_unlock(cache);
+    vrk_table_destroy(&cache->live);
+    vrk_slab_destroy(&cache->block_records);
+    vrk_slab_destroy(&cache->use_records);
+    vrk_slab_destroy(&cache->fence_records);
+    vrk_slab_destroy(&cache->segment_records);
+    pthread_mutex_destroy(&cache->growth);
+    free(cache);
+}
+
+void vrk_allocator_destroy(vrk_allocator *allocator)
+{
+    vrk_allocator_observe(allocator, (vrk_observer){0});
+    vrk_pools_destroy(allocator);
+    for (vrk_cache *cache = allocator->caches, *next; cache; cache = next) {
+        next = cache->next;
+        destroy_cache(cache);
+    }
+    vrk_captures_destroy(&allocator->captures);
+    allocator->driver->ops.close(allocator->driver);
+    pthread_mutex_destroy(&allocator->mutex);
+    free(allocator);
+}
+
+static size_t limit_for(const vrk_cache *cache, const vrk_settings *settings)
+{
+    if (cache->kind != VRK_MEMORY_DEVICE) {
+        return cache->kind == VRK_MEMORY_PINNED ? settings->pinned_limit : settings->managed_limit;
+    }
+    if (settings->memory_fraction == 1) {
+        return settings->memory_limit;
+    }
+    size_t twice_share = (size_t)(2 * settings->memory_fraction * (double)cache->facts.total_bytes);
+    return vrk_min((twice_share + 1) / 2, settings->memory_limit);
+}
+
+static void recount_oversize_segments(vrk_cache *cache)
+{
+    size_t count = 0;
+    for (vrk_heap *heap = vrk_cache_next_heap(cache, NULL); heap;
+         heap = vrk_cache_next_heap(cache, heap)) {
+        VRK_LIST_EACH (vrk_segment, segment, &heap->segments, link) {
+            count += !heap->is_expandable && segment->size >= cache->settings.max_split_size;
+        }
+    }
+    vrk_gauge *gauge = &cache->ledger->oversize_segments;
+    vrk_gauge_rise(gauge, vrk_excess(count, vrk_gauge_now(gauge)));
+    vrk_gauge_fall(gauge, vrk_gauge_now(gauge) - count);
+}
+
+static void configure_cache(vrk_cache *cache, const vrk_settings *settings)
+{
+    static const vrk_divisions none;
+    cache->settings = *settings;
+    cache->limit = cache->set_limit = limit_for(cache, settings);
+    cache->rounds_up = memcmp(&settings->divisions, &none, sizeof none) != 0;
+    recount_oversize_segments(cache);
+    vrk_streams_revoke_ready(cache);
+}
+
+void vrk_allocator_configure(vrk_allocator *allocator, const vrk_settings *settings)
+{
+    pthread_mutex_lock(&allocator->mutex);
+    allocator->settings = *settings;
+    for (vrk_cache *cache = allocator->caches; cache; cache = cache->next) {
+        vrk_cache_lock(cache);
+        configure_cache(cache, settings);
+        vrk_cache_unlock(cache);
+    }
+    pthread_mutex_unlock(&allocator->mutex);
+}
+
+void vrk_allocator_observe(vrk_allocator *allocator, vrk_observer observer)
+{
+    pthread_mutex_lock(&allocator->mutex);
+    allocator->observer = observer;
+    for (vrk_cache *cache = allocator->caches; cache; cache = cache->next) {
+        vrk_cache_lock(cache);
+        cache->observer = observer;
+        vrk_cache_unlock(cache);
+    }
+    pthread_mutex_unlock(&allocator->mutex);
+}
+
+void vrk_allocator_detour(vrk_allocator *allocator, unsigned reason, bool is_on)
+{
+    pthread_mutex_lock(&allocator->mutex);
+    allocator->detours = is_on ? allocator->detours | reason : allocator->detours & ~reason;
+    for (vrk_cache *cache = allocator->caches; cache; cache = cache->next) {
+        vrk_cache_lock(cache);
+        cache->detours = allocator->detours;
+        vrk_streams_revoke_ready(cache);
+        for (vrk_heap *heap = vrk_cache_next_heap(cache, NULL); heap;
+             heap = vrk_cache_next_heap(cache, heap)) {
+            vrk_arena_review(heap->owner);
+        }
+        vrk_cache_unlock(cache);
+    }
+    pthread_mutex_unlock(&allocator->mutex);
+}
+
+vrk_status vrk_allocator_check_device(const vrk_allocator *allocator, int device)
+{
+    int count = allocator->driver->device_count;
+    if (device < 0 || device >= count) {
+        return vrk_fail(VRK_ERROR_INVALID_DEVICE,
+                        "there is no device %d: this process sees %d%s device%s, numbered from 0",
+                        device, count, allocator->driver->is_simulated ? " simulated" : "",
+                        count == 1 ? "" : "s");
+    }
+    return VRK_OK;
+}
+
+vrk_cache *vrk_allocator_find_cache(const vrk_allocator *allocator, int device,
+                                    vrk_memory_kind kind)
+{
+    vrk_cache *cache = allocator->caches;
+    while (cache &&
+           !(cache->kind == kind && (cache->device == device || kind == VRK_MEMORY_PINNED))) {
+        cache = cache->next;
+    }
+    return cache;
+}
+
+static vrk_status add_cache(vrk_allocator *allocator, int device, vrk_memory_kind kind,
+                            vrk_cache **added)
+{
+    vrk_device_facts facts;
+    VRK_TRY(allocator->driver->ops.describe(allocator->driver, device, &facts));
+    vrk_cache *cache = aligned_alloc(_Alignof(vrk_cache), sizeof *cache);
+    if (!cache) {
+        return vrk_fail_host_memory();
+    }
+    *cache = (vrk_cache){
+        .driver = allocator->driver,
+        .allocator = allocator,
+        .next = allocator->caches,
+        .device = device,
+        .kind = kind,
+        .block_records.item_size = sizeof(vrk_block),
+        .use_records.item_size = sizeof(vrk_use),
+        .fence_records.item_size = sizeof(vrk_fence),
+        .segment_records.item_size = sizeof(vrk_segment),
+        .observer = allocator->observer,
+        .detours = allocator->detours,
+        .facts = facts,
+        .refused_range = SIZE_MAX,
+    };
+    if (!vrk_table_expect(&cache->live, 1)) {
+        free(cache);
+        return vrk_fail_host_memory();
+    }
+    vrk_ledger *housed = allocator->ledger_home ? allocator->ledger_home(cache) : NULL;
+    cache->ledger = housed ? housed : &cache->own_ledger;
+    vrk_list_init(&cache->streams);
+    vrk_list_init(&cache->held);
+    pthread_mutex_init(&cache->growth, NULL);
+    configure_cache(cache, &allocator->settings);
+    allocator->caches = cache;
+    *added = cache;
+    return VRK_OK;
+}
+
+vrk_status vrk_allocator_cache(vrk_allocator *allocator, int device, vrk_memory_kind kind,
+                               vrk_cache **cache)
+{
+    *cache = vrk_allocator_find_cache(allocator, device, kind);
+    if (*cache) {
+        return VRK_OK;
+    }
+    pthread_mutex_lock(&allocator->mutex);
+    *cache = vrk_allocator_find_cache(allocator, device, kind);
+    vrk_status status =
+        *cache ? VRK_OK : add_cache(allocator, kind == VRK_MEMORY_PINNED ? 0 : device, kind, cache);
+    pthread_mutex_unlock(&allocator->mutex);
+    return status;
+}
+
+bool vrk_cache_reserve_blocks(vrk_cache *cache, size_t count)
+{
+    size_t capacity = cache->block_records.capacity;
+    if (!vrk_slab_reserve(&cache->block_records, count)) {
+        return false;
+    }
+    if (cache->block_records.capacity != capacity) {
+        /* A table that cannot grow is only slower. */
+        vrk_table_expect(&cache->live, cache->block_records.capacity);
+    }
+    return true;
+}
+
+void vrk_cache_begin_growth(vrk_cache *cache)
+{
+    vrk_cache_unlock(cache);
+    pthread_mutex_lock(&cache->growth);
+    vrk_cache_lock(cache);
+}
+
+void vrk_cache_end_growth(vrk_cache *cache)
+{
+    pthread_mutex_unlock(&cache->growth);
+}
+
+void vrk_caller_remember(vrk_caller *caller, vrk_cache *cache)
+{
+    if (cache->kind == VRK_MEMORY_DEVICE && caller->pool == VRK_POOL_DEFAULT) {
+        caller->cache = cache;
+    }
+}
+
+void vrk_notify_of_block(vrk_cache *cache, vrk_event_kind kind, vrk_block *block, const char *tag)
+{
+    if (!cache->observer.notify) {
+        return;
+    }
+    const vrk_arena *arena = block->heap->owner;
+    vrk_event event = {
+        kind,  cache, block->pointer, block->requested, arena->stream->handle, arena->pool,
+        block, tag};
+    cache->observer.notify(&event, cache->observer.user_data);
+}

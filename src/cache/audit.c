@@ -1,0 +1,129 @@
+/* The full consistency check: recounts a cache from its blocks, and compares. */
+#include "cache/internal.h"
+#include "pool/range.h"
+
+#define DECLARE_SUM(name, ...) size_t name;
+typedef struct sums {
+    VRK_STAT_FAMILIES(DECLARE_SUM)
+} sums;
+
+static const char *audit_uses(const vrk_block *block)
+{
+    if (block->state == VRK_BLOCK_PENDING && !block->uses) {
+        return "a block is pending on nothing";
+    }
+    for (const vrk_use *use = block->uses; use; use = use->next) {
+        if (use->block != block ||
+            vrk_list_is_empty(&use->link) != (block->state == VRK_BLOCK_LIVE)) {
+            return "a use is in the wrong list";
+        }
+    }
+    return NULL;
+}
+
+static const char *audit_pages(const vrk_cache *cache, const vrk_block *block)
+{
+    const vrk_segment *range = block->segment;
+    size_t first = (block->address - range->address) / cache->granule;
+    size_t last = (vrk_block_end(block) - 1 - range->address) / cache->granule;
+    bool is_vacant = block->state == VRK_BLOCK_VACANT;
+    if (is_vacant && (block->address | block->size) % cache->granule != 0) {
+        return "a vacancy is not whole granules";
+    }
+    for (size_t i = first; i <= last; i++) {
+        if ((range->granules[i].mark == VRK_PAGE_NONE) != is_vacant) {
+            return "the pages and the blocks disagree";
+        }
+    }
+    return NULL;
+}
+
+static const char *count_block(const vrk_cache *cache, const vrk_block *block, sums *sum)
+{
+    bool is_expandable = block->heap->is_expandable;
+    sum->reserved_bytes += block->state == VRK_BLOCK_VACANT ? 0 : block->size;
+    if (block->state == VRK_BLOCK_FREE && !is_expandable && !vrk_block_is_whole(block)) {
+        sum->inactive_split++;
+        sum->inactive_split_bytes += block->size;
+    }
+    if (block->state == VRK_BLOCK_LIVE) {
+        sum->allocation++;
+        sum->allocated_bytes += block->size;
+        if (*vrk_table_find(&cache->live, block->pointer) != block) {
+            return "a live block is not in the table";
+        }
+    }
+    if (block->state == VRK_BLOCK_LIVE || block->state == VRK_BLOCK_PENDING) {
+        sum->active++;
+        sum->active_bytes += block->size;
+        sum->requested_bytes += block->requested;
+        if (block->pointer < block->address ||
+            block->pointer + block->requested > vrk_block_end(block)) {
+            return "a block does not hold its request";
+        }
+        const char *flaw = audit_uses(block);
+        if (flaw) {
+            return flaw;
+        }
+    }
+    return is_expandable ? audit_pages(cache, block) : NULL;
+}
+
+static const char *count_heap(const vrk_cache *cache, const vrk_heap *heap, sums *sum)
+{
+    const char *flaw = vrk_heap_audit(heap);
+    VRK_LIST_EACH (vrk_segment, segment, &heap->segments, link) {
+        sum->segment += !heap->is_expandable;
+        for (const vrk_block *block = segment->first; block && !flaw; block = block->next) {
+            flaw = count_block(cache, block, sum);
+        }
+    }
+    return flaw;
+}
+
+static const char *count_arena(const vrk_cache *cache, const vrk_arena *arena, sums pools[2])
+{
+    size_t reserved = pools[0].reserved_bytes + pools[1].reserved_bytes;
+    size_t pending = pools[0].active + pools[1].active - pools[0].allocation - pools[1].allocation;
+    for (int i = 0; i < 2; i++) {
+        const char *flaw = count_heap(cache, &arena->heaps[i], &pools[i]);
+        if (flaw) {
+            return flaw;
+        }
+    }
+    if (pools[0].reserved_bytes + pools[1].reserved_bytes != reserved + arena->reserved_bytes ||
+        pools[0].active + pools[1].active - pools[0].allocation - pools[1].allocation !=
+            pending + arena->pending_blocks) {
+        return "an arena's totals are wrong";
+    }
+    return NULL;
+}
+
+const char *vrk_cache_audit(const vrk_cache *cache)
+{
+    sums pools[2] = {{0}, {0}};
+    size_t fences = 0;
+    VRK_LIST_EACH (vrk_stream_state, stream, &cache->streams, link) {
+        VRK_LIST_EACH (vrk_fence, fence, &stream->fences, link) {
+            fences++;
+        }
+        VRK_LIST_EACH (vrk_arena, arena, &stream->arenas, link) {
+            const char *flaw = count_arena(cache, arena, pools);
+            if (flaw) {
+                return flaw;
+            }
+        }
+    }
+    if (fences != cache->fence_count) {
+        return "the count of fences is wrong";
+    }
+    const vrk_ledger *ledger = cache->ledger;
+#define COMPARE(name, ...)                                                   \
+    if (vrk_gauge_now(&ledger->pools[0].name) != pools[0].name ||            \
+        vrk_gauge_now(&ledger->pools[1].name) != pools[1].name ||            \
+        vrk_gauge_now(&ledger->all.name) != pools[0].name + pools[1].name) { \
+        return "the statistic " #name " is wrong";                           \
+    }
+    VRK_STAT_FAMILIES(COMPARE)
+    return NULL;
+}

@@ -1,0 +1,58 @@
+#include "cache/ledger.h"
+
+static vrk_stat read_gauge(const vrk_gauge *gauge, int64_t risen)
+{
+    int64_t current = (int64_t)vrk_gauge_now(gauge);
+    return (vrk_stat){current, gauge->peak, risen, risen - (current - gauge->at_reset)};
+}
+
+static vrk_stat_family read_family(const vrk_gauge *all, const vrk_gauge *small,
+                                   const vrk_gauge *large)
+{
+    return (vrk_stat_family){read_gauge(all, small->risen + large->risen),
+                             read_gauge(small, small->risen), read_gauge(large, large->risen)};
+}
+
+void vrk_ledger_read(const vrk_ledger *ledger, vrk_stats *stats)
+{
+#define READ_FAMILY(name, ...) \
+    stats->name = read_family(&ledger->all.name, &ledger->pools[0].name, &ledger->pools[1].name);
+#define READ_GAUGE(name, ...) stats->name = read_gauge(&ledger->name, ledger->name.risen);
+#define READ_COUNTER(name, ...) stats->name = ledger->name;
+    VRK_STAT_FAMILIES(READ_FAMILY)
+    VRK_STAT_OVERSIZES(READ_GAUGE)
+    VRK_STAT_COUNTERS(READ_COUNTER)
+}
+
+static void visit_gauges(vrk_ledger *ledger, void (*visit)(vrk_gauge *))
+{
+#define VISIT_FAMILY(name, ...) \
+    visit(&ledger->all.name), visit(&ledger->pools[0].name), visit(&ledger->pools[1].name);
+#define VISIT_GAUGE(name, ...) visit(&ledger->name);
+    VRK_STAT_FAMILIES(VISIT_FAMILY)
+    VRK_STAT_OVERSIZES(VISIT_GAUGE)
+}
+
+static void reset_peak(vrk_gauge *gauge)
+{
+    gauge->peak -= gauge->headroom;
+    gauge->headroom = 0;
+}
+
+static void reset_sums(vrk_gauge *gauge)
+{
+    gauge->risen = 0;
+    gauge->at_reset = (int64_t)vrk_gauge_now(gauge);
+}
+
+void vrk_ledger_reset_peaks(vrk_ledger *ledger)
+{
+    visit_gauges(ledger, reset_peak);
+}
+
+void vrk_ledger_reset_sums(vrk_ledger *ledger)
+{
+    visit_gauges(ledger, reset_sums);
+#define ZERO_COUNTER(name, ...) ledger->name = 0;
+    VRK_STAT_COUNTERS(ZERO_COUNTER)
+}
