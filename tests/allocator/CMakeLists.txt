@@ -1,0 +1,2 @@
+# The allocator through its public calls, on the simulated device.
+vrk_add_test(placement)
