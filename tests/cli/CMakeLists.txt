@@ -1,0 +1,2 @@
+vrk_add_test(command)
+vrk_add_test(against_pytorch)
