@@ -1,5 +1,6 @@
 #include "config/pairs.h"
 
+#include "config/path.h"
 #include "config/table.h"
 
 #include <string.h>
@@ -26,17 +27,21 @@ static const char *skip_assignment(const char *text)
         return text;
     }
     /* Only a command and a name may come before: "export ", "$env:", "os.environ[". */
-    if (strcspn(text, "=,;") < (size_t)(name_end - text)) {
+    if (strcspn(text, "=,;\"") < (size_t)(name_end - text)) {
         return text;
     }
     name_end += strlen(suffix);
     return name_end + strspn(name_end, SPACES "]=:");
 }
 
-void vrk_pairs_clean(const char *text, char clean[VRK_SETTINGS_MAX_LENGTH + 1])
+void vrk_pairs_clean(const char *text, char clean[VRK_CLEAN_CAPACITY])
 {
     size_t length = 0;
-    while (*text && length < VRK_SETTINGS_MAX_LENGTH) {
+    while (*text) {
+        if (vrk_path_is_due(clean, length)) {
+            length += vrk_path_quote(&text, clean + length);
+            continue;
+        }
         size_t i = 0;
         while (i < VRK_COUNT(debris) &&
                strncmp(text, debris[i].found, strlen(debris[i].found)) != 0) {
@@ -78,6 +83,9 @@ static bool is_unit(const char *word, size_t length)
 
 static size_t value_length(const char *value)
 {
+    if (value[0] == '"') {
+        return vrk_path_quoted_length(value);
+    }
     if (value[0] == '[') {
         size_t inside = strcspn(value, "]");
         return inside + (value[inside] == ']');

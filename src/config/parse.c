@@ -23,7 +23,7 @@ static const char pytorch_only_keys[] =
 typedef struct parser {
     const char *origin;
     const char *given;
-    char clean[VRK_SETTINGS_MAX_LENGTH + 1];
+    char clean[VRK_CLEAN_CAPACITY];
     vrk_settings settings;
     vrk_pair last_pair[VRK_SETTING_COUNT]; /* where this string named each setting */
 } parser;
@@ -109,9 +109,10 @@ static vrk_status refuse_value(const parser *p, const vrk_pair *pair, const vrk_
     char problem[VRK_MESSAGE_MAX] = "";
     char fix[VRK_MESSAGE_MAX] = "";
     vrk_append(problem, sizeof problem, "%s must be %s", setting->key, advice->allowed);
-    if (pair->value_length) {
+    size_t quote = pair->value_length > 1 && pair->value[0] == '"';
+    if (pair->value_length > 2 * quote) {
         vrk_append(problem, sizeof problem, ", not \"%s\"",
-                   vrk_show(pair->value, pair->value_length).text);
+                   vrk_show(pair->value + quote, pair->value_length - 2 * quote).text);
     }
     vrk_append(fix, sizeof fix, "%s:%s", setting->key, advice->example);
     return refuse(p, problem, pair->key, pair_length(pair), fix);

@@ -1,5 +1,7 @@
 #include "config/table.h"
 
+#include "base/text.h"
+
 #include <string.h>
 
 const vrk_setting vrk_setting_table[VRK_SETTING_COUNT] = {
@@ -45,6 +47,10 @@ void vrk_settings_warn_idle(const vrk_settings *settings, const vrk_warner *warn
         {settings->compat == VRK_COMPAT_PYTORCH && settings->gc_threshold > 0 && !has_limit,
          "with compat:pytorch, garbage_collection_threshold has no effect unless "
          "per_process_memory_fraction is below 1"},
+        {!settings->debug && VRK_SETTING_IS_GIVEN(settings, quarantine),
+         "quarantine_mb has no effect without debug:True"},
+        {settings->debug && !settings->context_sync,
+         "debug:True can check and poison nothing with context_sync:False"},
         {settings->driver != VRK_DRIVER_SIM && (VRK_SETTING_IS_GIVEN(settings, sim_capacity) ||
                                                 VRK_SETTING_IS_GIVEN(settings, sim_outside) ||
                                                 VRK_SETTING_IS_GIVEN(settings, sim_devices)),
@@ -78,4 +84,29 @@ void vrk_settings_emit(const vrk_settings *settings, vrk_emitter *emitter)
         const vrk_setting *setting = &vrk_setting_table[i];
         setting->type->emit(setting, (const char *)settings + setting->offset, emitter);
     }
+}
+
+vrk_status vrk_settings_spell(const vrk_settings *settings, char text[VRK_SETTINGS_MAX_LENGTH])
+{
+    text[0] = '\0';
+    for (size_t i = 0; i < VRK_SETTING_COUNT; i++) {
+        const vrk_setting *setting = &vrk_setting_table[i];
+        if (!(settings->given >> i & 1) || setting->type == &vrk_path_type) {
+            continue;
+        }
+        /* A line of the table is the key, spaces, and a value that the parser takes. */
+        char line[512] = "";
+        FILE *out = fmemopen(line, sizeof line - 1, "w");
+        if (!out) {
+            return vrk_fail_host_memory();
+        }
+        vrk_emitter emitter = vrk_emit_start(out, VRK_FORMAT_TABLE);
+        setting->type->emit(setting, (const char *)settings + setting->offset, &emitter);
+        fclose(out);
+        const char *value = line + strlen(setting->key);
+        value += strspn(value, " ");
+        vrk_append(text, VRK_SETTINGS_MAX_LENGTH, "%s%s:%.*s", text[0] ? "," : "", setting->key,
+                   (int)strcspn(value, "\n"), value);
+    }
+    return VRK_OK;
 }

@@ -11,6 +11,7 @@
 
 enum {
     VRK_SETTINGS_MAX_LENGTH = 4096,
+    VRK_PATH_MAX = 1024,
     VRK_MAX_DEVICES = 64,
     VRK_DIVISION_SLOTS = 16
 };
@@ -27,6 +28,11 @@ enum {
 typedef struct vrk_divisions {
     uint32_t slots[VRK_DIVISION_SLOTS];
 } vrk_divisions;
+
+/* A file name as it was typed, with its % fields unexpanded. Empty means none. */
+typedef struct vrk_path {
+    char text[VRK_PATH_MAX];
+} vrk_path;
 
 /* X(type, field, key, the rest of its vrk_setting). A `mebibytes` field holds bytes. */
 /* clang-format off */
@@ -53,6 +59,14 @@ typedef struct vrk_divisions {
     X(boolean, publishes, "publish_stats", .initial = "True", .at_start = true)                    \
     X(boolean, cuda_free_waits, "cuda_free_waits", .initial = "True")                              \
     X(boolean, exit_summary, "exit_summary", .initial = "False")                                   \
+    X(path, record_file, "record_file", .initial = "none")                                         \
+    X(count, record_events, "record_events", .initial = "0", .highest = 100000000)                 \
+    X(boolean, record_stacks, "record_stacks", .initial = "False")                                 \
+    X(path, oom_snapshot_file, "oom_snapshot_file", .initial = "none")                             \
+    X(boolean, leak_report, "leak_report", .initial = "False")                                     \
+    X(boolean, debug, "debug", .initial = "False", .at_start = true)                               \
+    X(mebibytes, quarantine, "quarantine_mb", .initial = "256")                                    \
+    X(boolean, nvtx, "nvtx", .initial = "False", .at_start = true)                                 \
     X(choice, compat, "compat", .initial = "none", .choices = {"none", "pytorch"})                 \
     X(choice, driver, "driver", .initial = "cuda", .choices = {"cuda", "sim"}, .at_start = true)   \
     X(mebibytes, sim_capacity, "sim_capacity_mb",                                                  \
@@ -68,6 +82,7 @@ typedef double vrk_fraction_value;
 typedef bool vrk_boolean_value;
 typedef int vrk_choice_value;
 typedef vrk_divisions vrk_divisions_value;
+typedef vrk_path vrk_path_value;
 
 typedef struct vrk_settings {
 #define VRK_DECLARE_SETTING(type, field, ...) vrk_##type##_value field;
@@ -93,5 +108,8 @@ vrk_status vrk_settings_check_change(const vrk_settings *now, const vrk_settings
 
 /* One value for each setting, under its key and in its own unit. */
 void vrk_settings_emit(const vrk_settings *settings, vrk_emitter *emitter);
+
+/* The settings that were named, but for file names, as a string that would set them again. */
+vrk_status vrk_settings_spell(const vrk_settings *settings, char text[VRK_SETTINGS_MAX_LENGTH]);
 
 #endif
