@@ -88,7 +88,7 @@ static vrk_status find_block(vrk_search *search)
                                       : vrk_relieve_pressure(search);
 }
 
-static vrk_status hand_out(const vrk_search *search, size_t requested, size_t padding,
+static vrk_status hand_out(const vrk_search *search, size_t requested, size_t padding, size_t guard,
                            const char *tag, void **pointer)
 {
     vrk_cache *cache = search->cache;
@@ -96,8 +96,9 @@ static vrk_status hand_out(const vrk_search *search, size_t requested, size_t pa
     if (!vrk_cache_reserve_blocks(cache, 1)) {
         return vrk_fail_host_memory();
     }
-    uintptr_t aligned = padding ? vrk_round_up(block->address, padding) : block->address;
-    size_t size = search->size - padding + vrk_round_up(aligned - block->address, VRK_BLOCK_UNIT);
+    uintptr_t start = block->address + guard;
+    uintptr_t aligned = padding ? vrk_round_up(start, padding) : start;
+    size_t size = search->size - padding + vrk_round_up(aligned - start, VRK_BLOCK_UNIT);
     size_t max_split = cache->settings.max_split_size;
     if (search->size >= max_split && !search->heap->is_expandable &&
         block->size - size < cache->settings.max_non_split_rounding) {
@@ -117,17 +118,21 @@ static vrk_status allocate_in_style(vrk_search *search, vrk_style style, size_t 
                                     const vrk_alloc_options *options, void **pointer)
 {
     size_t padding = options->alignment > VRK_BASE_ALIGNMENT ? options->alignment : 0;
+    bool is_guarded =
+        search->cache->detours & VRK_DETOUR_DEBUG && !(options->flags & VRK_ALLOC_SHAREABLE);
+    size_t guard = is_guarded ? VRK_GUARD_SIZE : 0;
     search->arena = vrk_arena_for(search->stream, options->pool, style);
     if (!search->arena) {
         return vrk_fail_host_memory();
     }
-    search->size = block_size_for(search->cache, style, requested) + padding;
-    search->exact_size = requested + padding;
+    search->size = block_size_for(search->cache, style, requested + 2 * guard) + padding;
+    search->exact_size = requested + 2 * guard + padding;
     search->heap = &search->arena->heaps[search->size > VRK_SMALL_MAX];
     search->arena->searches++;
     vrk_status status = find_block(search);
     search->arena->searches--;
-    return status == VRK_OK ? hand_out(search, requested, padding, options->tag, pointer) : status;
+    return status == VRK_OK ? hand_out(search, requested, padding, guard, options->tag, pointer)
+                            : status;
 }
 
 /* Lets the stream's next plain allocation take the cached path, if nothing else is due. */

@@ -18,11 +18,17 @@ enum {
     VRK_DETOUR_WATERMARK = 4
 };
 
+/* With VRK_DETOUR_DEBUG, a block has at least this much to spare on each side of the request. */
+enum {
+    VRK_GUARD_SIZE = 512
+};
+
 struct vrk_allocator {
     vrk_driver *driver;
     const vrk_warner *warner;
     _Atomic(vrk_cache *) caches;
     atomic_uint_fast64_t thread_count;
+    atomic_uint contexts_swept; /* of the driver's contexts_lost */
     vrk_captures captures;
 
     pthread_mutex_t mutex; /* guards the rest, and is taken before any cache's lock */

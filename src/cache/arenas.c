@@ -14,6 +14,7 @@ void vrk_arena_review(vrk_arena *arena)
 static vrk_arena *add_arena(vrk_stream_state *stream, vrk_pool pool, vrk_style style,
                             vrk_capture *own_graph)
 {
+    vrk_streams_make_room(stream->cache);
     vrk_arena *arena = calloc(1, sizeof *arena);
     if (!arena) {
         return NULL;

@@ -58,6 +58,7 @@ struct vrk_stream_state {
     vrk_context *context;
     vrk_stream handle;    /* to be used only in a call that supplied it, or for a recorded use */
     vrk_capture *capture; /* the last seen on this handle, until it is known to have ended */
+    uint64_t named_by;    /* the thread of the latest call that took the long way */
     bool wants_fence;
     bool is_released; /* the program has promised to queue nothing after `released_at` */
     bool is_dropped;  /* its context has gone */
@@ -151,8 +152,9 @@ struct vrk_cache {
     size_t fence_count;
     size_t marks_waiting;
     size_t frees_under_way;
-    size_t set_limit; /* on reserved bytes, by the settings that give one outright */
-    size_t limit;     /* that, or less if it was all that the headroom left at the last growth */
+    unsigned records_made; /* stream states and arenas */
+    size_t set_limit;      /* on reserved bytes, by the settings that give one outright */
+    size_t limit; /* that, or less if it was all that the headroom left at the last growth */
     uint64_t next_rank;
     vrk_device_facts facts;
 

@@ -117,7 +117,7 @@ bool vrk_captures_begin_quiet(vrk_captures *captures, int device)
     pthread_mutex_lock(&captures->mutex);
     bool is_quiet = captures->suspensions == 0;
     VRK_LIST_EACH (vrk_capture, capture, &captures->known, link) {
-        if (is_quiet && capture->context->device == device) {
+        if (is_quiet && (device == VRK_EVERY_DEVICE || capture->context->device == device)) {
             is_quiet = phase_of(captures->driver, capture) == VRK_CAPTURE_ENDED;
         }
     }

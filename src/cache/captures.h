@@ -45,6 +45,11 @@ vrk_capture_phase vrk_captures_phase(vrk_captures *captures, vrk_capture *captur
 /* Forgets what is over. Tells whether a graph whose capture has ended still lives. */
 bool vrk_captures_sweep(vrk_captures *captures);
 
+/* Unmapping may spoil the calling thread's capture, whichever device that is on. */
+enum {
+    VRK_EVERY_DEVICE = -1
+};
+
 /* Brackets a call that would spoil a capture on the device. If one may be open, beginning gives
  * false, and there is nothing to end. */
 bool vrk_captures_begin_quiet(vrk_captures *captures, int device);

@@ -1,24 +1,32 @@
 /* The ends of streams and contexts, whether the program tells of them or we find out. */
 #include "cache/internal.h"
 
+static vrk_status mark_released(vrk_stream_state *stream)
+{
+    uint64_t now = ++stream->cache->clock;
+    /* Without this last fence the stream's memory has to wait for a synchronisation. */
+    vrk_status status = vrk_fence_record(stream);
+    stream->is_released = true;
+    stream->released_at = now;
+    stream->ready = NULL;
+    vrk_stream_prove(stream, stream->proven); /* another thread may have polled it already */
+    return status;
+}
+
+/* The program is about to destroy the handle. A free on another thread may be using it, and may
+ * even undo the release by looking at the stream. */
 static vrk_status end_stream_in(vrk_stream_state *stream)
 {
-    vrk_cache *cache = stream->cache;
+    vrk_status status = VRK_OK;
     stream->references++;
-    uint64_t now = ++cache->clock;
-    /* Without this last fence the stream's memory has to wait for a synchronisation. */
-    vrk_status status = stream->is_released ? VRK_OK : vrk_fence_record(stream);
-    if (!stream->is_released) {
-        stream->is_released = true;
-        stream->released_at = now;
-        stream->ready = NULL;
-        vrk_stream_prove(stream, stream->proven); /* another thread may have polled it already */
-    }
-    /* The program is about to destroy the handle, which a free on another thread may be using. */
-    for (unsigned round = 0; stream->recorders > 0; round++) {
-        vrk_cache_unlock(cache);
-        vrk_pause(round);
-        vrk_cache_lock(cache);
+    for (unsigned round = 0; !stream->is_released || stream->recorders > 0; round++) {
+        if (!stream->is_released) {
+            status = mark_released(stream);
+        } else {
+            vrk_cache_unlock(stream->cache);
+            vrk_pause(round);
+            vrk_cache_lock(stream->cache);
+        }
     }
     stream->references--;
     return status == VRK_ERROR_DEVICE_FAULT ? status : VRK_OK;
@@ -117,6 +125,23 @@ void vrk_cache_sweep(vrk_cache *cache)
         vrk_cache_drop_context(cache, lost);
     }
     vrk_streams_collect(cache);
+}
+
+/* A stale block in one cache could otherwise pass for a new one, at its address, in another. */
+void vrk_sweep_lost_contexts(vrk_allocator *allocator)
+{
+    unsigned lost = allocator->driver->contexts_lost;
+    if (lost == allocator->contexts_swept) {
+        return;
+    }
+    for (vrk_cache *cache = allocator->caches; cache; cache = cache->next) {
+        vrk_cache_lock(cache);
+        vrk_cache_begin_growth(cache);
+        vrk_cache_sweep(cache);
+        vrk_cache_end_growth(cache);
+        vrk_cache_unlock(cache);
+    }
+    allocator->contexts_swept = lost;
 }
 
 static vrk_status end_context(vrk_allocator *allocator, vrk_context *context)

@@ -108,7 +108,9 @@ static vrk_status fence_use(const freeing *f, vrk_use *use)
         if (status == VRK_OK) {
             return VRK_OK;
         }
-        if (status != VRK_ERROR_CONTEXT_LOST && can_use_handle(f, use)) {
+        /* Another thread's capture could end while we are half way into it, and so be spoilt. */
+        if (status != VRK_ERROR_CONTEXT_LOST && can_use_handle(f, use) &&
+            stream->named_by == f->caller->thread) {
             VRK_TRY(look_for_capture(f, stream));
         }
     }
@@ -172,6 +174,9 @@ static vrk_status free_block(freeing *f, vrk_free_manner manner)
     block->flags &= (uint8_t)~VRK_BLOCK_BEING_FREED;
     if (status == VRK_OK) {
         vrk_block_retire(block, now);
+        if (is_uncached && !f->has_synchronized) {
+            vrk_stream_want_fence(f->own); /* so that a later free can return this block */
+        }
     }
     f->cache->frees_under_way--;
     f->own->references--;

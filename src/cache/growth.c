@@ -54,14 +54,15 @@ static bool may_donate(const vrk_search *search, const vrk_heap *heap)
     return is_finished_with(arena) || (arena->pool == VRK_POOL_DEFAULT && !heap->is_expandable);
 }
 
-/* A much larger segment is left to its stream, which would only have to replace it; and a graph
+/* A larger segment is left to its stream, which would only have to replace it; and a graph
  * would keep all of it for life. */
 static size_t largest_to_adopt(const vrk_search *search, const vrk_heap *donor)
 {
-    if (is_finished_with(donor->owner) && !search->capture) {
-        return SIZE_MAX;
+    size_t usual = vrk_segment_size_for(search->size, &search->cache->settings);
+    if (!is_finished_with(donor->owner)) {
+        return usual + usual / 4;
     }
-    return 2 * vrk_segment_size_for(search->size, &search->cache->settings);
+    return search->capture ? 2 * usual : SIZE_MAX;
 }
 
 static bool is_all_of_its_segment(const vrk_block *block)

@@ -77,6 +77,8 @@ void vrk_stream_unlist(vrk_stream_state *stream);
 void vrk_streams_revoke_ready(vrk_cache *cache);
 /* Frees the states and arenas that hold nothing. */
 void vrk_streams_collect(vrk_cache *cache);
+/* Call before making one. It collects now and then, as a warm cache has no other occasion to. */
+void vrk_streams_make_room(vrk_cache *cache);
 
 static inline void vrk_stream_want_fence(vrk_stream_state *stream)
 {
@@ -194,5 +196,7 @@ vrk_status vrk_cache_shrink(vrk_cache *cache, size_t target);
  */
 void vrk_cache_sweep(vrk_cache *cache);
 void vrk_cache_drop_context(vrk_cache *cache, vrk_context *context); /* likewise */
+/* Sweeps every cache, none of them locked, if another context has been found lost. */
+void vrk_sweep_lost_contexts(vrk_allocator *allocator);
 
 #endif

@@ -116,26 +116,34 @@ typedef struct gap {
     vrk_extent extent;
 } gap;
 
-/* Maps all the gaps or none. The cache is not locked. */
-static vrk_status map_gaps(const vrk_search *search, const gap *gaps, size_t count,
-                           size_t page_size)
+/* During a capture, the pages of a growth that ran out could not be given back. */
+static vrk_status check_room(vrk_driver *driver, vrk_context *context, size_t bytes)
+{
+    size_t free_bytes;
+    VRK_TRY(driver->ops.free_bytes(driver, context, &free_bytes));
+    return bytes <= free_bytes ? VRK_OK : VRK_ERROR_OUT_OF_MEMORY;
+}
+
+/* Maps all the gaps or none, but that during a capture what is mapped must stay. `*mapped` counts
+ * them. The cache is not locked. */
+static vrk_status map_gaps(const vrk_search *search, vrk_site site, const gap *gaps,
+                           size_t page_size, size_t *mapped)
 {
     const vrk_cache *cache = search->cache;
     vrk_driver *driver = cache->driver;
     vrk_captures *captures = &cache->allocator->captures;
     vrk_context *context = search->stream->context;
     vrk_mapping mapping = {page_size, cache->peers,
-                           vrk_captures_begin_quiet(captures, cache->device)};
-    vrk_status status = VRK_OK;
-    size_t mapped = 0;
-    while (mapped < count &&
-           (status = driver->ops.map(driver, context, gaps[mapped].extent, &mapping)) == VRK_OK) {
-        mapped++;
-    }
-    while (status != VRK_OK && mapped-- > 0) {
-        driver->ops.unmap(driver, context, gaps[mapped].extent, mapping.is_quiet);
+                           vrk_captures_begin_quiet(captures, VRK_EVERY_DEVICE)};
+    vrk_status status = mapping.is_quiet ? VRK_OK : check_room(driver, context, site.missing_bytes);
+    while (status == VRK_OK && *mapped < site.vacancy_count) {
+        status = driver->ops.map(driver, context, gaps[*mapped].extent, &mapping);
+        *mapped += status == VRK_OK;
     }
     if (mapping.is_quiet) {
+        while (status != VRK_OK && *mapped > 0) {
+            driver->ops.unmap(driver, context, gaps[--*mapped].extent, true);
+        }
         vrk_captures_end_quiet(captures);
     }
     return status;
@@ -147,6 +155,7 @@ static vrk_status map_site(vrk_search *search, vrk_site site)
     gap *gaps = calloc(site.vacancy_count, sizeof *gaps);
     if (!gaps || !vrk_cache_reserve_blocks(cache, 2)) {
         free(gaps);
+        vrk_range_drop_if_empty(cache, site.first);
         return vrk_fail_host_memory();
     }
     size_t count = 0;
@@ -158,20 +167,24 @@ static vrk_status map_site(vrk_search *search, vrk_site site)
     }
     size_t page_size = vrk_max(cache->settings.page_size & ~(cache->granule - 1), cache->granule);
     void *spare_block = vrk_slab_take(&cache->block_records);
+    size_t mapped = 0;
     vrk_status status = vrk_check_limit(search, site.missing_bytes);
     if (status == VRK_OK) {
         vrk_cache_unlock(cache);
-        status = map_gaps(search, gaps, count, page_size);
+        status = map_gaps(search, site, gaps, page_size, &mapped);
         vrk_cache_lock(cache);
     }
     vrk_slab_give(&cache->block_records, spare_block);
-    for (size_t i = 0; i < count && status == VRK_OK; i++) {
+    for (size_t i = 0; i < mapped; i++) {
         vrk_extent extent = gaps[i].extent;
         vrk_range_fill(search->heap, &cache->block_records, gaps[i].vacancy, extent.size, page_size,
                        cache->granule);
         vrk_note_reserved(search->heap, VRK_EVENT_SEGMENT_MAP, extent.address, extent.size);
     }
     free(gaps);
+    if (status != VRK_OK && mapped == 0) {
+        vrk_range_drop_if_empty(cache, site.first);
+    }
     return status;
 }
 
@@ -206,10 +219,7 @@ vrk_status vrk_grow_pages(vrk_search *search)
         if (status == VRK_ERROR_NOT_SUPPORTED) {
             give_up_expanding(cache, vrk_error_draft());
         }
-        if (status != VRK_OK) {
-            vrk_range_drop_if_empty(cache, site.first);
-            return status;
-        }
+        VRK_TRY(status);
     }
     return VRK_OK;
 }

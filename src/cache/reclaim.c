@@ -140,7 +140,7 @@ vrk_status vrk_cache_tidy(vrk_cache *cache)
     vrk_captures *captures = &cache->allocator->captures;
     vrk_cache_unlock(cache);
     vrk_captures_sweep(captures);
-    bool is_quiet = vrk_captures_begin_quiet(captures, cache->device);
+    bool is_quiet = vrk_captures_begin_quiet(captures, VRK_EVERY_DEVICE);
     vrk_status status =
         cache->driver->ops.tidy(cache->driver, is_quiet ? cache->device : VRK_NO_QUIET_DEVICE);
     if (is_quiet) {
@@ -158,7 +158,7 @@ size_t vrk_reclaim(vrk_cache *cache, vrk_reclaim_rule rule)
     vrk_list_init(&h.leaving);
     if (cache->range_count > 0) {
         vrk_cache_unlock(cache);
-        h.may_unmap = vrk_captures_begin_quiet(captures, cache->device);
+        h.may_unmap = vrk_captures_begin_quiet(captures, VRK_EVERY_DEVICE);
         vrk_cache_lock(cache);
     }
     for (vrk_heap *heap = vrk_cache_next_heap(cache, NULL); heap;

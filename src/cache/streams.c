@@ -4,12 +4,18 @@
 
 #include <stdlib.h>
 
+enum {
+    RECORDS_BETWEEN_COLLECTIONS = 64
+};
+
 /* A stream as one call names it. */
 typedef struct naming {
     vrk_stream handle;
-    uint64_t thread;
+    uint64_t caller;
+    uint64_t thread; /* the caller, if the stream is its own */
     vrk_stream_facts facts;
-    vrk_capture *capture; /* a reference, if it is capturing */
+    const vrk_context *ruled_out; /* of a capturing stream: this one, and those before it */
+    vrk_capture *capture;         /* a reference, if it is capturing */
 } naming;
 
 static naming name_stream(vrk_allocator *allocator, vrk_caller *caller, vrk_stream handle)
@@ -18,6 +24,7 @@ static naming name_stream(vrk_allocator *allocator, vrk_caller *caller, vrk_stre
         caller->thread = ++allocator->thread_count;
     }
     return (naming){.handle = handle ? handle : VRK_STREAM_LEGACY,
+                    .caller = caller->thread,
                     .thread = handle == VRK_STREAM_PER_THREAD ? caller->thread : 0};
 }
 
@@ -60,9 +67,12 @@ static void visit_namesakes(vrk_allocator *allocator, naming *name,
     }
 }
 
+/* Finds the next context, by the order of their records, in which the handle has been met. */
 static void recall_context(vrk_stream_state *stream, naming *name)
 {
-    if (!stream->is_released) {
+    uintptr_t place = (uintptr_t)stream->context;
+    if (!stream->is_released && place > (uintptr_t)name->ruled_out &&
+        (!name->facts.context || place < (uintptr_t)name->facts.context)) {
         name->facts.context = stream->context;
     }
 }
@@ -75,20 +85,22 @@ static void note_capture(vrk_stream_state *stream, naming *name)
     }
 }
 
+/* A capturing stream cannot be asked for its context. A handle comes back as any device's stream,
+ * so each context that has had it is tried, and then the current one. */
 static vrk_status see_capture(vrk_allocator *allocator, naming *name)
 {
     vrk_stream_facts *facts = &name->facts;
     vrk_context *current = facts->context;
-    if (name->handle != VRK_STREAM_PER_THREAD) {
-        visit_namesakes(allocator, name, recall_context);
-    }
-    vrk_status status = vrk_captures_see(&allocator->captures, facts->context, name->handle,
-                                         facts->capture_id, &name->capture);
-    if (status == VRK_ERROR_INVALID_DEVICE && facts->context != current) {
-        /* The handle that we recalled has come back as another device's stream. */
-        facts->context = current;
-        status = vrk_captures_see(&allocator->captures, current, name->handle, facts->capture_id,
-                                  &name->capture);
+    vrk_status status = VRK_ERROR_INVALID_DEVICE;
+    for (bool is_last = false; status == VRK_ERROR_INVALID_DEVICE && !is_last;) {
+        facts->context = NULL;
+        if (name->handle != VRK_STREAM_PER_THREAD) {
+            visit_namesakes(allocator, name, recall_context);
+        }
+        is_last = !facts->context;
+        name->ruled_out = facts->context = is_last ? current : facts->context;
+        status = vrk_captures_see(&allocator->captures, facts->context, name->handle,
+                                  facts->capture_id, &name->capture);
     }
     if (status == VRK_OK) {
         visit_namesakes(allocator, name, note_capture);
@@ -119,6 +131,7 @@ static vrk_stream_state *find_named(const vrk_cache *cache, const naming *name)
 
 static vrk_stream_state *add_stream(vrk_cache *cache, const naming *name)
 {
+    vrk_streams_make_room(cache);
     vrk_stream_state *stream = malloc(sizeof *stream);
     if (!stream) {
         return NULL;
@@ -153,10 +166,11 @@ void vrk_stream_unlist(vrk_stream_state *stream)
 }
 
 /* The call shows that the stream is alive, and whether it is capturing. */
-static void begin_call(vrk_stream_state *stream, vrk_capture *capture)
+static void begin_call(vrk_stream_state *stream, const naming *name)
 {
     stream->references++;
-    vrk_stream_set_capture(stream, capture);
+    stream->named_by = name->caller;
+    vrk_stream_set_capture(stream, name->capture);
     if (stream->is_released) {
         stream->is_released = false;
         stream->proven = vrk_min(stream->proven, stream->cache->clock);
@@ -185,7 +199,7 @@ static vrk_stream_state *enter_if_known(vrk_cache *cache, vrk_stream_key key, co
         vrk_cache_unlock(cache);
         return NULL;
     }
-    begin_call(stream, NULL);
+    begin_call(stream, name);
     return stream;
 }
 
@@ -201,7 +215,7 @@ static vrk_status enter_resolved(vrk_cache *cache, const naming *name, vrk_strea
         vrk_cache_unlock(cache);
         return vrk_fail_host_memory();
     }
-    begin_call(stream, name->capture);
+    begin_call(stream, name);
     *entered = stream;
     return VRK_OK;
 }
@@ -257,6 +271,7 @@ vrk_status vrk_stream_enter(vrk_allocator *allocator, vrk_caller *caller, vrk_st
         return VRK_OK;
     }
     VRK_TRY(resolve(allocator, device, &name));
+    vrk_sweep_lost_contexts(allocator);
     vrk_status status = enter_home(allocator, &name, device, kind, stream);
     vrk_capture_release(name.capture);
     return status;
@@ -296,5 +311,12 @@ void vrk_streams_collect(vrk_cache *cache)
         if (!is_needed) {
             destroy_stream(stream);
         }
+    }
+}
+
+void vrk_streams_make_room(vrk_cache *cache)
+{
+    if (++cache->records_made % RECORDS_BETWEEN_COLLECTIONS == 0) {
+        vrk_streams_collect(cache);
     }
 }

@@ -124,7 +124,8 @@ struct vrk_driver {
     vrk_driver_ops ops; /* by value, to spare the cached path a load */
     int device_count;
     bool is_simulated;
-    atomic_int fault_code; /* the sticky error, once one has been seen */
+    atomic_uint contexts_lost; /* that the program did not tell of */
+    atomic_int fault_code;     /* the sticky error, once one has been seen */
 };
 
 /* Opens the CUDA driver, or says why there is none. */

@@ -3,9 +3,16 @@
 
 #include <stdlib.h>
 
-static vrk_status fail_as_lost(vrk_context *context)
+static void note_loss(vrk_cuda *cuda, vrk_context *context)
 {
-    atomic_store(&context->is_lost, true);
+    if (!atomic_exchange(&context->is_lost, true)) {
+        atomic_fetch_add(&cuda->driver.contexts_lost, 1);
+    }
+}
+
+static vrk_status fail_as_lost(vrk_cuda *cuda, vrk_context *context)
+{
+    note_loss(cuda, context);
     return vrk_fail(VRK_ERROR_CONTEXT_LOST,
                     "a context on device %d was destroyed or reset, and its memory with it",
                     context->device);
@@ -44,7 +51,7 @@ static vrk_status check_same_context(vrk_cuda *cuda, vrk_cuda_context *context)
     unsigned long long id;
     vrk_status status = VRK_CU(cuda, CtxGetId, NULL, &id);
     if (status == VRK_ERROR_CONTEXT_LOST || (status == VRK_OK && id != context->id)) {
-        return fail_as_lost(&context->base);
+        return fail_as_lost(cuda, &context->base);
     }
     return status;
 }
@@ -59,7 +66,7 @@ vrk_status vrk_cuda_enter(vrk_driver *driver, vrk_context *context, vrk_cuda_sco
         VRK_TRY(primary_is_active(cuda, context->device, &is_active));
     }
     if (!is_active) {
-        return fail_as_lost(context);
+        return fail_as_lost(cuda, context);
     }
     VRK_TRY(make_current(cuda, own->handle, &scope->has_pushed));
     vrk_status status = check_same_context(cuda, own);
@@ -110,7 +117,7 @@ static vrk_status find_or_add(vrk_cuda *cuda, CUcontext handle, vrk_context **fo
             return VRK_OK;
         }
         if (known->handle == handle) {
-            atomic_store(&known->base.is_lost, true);
+            note_loss(cuda, &known->base);
         }
     }
     CUdevice device;

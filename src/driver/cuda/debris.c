@@ -97,14 +97,6 @@ void vrk_cuda_discard(vrk_driver *driver, vrk_context *context, vrk_cuda_thing t
     }
 }
 
-static void free_all(vrk_list *list)
-{
-    VRK_LIST_EACH (debris, item, list, link) {
-        free(item);
-    }
-    vrk_list_init(list);
-}
-
 static bool must_wait(const vrk_cuda *cuda, const debris *item, int quiet_device)
 {
     if (item->thing == VRK_CUDA_MAPPING || item->thing == VRK_CUDA_HANDLE) {
@@ -117,8 +109,6 @@ vrk_status vrk_cuda_tidy(vrk_driver *driver, int quiet_device)
 {
     vrk_cuda *cuda = vrk_cuda_of(driver);
     vrk_status failure = VRK_OK;
-    vrk_list done;
-    vrk_list_init(&done);
     pthread_mutex_lock(&cuda->debris_mutex);
     VRK_LIST_EACH (debris, item, &cuda->debris, link) {
         if (must_wait(cuda, item, quiet_device)) {
@@ -127,17 +117,19 @@ vrk_status vrk_cuda_tidy(vrk_driver *driver, int quiet_device)
         vrk_status status = give_back(cuda, item);
         if (status == VRK_OK) {
             vrk_list_remove(&item->link);
-            vrk_list_append(&done, &item->link);
+            free(item);
         } else {
             failure = status;
         }
     }
     pthread_mutex_unlock(&cuda->debris_mutex);
-    free_all(&done);
     return failure;
 }
 
 void vrk_cuda_drop_debris(vrk_cuda *cuda)
 {
-    free_all(&cuda->debris);
+    VRK_LIST_EACH (debris, item, &cuda->debris, link) {
+        vrk_list_remove(&item->link);
+        free(item);
+    }
 }
