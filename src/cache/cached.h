@@ -23,12 +23,19 @@ VRK_INLINE vrk_stream_state *vrk_stream_in_bucket(vrk_stream_state *stream, vrk_
     return stream;
 }
 
+VRK_INLINE vrk_gauges *vrk_gauges_of(vrk_ledger *ledger, const vrk_heap *heap)
+{
+    vrk_gauges *pool = &ledger->pools[heap->is_large];
+    VRK_KEEP(pool);
+    return pool;
+}
+
 /* Makes the first `size` bytes of a free block live. It needs one spare record. */
 VRK_INLINE void vrk_hand_out(vrk_cache *cache, vrk_heap *heap, vrk_block *block, size_t size,
                              size_t requested, uintptr_t pointer)
 {
     vrk_ledger *ledger = cache->ledger;
-    vrk_gauges *pool = &ledger->pools[heap->is_large];
+    vrk_gauges *pool = vrk_gauges_of(ledger, heap);
     size_t tail = block->size - size;
     if (tail < heap->smallest_tail) {
         size = block->size;
@@ -72,7 +79,7 @@ VRK_INLINE void vrk_take_back(vrk_cache *cache, vrk_block *block, uint64_t stamp
 {
     vrk_heap *heap = block->heap;
     vrk_ledger *ledger = cache->ledger;
-    vrk_gauges *pool = &ledger->pools[heap->is_large];
+    vrk_gauges *pool = vrk_gauges_of(ledger, heap);
     size_t size = block->size;
     size_t requested = block->requested;
     VRK_FALL(ledger, pool, active, 1);
@@ -115,6 +122,7 @@ VRK_INLINE void *vrk_allocate_cached(const vrk_caller *caller, size_t requested,
                           ? vrk_block_size_for(requested, &cache->settings)
                           : vrk_round_up(requested, VRK_BLOCK_UNIT);
         vrk_heap *heap = &stream->ready->heaps[size > VRK_SMALL_MAX];
+        VRK_KEEP(heap);
         vrk_block *block = vrk_heap_best_fit(heap, size);
         if (VRK_LIKELY(block && block->size < cache->settings.max_split_size)) {
             pointer = (void *)block->address;

@@ -36,7 +36,8 @@ VRK_INLINE void vrk_gauge_lift(vrk_gauge *gauge, size_t amount)
 {
     gauge->headroom -= (int64_t)amount;
     if (VRK_UNLIKELY(gauge->headroom < 0)) {
-        gauge->peak -= gauge->headroom;
+        /* Reading it again lets the subtraction above be one instruction. */
+        gauge->peak -= *(volatile int64_t *)&gauge->headroom;
         gauge->headroom = 0;
     }
 }

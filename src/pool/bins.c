@@ -1,9 +1,10 @@
 #include "pool/bins.h"
 
-/* Only the shape of a tree depends on this, never which block is chosen. */
+/* Only the shape of a tree depends on this, never which block is chosen. It comes from the
+ * block's place, so a load that repeats meets the same shapes, and the processor predicts them. */
 static uint64_t priority(const vrk_block *block)
 {
-    uint64_t mixed = vrk_scatter((uintptr_t)block);
+    uint64_t mixed = vrk_scatter(block->rank);
     return vrk_scatter(mixed ^ (mixed >> 32));
 }
 
@@ -66,6 +67,18 @@ vrk_block *vrk_bins_next(const vrk_bins *bins, const vrk_block *block)
         block = block->parent;
     }
     return block->parent ? block->parent : vrk_bins_first_above(bins, block->bin);
+}
+
+vrk_block *vrk_bins_first_after(const vrk_bins *bins, const vrk_block *block)
+{
+    size_t bin = vrk_bin_of(block->size);
+    vrk_block *first = NULL;
+    for (vrk_block *node = bins->roots[bin]; node;) {
+        bool is_after = vrk_block_precedes(block, node);
+        first = is_after ? node : first;
+        node = node->child[!is_after];
+    }
+    return first ? first : vrk_bins_first_above(bins, bin);
 }
 
 static bool node_is_sound(const vrk_block *node)

@@ -49,6 +49,9 @@ void vrk_bins_remove_inner(vrk_bins *bins, vrk_block *block);
 /* The block after this one, or NULL. */
 vrk_block *vrk_bins_next(const vrk_bins *bins, const vrk_block *block);
 
+/* The same for a block that is not in the bins. */
+vrk_block *vrk_bins_first_after(const vrk_bins *bins, const vrk_block *block);
+
 VRK_INLINE void vrk_bins_insert(vrk_bins *bins, vrk_block *block)
 {
     size_t bin = vrk_bin_of(block->size);

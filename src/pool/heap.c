@@ -32,8 +32,8 @@ void vrk_heap_find_frontier(vrk_heap *heap)
         }
     }
     if (vrk_block_is(heap->frontier->prev, VRK_BLOCK_FREE)) {
+        vrk_heap_unfile(heap, heap->frontier->prev);
         heap->top = heap->frontier->prev;
-        vrk_bins_remove(&heap->bins, heap->top);
     }
 }
 
@@ -60,7 +60,7 @@ static void detach(vrk_heap *heap, vrk_segment *segment)
         if (block->state == VRK_BLOCK_VACANT) {
             vrk_list_remove(&block->link);
         } else if (block->state == VRK_BLOCK_FREE) {
-            vrk_bins_remove(&heap->bins, block);
+            vrk_heap_unfile(heap, block);
         }
     }
     vrk_heap_find_frontier(heap);
@@ -101,7 +101,13 @@ vrk_block *vrk_heap_next_fit(const vrk_heap *heap, const vrk_block *block, size_
     if (block == heap->top) {
         return NULL;
     }
-    vrk_block *next = vrk_bins_next(&heap->bins, block);
+    vrk_block *latest = heap->latest;
+    vrk_block *next = block == latest ? vrk_bins_first_after(&heap->bins, block)
+                                      : vrk_bins_next(&heap->bins, block);
+    if (latest && vrk_block_precedes(block, latest) &&
+        (!next || vrk_block_precedes(latest, next))) {
+        return latest;
+    }
     return next || !heap->top || heap->top->size < size ? next : heap->top;
 }
 
@@ -154,7 +160,7 @@ const char *vrk_heap_audit(const vrk_heap *heap)
             if (flaw) {
                 return flaw;
             }
-            binned += block->state == VRK_BLOCK_FREE && block != heap->top;
+            binned += block->state == VRK_BLOCK_FREE && block != heap->top && block != heap->latest;
             vacant += block->state == VRK_BLOCK_VACANT;
         }
     }

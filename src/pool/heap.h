@@ -17,6 +17,9 @@ struct vrk_heap {
      * load that repeats needs no more the second time. */
     const vrk_block *frontier;
     vrk_block *top;
+    /* The free block made last stays out of the bins too, though it is chosen in its due order.
+     * The next call usually takes it or merges with it, and so the bins are never touched. */
+    vrk_block *latest;
     vrk_bins bins;
 };
 
@@ -41,6 +44,10 @@ void vrk_heap_find_frontier(vrk_heap *heap);
 VRK_INLINE vrk_block *vrk_heap_best_fit(const vrk_heap *heap, size_t size)
 {
     vrk_block *block = vrk_bins_best_fit(&heap->bins, size);
+    vrk_block *latest = heap->latest;
+    if (latest && latest->size >= size && (!block || vrk_block_precedes(latest, block))) {
+        return latest;
+    }
     if (block) {
         return block;
     }
@@ -59,14 +66,19 @@ VRK_INLINE void vrk_heap_file(vrk_heap *heap, vrk_block *block)
     block->state = VRK_BLOCK_FREE;
     if (block->next == heap->frontier) {
         heap->top = block;
-    } else {
-        vrk_bins_insert(&heap->bins, block);
+        return;
     }
+    if (heap->latest) {
+        vrk_bins_insert(&heap->bins, heap->latest);
+    }
+    heap->latest = block;
 }
 
 VRK_INLINE void vrk_heap_unfile(vrk_heap *heap, vrk_block *block)
 {
-    if (block == heap->top) {
+    if (block == heap->latest) {
+        heap->latest = NULL;
+    } else if (block == heap->top) {
         heap->top = NULL;
     } else {
         vrk_bins_remove(&heap->bins, block);
@@ -140,7 +152,7 @@ VRK_INLINE vrk_block *vrk_heap_give(vrk_heap *heap, vrk_slab *records, vrk_block
     }
     if (vrk_block_is(block->prev, VRK_BLOCK_FREE)) {
         block = block->prev;
-        vrk_bins_remove(&heap->bins, block);
+        vrk_heap_unfile(heap, block);
         vrk_block_absorb_next(records, block);
         ++*merges;
     }
