@@ -10,3 +10,9 @@ vrk_add_test(cuda ON_FAKE_CUDA THREADED LIBRARIES cuda_rig
   SOURCES devices.c graphs.c kinds.c pages.c per_thread.c pressure.c process.c sabotage.c streams.c)
 set_source_files_properties(per_thread.c PROPERTIES
   COMPILE_DEFINITIONS CUDA_API_PER_THREAD_DEFAULT_STREAM)
+
+vrk_add_test(cuda_stress ON_FAKE_CUDA THREADED LIBRARIES cuda_rig)
+
+vrk_add_test(cuda_faults ON_FAKE_CUDA LIBRARIES cuda_rig)
+target_link_options(test_cuda_faults PRIVATE
+  LINKER:--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc,--wrap=free)

@@ -10,6 +10,7 @@ typedef struct debris {
     uint64_t value;
     size_t size;
     vrk_list link;
+    struct debris *next_done;
 } debris;
 
 static vrk_status call_driver(vrk_cuda *cuda, const debris *item)
@@ -109,6 +110,7 @@ vrk_status vrk_cuda_tidy(vrk_driver *driver, int quiet_device)
 {
     vrk_cuda *cuda = vrk_cuda_of(driver);
     vrk_status failure = VRK_OK;
+    debris *done = NULL;
     pthread_mutex_lock(&cuda->debris_mutex);
     VRK_LIST_EACH (debris, item, &cuda->debris, link) {
         if (must_wait(cuda, item, quiet_device)) {
@@ -117,12 +119,17 @@ vrk_status vrk_cuda_tidy(vrk_driver *driver, int quiet_device)
         vrk_status status = give_back(cuda, item);
         if (status == VRK_OK) {
             vrk_list_remove(&item->link);
-            free(item);
+            item->next_done = done;
+            done = item;
         } else {
             failure = status;
         }
     }
     pthread_mutex_unlock(&cuda->debris_mutex);
+    for (debris *next; done; done = next) {
+        next = done->next_done;
+        free(done);
+    }
     return failure;
 }
 
