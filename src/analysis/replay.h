@@ -15,6 +15,7 @@ typedef struct vrk_replay_result {
     vrk_stats stats;
     vrk_sim_calls calls;
     size_t ooms;
+    size_t refused_steps;  /* those of them that the recorded program did not meet */
     size_t first_oom_step; /* these three count only if there was one */
     vrk_oom_info first_oom;
     char first_oom_message[VRK_MESSAGE_MAX];
@@ -25,6 +26,8 @@ typedef struct vrk_replay_plan {
     bool stops_at_oom;     /* else an allocation that fails is skipped, and so is its free */
 } vrk_replay_plan;
 
+/* A request that failed in the recording is made again, and freed at once if it succeeds. Earlier
+ * blocks start in their recorded places, if both their segments and the plan's are fixed. */
 vrk_status vrk_replay(const vrk_recording *recording, const vrk_replay_plan *plan,
                       vrk_replay_result *result);
 
@@ -35,15 +38,13 @@ size_t vrk_driver_frees(const vrk_sim_calls *calls);
 /* What those calls would cost the host, modelled from published latencies. */
 double vrk_modelled_driver_seconds(const vrk_sim_calls *calls);
 
-typedef struct vrk_min_capacity {
-    size_t bytes; /* 0 if no device is large enough, as under a limit */
-    /* Fitting one device does not prove fitting every larger one. This is the largest of those
-     * tried, up to 10% larger, that failed; or 0. */
-    size_t larger_failure;
-} vrk_min_capacity;
+/* Gives the recording the segments and addresses of a replay, in place of any that it had. The
+ * recorded failures stay if `keeps_failures`; the replay's own are added. */
+vrk_status vrk_place(vrk_recording *recording, const vrk_settings *settings, bool keeps_failures);
 
-/* Bisects, to 2 MiB, for the smallest device on which nothing runs out of memory. */
-vrk_status vrk_find_min_capacity(const vrk_recording *recording, const vrk_settings *settings,
-                                 vrk_min_capacity *found);
+/* The recorded settings, with the memory that the allocator could have had as sim_capacity: what
+ * it held and what was free when it failed, or else the whole device, or VRK_ROOMY_CAPACITY. */
+vrk_status vrk_recorded_conditions(const vrk_recording *recording, const vrk_warner *warner,
+                                   vrk_settings *settings);
 
 #endif

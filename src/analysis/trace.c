@@ -1,33 +1,68 @@
 #include "analysis/trace.h"
 
-#include "analysis/id_map.h"
-#include "base/text.h"
-#include "pool/sizes.h"
+#include "analysis/builder.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define BLANKS " \t"
-#define BOM "\xef\xbb\xbf"
-#define VERSION_LINE "# vramkeep-trace "
-#define refuse(...) vrk_fail(VRK_ERROR_INVALID_ARGUMENT, __VA_ARGS__)
 
 enum {
-    MOST_FIELDS = 4
+    MOST_NUMBERS = 4
 };
 
 typedef struct reader {
     FILE *in;
-    vrk_recording *recording;
     size_t line_number;
+    size_t idle_lines;
     char line[VRK_TRACE_MAX_LINE + 1];
-    vrk_id_map ids;
-    vrk_id_map streams;
-    bool *is_live; /* by slot */
-    size_t live_capacity;
+    bool is_streamed;
+    bool is_from_pytorch;
+    bool has_changing_settings;
+    bool has_allocated;
+    char *settings;
+    uint64_t time_us;
+    vrk_origins origins;
+    vrk_builder *device;
+    vrk_builder devices[VRK_MAX_DEVICES];
 } reader;
+
+typedef struct event {
+    char letter;
+    uint64_t numbers[MOST_NUMBERS];
+    size_t number_count;
+    char *text; /* the rest of the line, or its last word */
+} event;
+
+typedef struct event_kind {
+    const char *form;
+    const char *number_names[MOST_NUMBERS];
+    size_t fewest_numbers;
+    const char *word; /* which may follow the numbers */
+    bool has_text;
+    vrk_status (*read)(reader *r, const event *e);
+} event_kind;
+
+/* A streamed file is made longer in advance, so a killed program leaves NUL bytes at its end. */
+static vrk_status read_padding(reader *r)
+{
+    if (!r->is_streamed) {
+        return vrk_refuse("this is not a text trace; if it is UTF-16, save it as UTF-8");
+    }
+    char rest[4096];
+    static const char padding[sizeof rest];
+    /* The write that was cut off may have stored its bytes in any order. */
+    size_t got = fread(rest, 1, sizeof rest, r->in);
+    for (size_t total = 0; got > 0 && total < VRK_GIB; total += got) {
+        got = fread(rest, 1, sizeof rest, r->in);
+        if (memcmp(rest, padding, got) != 0) {
+            return vrk_refuse("the file is damaged: it has NUL bytes in the middle");
+        }
+    }
+    return VRK_OK;
+}
 
 /* A line ends with LF, CRLF or CR. `*has_line` is false at the end of the file. */
 static vrk_status read_line(reader *r, bool *has_line)
@@ -35,12 +70,13 @@ static vrk_status read_line(reader *r, bool *has_line)
     size_t length = 0;
     int c;
     r->line_number++;
+    *has_line = false;
     while ((c = getc_unlocked(r->in)) != EOF && c != '\n' && c != '\r') {
         if (c == '\0') {
-            return refuse("this is not a text trace; if it is UTF-16, save it as UTF-8");
+            return read_padding(r);
         }
         if (length == VRK_TRACE_MAX_LINE) {
-            return refuse("the line is longer than the limit of %d bytes", VRK_TRACE_MAX_LINE);
+            return vrk_refuse("the line is longer than the limit of %d bytes", VRK_TRACE_MAX_LINE);
         }
         r->line[length++] = (char)c;
     }
@@ -49,8 +85,8 @@ static vrk_status read_line(reader *r, bool *has_line)
         c = '\r';
     }
     r->line[length] = '\0';
-    *has_line = c != EOF || length > 0;
-    return ferror(r->in) ? vrk_fail(VRK_ERROR_IO, "%s", strerror(errno)) : VRK_OK;
+    *has_line = c != EOF || (length > 0 && !r->is_streamed);
+    return VRK_OK;
 }
 
 static vrk_status read_number(const char *text, const char *what, uint64_t *number)
@@ -60,107 +96,240 @@ static vrk_status read_number(const char *text, const char *what, uint64_t *numb
     errno = 0;
     *number = strtoull(text, &end, is_hex ? 16 : 10);
     if (text[0] < '0' || text[0] > '9' || *end || errno) {
-        return refuse("%s must be a whole number from 0 to 2^64-1, not \"%s\"", what,
-                      vrk_show(text, strlen(text)).text);
+        return vrk_refuse("%s must be a whole number from 0 to 2^64-1, not \"%s\"", what,
+                          vrk_show(text, strlen(text)).text);
     }
     return VRK_OK;
 }
 
-static vrk_status make_room_for_slot(reader *r, uint32_t slot)
+static vrk_status read_alloc(reader *r, const event *e)
 {
-    if (slot < r->live_capacity) {
-        return VRK_OK;
+    uint32_t origin = 0;
+    if (vrk_builder_state_of(r->device, e->numbers[0]) == VRK_ID_LIVE) {
+        return vrk_refuse("ID %" PRIu64 " is allocated again before its free", e->numbers[0]);
     }
-    size_t capacity = 2 * ((size_t)slot + 1);
-    bool *is_live = realloc(r->is_live, capacity);
-    if (!is_live) {
-        return vrk_fail_host_memory();
+    if (e->number_count == MOST_NUMBERS) {
+        VRK_TRY(vrk_origins_number(&r->origins, e->numbers[3], &origin));
     }
-    memset(is_live + r->live_capacity, 0, capacity - r->live_capacity);
-    r->is_live = is_live;
-    r->live_capacity = capacity;
+    r->has_allocated = true;
+    return vrk_builder_alloc(r->device, (vrk_step_detail){e->numbers[0], r->time_us}, e->numbers[1],
+                             e->numbers[2], origin);
+}
+
+/* A block that waits for another stream holds its memory until the `f` that follows. */
+static vrk_status read_free(reader *r, const event *e)
+{
+    vrk_id_state state = vrk_builder_state_of(r->device, e->numbers[0]);
+    if (state != VRK_ID_LIVE) {
+        return vrk_refuse("ID %" PRIu64 " is freed, but %s", e->numbers[0],
+                          state == VRK_ID_FREED ? "was freed already" : "was never allocated");
+    }
+    return e->letter == 'p'
+               ? VRK_OK
+               : vrk_builder_free(r->device, (vrk_step_detail){e->numbers[0], r->time_us});
+}
+
+static vrk_status read_time(reader *r, const event *e)
+{
+    r->time_us = e->numbers[0];
     return VRK_OK;
 }
 
-static vrk_status read_alloc(reader *r, char *const *fields, size_t count)
+static vrk_status read_device(reader *r, const event *e)
 {
-    if (count != 3 && count != 4) {
-        return refuse("an allocation is \"a ID BYTES STREAM\"");
+    if (e->numbers[0] >= VRK_MAX_DEVICES) {
+        return vrk_refuse("DEVICE must be below %d", VRK_MAX_DEVICES);
     }
-    uint64_t id;
-    uint64_t size;
-    uint64_t stream = 0;
-    VRK_TRY(read_number(fields[1], "ID", &id));
-    VRK_TRY(read_number(fields[2], "BYTES", &size));
-    if (count == 4) {
-        VRK_TRY(read_number(fields[3], "STREAM", &stream));
-    }
-    vrk_step step = {.kind = VRK_STEP_ALLOC, .size = size};
-    VRK_TRY(vrk_id_map_number(&r->streams, stream, &step.stream));
-    if (step.stream >= VRK_TRACE_MAX_STREAMS) {
-        return refuse("a trace may have at most %d streams", VRK_TRACE_MAX_STREAMS);
-    }
-    VRK_TRY(vrk_id_map_number(&r->ids, id, &step.slot));
-    VRK_TRY(make_room_for_slot(r, step.slot));
-    if (r->is_live[step.slot]) {
-        return refuse("ID %" PRIu64 " is allocated again before its free", id);
-    }
-    r->is_live[step.slot] = true;
-    return vrk_recording_append(r->recording, step);
+    r->device = &r->devices[e->numbers[0]];
+    return VRK_OK;
 }
 
-static vrk_status read_free(reader *r, char *const *fields, size_t count)
+static vrk_status read_capacity(reader *r, const event *e)
 {
-    if (count != 2) {
-        return refuse("a free is \"f ID\"");
+    r->device->recording.total_bytes = e->numbers[0];
+    r->device->recording.is_simulated = *e->text;
+    return VRK_OK;
+}
+
+static vrk_status read_settings(reader *r, const event *e)
+{
+    r->has_changing_settings |=
+        r->has_allocated && r->settings && strcmp(r->settings, e->text) != 0;
+    free(r->settings);
+    r->settings = strdup(e->text);
+    return r->settings ? VRK_OK : vrk_fail_host_memory();
+}
+
+static vrk_status read_writer(reader *r, const event *e)
+{
+    r->is_from_pytorch = *e->text;
+    return VRK_OK;
+}
+
+static vrk_status read_empty(reader *r, const event *e)
+{
+    (void)e;
+    vrk_note note = {.kind = VRK_NOTE_EMPTY_CACHE, .time_us = r->time_us};
+    return vrk_builder_note(r->device, note, 0);
+}
+
+static vrk_status read_oom(reader *r, const event *e)
+{
+    vrk_note note = {.kind = VRK_NOTE_OOM,
+                     .time_us = r->time_us,
+                     .size = e->numbers[0],
+                     .device_free = e->numbers[2]};
+    return vrk_builder_note(r->device, note, e->numbers[1]);
+}
+
+/* A marker belongs to the program, so each device has it. */
+static vrk_status read_marker(reader *r, const event *e)
+{
+    vrk_note note = {.kind = VRK_NOTE_MARKER, .time_us = r->time_us};
+    VRK_TRY(vrk_origins_keep_text(&r->origins, e->text, &note.text));
+    for (vrk_builder *device = r->devices; device < r->devices + VRK_MAX_DEVICES; device++) {
+        if (device == r->device || device->recording.step_count || device->recording.total_bytes) {
+            VRK_TRY(vrk_builder_note(device, note, 0));
+        }
     }
-    uint64_t id;
-    vrk_step step = {.kind = VRK_STEP_FREE};
-    VRK_TRY(read_number(fields[1], "ID", &id));
-    bool is_known = vrk_id_map_find(&r->ids, id, &step.slot);
-    if (!is_known || !r->is_live[step.slot]) {
-        return refuse("ID %" PRIu64 " is freed, but %s", id,
-                      is_known ? "was freed already" : "was never allocated");
+    return VRK_OK;
+}
+
+static vrk_status read_site(reader *r, const event *e)
+{
+    uint32_t number;
+    VRK_TRY(vrk_origins_number(&r->origins, e->numbers[0], &number));
+    vrk_origin *origin = &r->origins.list.items[number - 1];
+    origin->frames.count = 0;
+    return vrk_origins_keep_text(&r->origins, e->text, &origin->tag);
+}
+
+static vrk_status read_frame(reader *r, const event *e)
+{
+    char *file = e->text;
+    const char *function = strsep(&file, "\t");
+    uint32_t number;
+    VRK_TRY(vrk_origins_number(&r->origins, e->numbers[0], &number));
+    vrk_origin_frame frame = {function, file ? file : "", (uint32_t)e->numbers[1]};
+    return vrk_origins_add_frame(&r->origins, number, frame);
+}
+
+static vrk_status read_segment(reader *r, const event *e)
+{
+    vrk_note note = {.kind = e->letter == 'n' ? VRK_NOTE_SEGMENT_ADDED : VRK_NOTE_SEGMENT_RELEASED,
+                     .time_us = r->time_us,
+                     .address = e->numbers[0],
+                     .size = e->numbers[1],
+                     .is_expandable = *e->text};
+    return vrk_builder_note(r->device, note, e->numbers[2]);
+}
+
+static vrk_status read_history_start(reader *r, const event *e)
+{
+    (void)e;
+    vrk_builder_begin_history(r->device);
+    return VRK_OK;
+}
+
+/* clang-format off */
+static const event_kind kinds['z' + 1] = {
+    ['a'] = {"an allocation is \"a ID BYTES STREAM\", and may end with a SITE",
+             {"ID", "BYTES", "STREAM", "SITE"}, 2, .read = read_alloc},
+    ['f'] = {"a free is \"f ID\"", {"ID"}, 1, .read = read_free},
+    ['p'] = {"a pending free is \"p ID\"", {"ID"}, 1, .read = read_free},
+    ['t'] = {"a time is \"t MICROSECONDS\"", {"MICROSECONDS"}, 1, .read = read_time},
+    ['d'] = {"a device is \"d DEVICE\"", {"DEVICE"}, 1, .read = read_device},
+    ['c'] = {"a capacity is \"c TOTAL_BYTES\", and may end with \"simulated\"",
+             {"TOTAL_BYTES"}, 1, "simulated", .read = read_capacity},
+    ['g'] = {"", .has_text = true, .read = read_settings},
+    ['w'] = {"the only other writer is \"w pytorch\"", .word = "pytorch", .read = read_writer},
+    ['e'] = {"an emptied cache is \"e\" alone", .read = read_empty},
+    ['o'] = {"a failure is \"o BYTES STREAM DEVICE_FREE_BYTES\"",
+             {"BYTES", "STREAM", "DEVICE_FREE_BYTES"}, 3, .read = read_oom},
+    ['m'] = {"", .has_text = true, .read = read_marker},
+    ['s'] = {"a site is \"s SITE TAG\"", {"SITE"}, 1, .has_text = true, .read = read_site},
+    ['k'] = {"a frame is \"k SITE LINE FUNCTION\", a tab and its FILE",
+             {"SITE", "LINE"}, 2, .has_text = true, .read = read_frame},
+    ['n'] = {"a new segment is \"n ADDRESS BYTES STREAM\", and may end with \"expandable\"",
+             {"ADDRESS", "BYTES", "STREAM"}, 3, "expandable", .read = read_segment},
+    ['r'] = {"a released segment is \"r ADDRESS BYTES STREAM\", and may end with \"expandable\"",
+             {"ADDRESS", "BYTES", "STREAM"}, 3, "expandable", .read = read_segment},
+    ['h'] = {"the start of the history is \"h\" alone", .read = read_history_start},
+};
+/* clang-format on */
+
+/* Cuts the next word from `*rest`, with the one blank after it. It is empty at the end. */
+static char *next_word(char **rest)
+{
+    char *word = *rest + strspn(*rest, BLANKS);
+    *rest = word + strcspn(word, BLANKS);
+    if (**rest) {
+        *(*rest)++ = '\0';
     }
-    r->is_live[step.slot] = false;
-    return vrk_recording_append(r->recording, step);
+    return word;
+}
+
+static vrk_status parse_event(reader *r, char letter, char *rest)
+{
+    const event_kind *kind = &kinds[(int)letter];
+    event e = {.letter = letter};
+    if (!kind->has_text) {
+        rest[strcspn(rest, "#")] = '\0';
+    }
+    while (e.number_count < MOST_NUMBERS && kind->number_names[e.number_count]) {
+        const char *word = next_word(&rest);
+        if (!*word) {
+            break;
+        }
+        VRK_TRY(read_number(word, kind->number_names[e.number_count], &e.numbers[e.number_count]));
+        e.number_count++;
+    }
+    e.text = kind->has_text ? rest : next_word(&rest);
+    bool has_excess = !kind->has_text && *e.text &&
+                      (!kind->word || strcasecmp(e.text, kind->word) != 0 || *next_word(&rest));
+    if (e.number_count < kind->fewest_numbers || has_excess) {
+        return vrk_refuse("%s", kind->form);
+    }
+    return kind->read(r, &e);
+}
+
+static vrk_status parse_comment(reader *r, const char *line)
+{
+    if (!strncmp(line, VRK_TRACE_VERSION_LINE, strlen(VRK_TRACE_VERSION_LINE))) {
+        if (strtoul(line + strlen(VRK_TRACE_VERSION_LINE), NULL, 10) > VRK_TRACE_VERSION) {
+            return vrk_refuse("this trace is of a later version than %d: it needs a newer vramkeep",
+                              VRK_TRACE_VERSION);
+        }
+        r->is_streamed = strstr(line, " streamed") != NULL;
+    }
+    if (++r->idle_lines > VRK_TRACE_MAX_IDLE_LINES) {
+        return vrk_refuse("more than %d lines in a row have no event", VRK_TRACE_MAX_IDLE_LINES);
+    }
+    return VRK_OK;
 }
 
 static vrk_status parse_line(reader *r, char *line)
 {
-    if (!strncmp(line, BOM, strlen(BOM))) {
-        line += strlen(BOM);
+    if (!strncmp(line, VRK_BOM, strlen(VRK_BOM))) {
+        line += strlen(VRK_BOM);
     }
-    if (!strncmp(line, VERSION_LINE, strlen(VERSION_LINE)) &&
-        strtoul(line + strlen(VERSION_LINE), NULL, 10) > VRK_TRACE_VERSION) {
-        return refuse("this trace is of a later version than %d: it needs a newer vramkeep",
-                      VRK_TRACE_VERSION);
+    line += strspn(line, BLANKS);
+    if (*line == '#' || !*line) {
+        return parse_comment(r, line);
     }
-    line[strcspn(line, "#")] = '\0';
-    char *fields[MOST_FIELDS + 1];
-    size_t count = 0;
-    char *rest;
-    for (char *field = strtok_r(line, BLANKS, &rest); field && count <= MOST_FIELDS;
-         field = strtok_r(NULL, BLANKS, &rest)) {
-        fields[count++] = field;
+    r->idle_lines = 0;
+    const char *word = next_word(&line);
+    int letter = tolower((unsigned char)word[0]);
+    if (word[1] || letter > 'z' || !kinds[letter].read) {
+        return vrk_refuse("\"%s\" is no event: a line is \"a ID BYTES STREAM\", \"f ID\", a # "
+                          "comment, or another kind in docs/formats.md",
+                          vrk_show(word, vrk_min(strlen(word), 40)).text);
     }
-    if (count == 0) {
-        return VRK_OK;
-    }
-    if (!strcasecmp(fields[0], "a")) {
-        return read_alloc(r, fields, count);
-    }
-    if (!strcasecmp(fields[0], "f")) {
-        return read_free(r, fields, count);
-    }
-    return refuse("\"%s\" is no event: a line is \"a ID BYTES STREAM\", \"f ID\" or a # comment",
-                  vrk_show(fields[0], vrk_min(strlen(fields[0]), 40)).text);
+    return parse_event(r, (char)letter, line);
 }
 
 static vrk_status read_lines(reader *r)
 {
-    uint32_t default_stream;
-    VRK_TRY(vrk_id_map_number(&r->streams, 0, &default_stream));
     for (;;) {
         bool has_line;
         VRK_TRY(read_line(r, &has_line));
@@ -171,20 +340,41 @@ static vrk_status read_lines(reader *r)
     }
 }
 
-vrk_status vrk_trace_read(FILE *in, const char *name, vrk_recording *recording)
+static vrk_recording keep_one_device(reader *r, int wanted)
 {
-    *recording = (vrk_recording){0};
-    reader r = {.in = in, .recording = recording};
+    int chosen = wanted == VRK_ANY_DEVICE ? 0 : wanted;
+    uint64_t present = 0;
+    size_t most = 0;
+    for (int i = 0; i < VRK_MAX_DEVICES; i++) {
+        const vrk_recording *one = &r->devices[i].recording;
+        size_t interest = vrk_device_interest(one->step_count, vrk_recording_last_failure(one));
+        present |= (uint64_t)(interest > 0 || one->is_placed) << i;
+        if (wanted == VRK_ANY_DEVICE && interest > most) {
+            most = interest;
+            chosen = i;
+        }
+    }
+    vrk_recording kept = vrk_builder_finish(&r->devices[chosen]);
+    for (int i = 0; i < VRK_MAX_DEVICES; i++) {
+        vrk_recording other = vrk_builder_finish(&r->devices[i]);
+        vrk_recording_destroy(&other);
+    }
+    kept.device = chosen;
+    kept.devices_in_file = present;
+    kept.origins = r->origins;
+    kept.settings = r->settings;
+    kept.is_from_pytorch = r->is_from_pytorch;
+    kept.has_changing_settings = r->has_changing_settings;
+    return kept;
+}
+
+vrk_status vrk_trace_read(const vrk_input *input, int device, vrk_recording *recording)
+{
+    reader r = {.in = input->bytes};
+    r.device = r.devices;
     vrk_status status = read_lines(&r);
-    vrk_id_map_destroy(&r.ids);
-    vrk_id_map_destroy(&r.streams);
-    free(r.is_live);
-    if (status == VRK_OK) {
-        return VRK_OK;
-    }
-    vrk_recording_destroy(recording);
-    if (status == VRK_ERROR_IO) {
-        return vrk_fail(status, "cannot read %s: %s", name, vrk_error_draft());
-    }
-    return vrk_fail(status, "%s, line %zu: %s", name, r.line_number, vrk_error_draft());
+    *recording = keep_one_device(&r, device);
+    return status == VRK_OK ? VRK_OK
+                            : vrk_fail(status, "%s, line %zu: %s", input->name.text, r.line_number,
+                                       vrk_error_draft());
 }

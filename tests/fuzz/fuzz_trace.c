@@ -1,6 +1,5 @@
 /* Any bytes are either refused by line, or give a recording that replays. */
 #include "analysis/replay.h"
-#include "analysis/trace.h"
 #include "fuzz.h"
 
 #include <string.h>
@@ -12,10 +11,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     }
     vrk_recording recording;
-    vrk_status status = vrk_trace_read(in, "INPUT", &recording);
-    fclose(in);
-    if (status != VRK_OK) {
-        REQUIRE(strstr(vrk_error_draft(), "INPUT, line "));
+    vrk_input input;
+    if (vrk_input_adopt(in, "INPUT", &input) != VRK_OK ||
+        vrk_recording_read(&input, VRK_ANY_DEVICE, &recording) != VRK_OK) {
+        REQUIRE(strstr(vrk_error_draft(), "INPUT"));
         return 0;
     }
     vrk_replay_plan plan = {.settings = vrk_settings_default()};

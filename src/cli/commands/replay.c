@@ -1,30 +1,30 @@
-#include "analysis/replay.h"
-
-#include "cli/cli.h"
-#include "config/table.h"
+#include "analysis/capacity.h"
+#include "cli/recordings.h"
 
 enum {
     CONF,
     CAPACITY,
     MIN_CAPACITY,
+    DEVICE,
+    SKIP_FAILURES,
     JSON
 };
 
-static vrk_status make_plan(const vrk_arguments *arguments, vrk_replay_plan *plan)
+/* The environment goes under --conf, and over the recorded settings. */
+static vrk_status finish_plan(const vrk_arguments *arguments, vrk_settings *settings)
 {
-    vrk_settings *settings = &plan->settings;
-    VRK_TRY(vrk_cli_settings(arguments->flags[CONF], "--conf", settings));
-    settings->driver = VRK_DRIVER_SIM;
-    vrk_settings_warn_idle(settings, &vrk_cli_warner);
-    if (arguments->flags[CAPACITY]) {
-        return vrk_cli_size(arguments->flags[CAPACITY], "--capacity", &settings->sim_capacity);
+    size_t capacity = settings->sim_capacity;
+    VRK_TRY(vrk_settings_apply_environment(settings, &vrk_cli_warner));
+    if (arguments->flags[CONF]) {
+        VRK_TRY(vrk_settings_apply(settings, arguments->flags[CONF], "--conf", NULL));
     }
-    if (!VRK_SETTING_IS_GIVEN(settings, sim_capacity)) {
-        settings->sim_capacity = VRK_ROOMY_CAPACITY;
-        if (settings->memory_fraction < 1 ||
-            (settings->gc_threshold > 0 && settings->memory_limit == VRK_UNLIMITED)) {
-            vrk_warn(&vrk_cli_warner, "a fraction of the device means nothing without --capacity");
-        }
+    settings->driver = VRK_DRIVER_SIM;
+    settings->sim_capacity = arguments->flags[CAPACITY] ? capacity : settings->sim_capacity;
+    vrk_settings_warn_idle(settings, &vrk_cli_warner);
+    if (settings->sim_capacity == VRK_ROOMY_CAPACITY &&
+        (settings->memory_fraction < 1 ||
+         (settings->gc_threshold > 0 && settings->memory_limit == VRK_UNLIMITED))) {
+        vrk_warn(&vrk_cli_warner, "a fraction of the device means nothing without --capacity");
     }
     return VRK_OK;
 }
@@ -46,9 +46,14 @@ static void emit_result(vrk_emitter *emitter, const vrk_recording *recording, si
         vrk_emit_bytes(emitter, "capacity_bytes", "Capacity", capacity);
     }
     vrk_emit_count(emitter, "events", "Events", (int64_t)recording->step_count);
+    vrk_emit_count(emitter, "earlier_blocks", NULL, (int64_t)recording->earlier_steps);
+    vrk_emit_count(emitter, "device", NULL, recording->device);
     emit_peak(emitter, "peak_requested_bytes", "Peak requested", &result->stats.requested_bytes);
     emit_peak(emitter, "peak_allocated_bytes", "Peak allocated", &result->stats.allocated_bytes);
     emit_peak(emitter, "peak_reserved_bytes", "Peak reserved", &result->stats.reserved_bytes);
+    vrk_emit_bytes(emitter, "final_reserved_bytes", "Reserved at the end",
+                   (size_t)result->stats.reserved_bytes.all.current);
+    vrk_emit_count(emitter, "final_segments", NULL, result->stats.segment.all.current);
     vrk_emit_count(emitter, "driver_allocs", "Driver allocations",
                    (int64_t)vrk_driver_allocs(&result->calls));
     vrk_emit_count(emitter, "driver_frees", "Driver frees",
@@ -66,6 +71,8 @@ static void emit_min_capacity(vrk_emitter *emitter, vrk_min_capacity found)
         return;
     }
     vrk_emit_bytes(emitter, "min_capacity_bytes", label, found.bytes);
+    vrk_emit_bool(emitter, "min_capacity_is_proven", "  all smaller ones ruled out",
+                  found.is_proven);
     if (found.larger_failure) {
         vrk_emit_bytes(emitter, "larger_capacity_that_fails_bytes", "  yet this larger one fails",
                        found.larger_failure);
@@ -98,13 +105,19 @@ static int replay(const vrk_arguments *arguments, const vrk_recording *recording
 
 static int run(const vrk_arguments *arguments)
 {
+    vrk_recording_flags flags = {arguments->flags[DEVICE], arguments->flags[SKIP_FAILURES],
+                                 arguments->flags[CAPACITY], arguments->flags[CONF]};
     vrk_replay_plan plan = {0};
+    vrk_input input;
     vrk_recording recording;
-    if (make_plan(arguments, &plan) != VRK_OK ||
-        vrk_recording_load(arguments->operands[0], &recording) != VRK_OK) {
+    if (vrk_input_open(arguments->operands[0], &input) != VRK_OK ||
+        vrk_cli_read_recording(&input, flags, &vrk_cli_warner, &recording, &plan.settings) !=
+            VRK_OK) {
         return vrk_cli_fail();
     }
-    int exit_status = replay(arguments, &recording, &plan);
+    int exit_status = finish_plan(arguments, &plan.settings) == VRK_OK
+                          ? replay(arguments, &recording, &plan)
+                          : vrk_cli_fail();
     vrk_recording_destroy(&recording);
     return exit_status;
 }
@@ -117,10 +130,11 @@ const vrk_command vrk_replay_command = {
     .most_operands = 1,
     .flags =
         {
-            [CONF] = {"conf", "SETTINGS", "settings, on top of " VRK_SETTINGS_VARIABLE, 0},
-            [CAPACITY] = {"capacity", "SIZE",
-                          "the device's memory, such as 40GiB; unlimited if not given", 0},
+            [CONF] = VRK_CONF_FLAG,
+            [CAPACITY] = VRK_CAPACITY_FLAG,
             [MIN_CAPACITY] = {"min-capacity", NULL, "also find the smallest device that fits", 0},
+            [DEVICE] = VRK_DEVICE_FLAG,
+            [SKIP_FAILURES] = VRK_SKIP_FAILURES_FLAG,
             [JSON] = VRK_JSON_FLAG,
         },
     .run = run,
