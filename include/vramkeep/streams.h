@@ -27,9 +27,12 @@ VRK_API vrk_status vrk_pool_use(vrk_pool pool);
 /* Undoes one vrk_pool_open(). Live blocks stay valid, and live graphs keep their memory. */
 VRK_API vrk_status vrk_pool_release(vrk_pool pool);
 
-/* Between these calls the library synchronises no context. Put them around a capture when other
- * threads allocate meanwhile: a capture is otherwise unknown until a call names its stream, and
- * a synchronisation would spoil it. They nest. */
+/* Between these calls the library synchronises no context and unmaps no page. Put them around a
+ * capture when other threads allocate meanwhile: a capture is otherwise unknown until a call
+ * names its stream, and a synchronisation would spoil it. They nest.
+ *
+ * They keep no memory for the graph. To free an earlier block during a capture that uses it, name
+ * the capturing stream: with vrk_free_on_stream(), or in any call since the capture began. */
 VRK_API vrk_status vrk_suspend_sync(void);
 VRK_API vrk_status vrk_resume_sync(void);
 

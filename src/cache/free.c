@@ -76,7 +76,9 @@ static vrk_status claim_for_own_stream(const freeing *f)
 static bool can_use_handle(const freeing *f, const vrk_use *use)
 {
     const vrk_stream_state *stream = use->stream;
+    /* After a fault vrk_release_stream() fails, yet the program goes on to destroy the stream. */
     return f->may_call_driver && use->is_recorded && !stream->is_released &&
+           !f->cache->driver->fault_code &&
            (!stream->thread || stream->thread == f->caller->thread);
 }
 

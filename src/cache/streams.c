@@ -87,10 +87,9 @@ static void note_capture(vrk_stream_state *stream, naming *name)
 
 /* A capturing stream cannot be asked for its context. A handle comes back as any device's stream,
  * so each context that has had it is tried, and then the current one. */
-static vrk_status see_capture(vrk_allocator *allocator, naming *name)
+static vrk_status see_capture(vrk_allocator *allocator, int device, naming *name)
 {
     vrk_stream_facts *facts = &name->facts;
-    vrk_context *current = facts->context;
     vrk_status status = VRK_ERROR_INVALID_DEVICE;
     for (bool is_last = false; status == VRK_ERROR_INVALID_DEVICE && !is_last;) {
         facts->context = NULL;
@@ -98,7 +97,12 @@ static vrk_status see_capture(vrk_allocator *allocator, naming *name)
             visit_namesakes(allocator, name, recall_context);
         }
         is_last = !facts->context;
-        name->ruled_out = facts->context = is_last ? current : facts->context;
+        if (is_last) {
+            vrk_stream_facts legacy;
+            VRK_TRY(allocator->driver->ops.resolve(allocator->driver, NULL, device, &legacy));
+            facts->context = legacy.context;
+        }
+        name->ruled_out = facts->context;
         status = vrk_captures_see(&allocator->captures, facts->context, name->handle,
                                   facts->capture_id, &name->capture);
     }
@@ -112,7 +116,7 @@ static vrk_status resolve(vrk_allocator *allocator, int device, naming *name)
 {
     vrk_driver *driver = allocator->driver;
     VRK_TRY(driver->ops.resolve(driver, name->handle, device, &name->facts));
-    return name->facts.is_capturing ? see_capture(allocator, name) : VRK_OK;
+    return name->facts.is_capturing ? see_capture(allocator, device, name) : VRK_OK;
 }
 
 static vrk_stream_state *find_named(const vrk_cache *cache, const naming *name)

@@ -29,7 +29,7 @@ typedef uint64_t vrk_stream_key;
 #define VRK_NO_STREAM_KEY ((vrk_stream_key)0)
 
 typedef struct vrk_stream_facts {
-    vrk_context *context; /* of a capturing stream, which cannot be asked, the current one */
+    vrk_context *context; /* may be NULL for a capturing stream, which cannot be asked */
     vrk_stream_key key;   /* none while it is capturing */
     bool is_capturing;
     uint64_t capture_id;

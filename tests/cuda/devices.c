@@ -131,6 +131,23 @@ TEST(a_known_stream_is_captured_on_its_own_device)
     }
 }
 
+static void *allocate_with_no_context(void *stream)
+{
+    assert_int_equal(info_of(take(MIB, stream).pointer).device, 1);
+    return NULL;
+}
+
+TEST(a_capture_on_device_1_makes_no_context_on_device_0)
+{
+    start_on(machine(GIB), 1);
+    CUstream stream = new_stream();
+    take(MIB, stream);
+    begin_capture(stream);
+    on_another_thread(allocate_with_no_context, stream);
+    end_capture(stream);
+    assert_false(has_context(0));
+}
+
 static buffer leave_all_sorts_behind(void)
 {
     CUstream own = new_stream();
@@ -148,7 +165,9 @@ static buffer leave_all_sorts_behind(void)
 
 TEST(a_released_device_can_be_reset)
 {
-    start(GIB);
+    fake_cuda_config config = machine(GIB);
+    config.reset_keeps_context_id = true; /* so that nothing but our call tells of it */
+    start_on(config, 0);
     for (int round = 0; round < 2; round++) {
         buffer stale = leave_all_sorts_behind();
         assert_ok(vrk_release_device(0));
@@ -202,6 +221,7 @@ int run_device_tests(void)
         BOTH_MODES(a_peer_reaches_present_and_future_memory),
         FIXED(devices_with_no_path_say_so),
         FIXED(a_known_stream_is_captured_on_its_own_device),
+        FIXED(a_capture_on_device_1_makes_no_context_on_device_0),
         BOTH_MODES(a_released_device_can_be_reset),
         BOTH_MODES(an_unannounced_reset_is_noticed),
         FIXED(a_reset_leaves_no_stale_block_in_other_caches),

@@ -87,7 +87,10 @@ TEST(a_sticky_error_is_reported_as_itself)
         assert_contains(vrk_last_error(), "CUDA_ERROR_ILLEGAL_ADDRESS");
     }
     assert_int_equal(vrk_to_cuda_error(VRK_ERROR_DEVICE_FAULT), CUDA_ERROR_ILLEGAL_ADDRESS);
+    /* A program that is cleaning up destroys its streams, whatever vrk_release_stream says. */
+    fake_cuda_clear_calls();
     assert_ok(vrk_free(recorded.pointer));
+    assert_int_equal(fake_cuda_calls("cuStreamIsCapturing"), 0);
     assert_status(vrk_empty_cache(), VRK_ERROR_DEVICE_FAULT);
     assert_int_equal(stats_of(0).num_ooms, 0);
     assert_ok(vrk_release_device(0));

@@ -1,4 +1,5 @@
 /* Memory that several streams use, and streams that come and go. */
+#include "api/process.h"
 #include "cuda/rig.h"
 
 TEST(a_stream_reuses_its_block_with_only_cheap_queries)
@@ -191,6 +192,57 @@ TEST(marks_that_nothing_polls_do_not_pile_events_up)
     assert_in_range(fake_cuda_count_live().events, 0, 100);
 }
 
+static vrk_driver_ops real_ops;
+static pthread_t releaser;
+
+static void *release_it(void *stream)
+{
+    assert_ok(vrk_release_stream(stream));
+    return NULL;
+}
+
+static bool some_stream_is_released(vrk_cache *cache)
+{
+    bool is_released = false;
+    vrk_lock_acquire(&cache->lock);
+    VRK_LIST_EACH (vrk_stream_state, stream, &cache->streams, link) {
+        is_released |= stream->is_released;
+    }
+    vrk_lock_release(&cache->lock);
+    return is_released;
+}
+
+static vrk_status resolve_during_a_release(vrk_driver *driver, vrk_stream stream, int device,
+                                           vrk_stream_facts *facts)
+{
+    driver->ops.resolve = real_ops.resolve;
+    assert_int_equal(pthread_create(&releaser, NULL, release_it, stream), 0);
+    for (unsigned round = 0; !some_stream_is_released(vrk_process_allocator()->caches); round++) {
+        vrk_pause(round);
+    }
+    return real_ops.resolve(driver, stream, device, facts);
+}
+
+/* A free that cannot record its event looks at the stream, as a call that names it would. */
+TEST(a_free_under_way_does_not_undo_a_release)
+{
+    start(GIB);
+    CUstream other = new_stream();
+    buffer first = take(MIB, NULL);
+    buffer second = take(MIB, NULL);
+    share(first, NULL, other);
+    share(second, NULL, other);
+    vrk_driver_ops *ops = &vrk_process_allocator()->driver->ops;
+    real_ops = *ops;
+    ops->resolve = resolve_during_a_release;
+    fake_cuda_fail("cuEventCreate", 1, false, CUDA_ERROR_UNKNOWN);
+    assert_ok(vrk_free(first.pointer));
+    assert_int_equal(pthread_join(releaser, NULL), 0);
+    assert_cu(cuStreamDestroy(other));
+    assert_ok(vrk_free(second.pointer));
+    assert_all_returns();
+}
+
 int run_stream_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -203,6 +255,7 @@ int run_stream_tests(void)
         BOTH_MODES(a_handle_that_comes_back_is_a_new_stream),
         BOTH_MODES(a_released_stream_may_die_before_the_free),
         BOTH_MODES(a_released_stream_that_is_used_again_is_busy_again),
+        FIXED(a_free_under_way_does_not_undo_a_release),
         BOTH_MODES(retired_streams_strand_nothing),
         FIXED(a_segment_passes_between_live_streams_once_proven_idle),
         BOTH_MODES(passing_streams_leave_no_records_behind),

@@ -2,9 +2,11 @@
  * pass between threads. The seed fixes each thread's choices, though not how they interleave.
  *
  * VRK_STRESS_OPERATIONS is the length of each case, and VRK_STRESS_SEED its seed. */
+#include "api/process.h"
 #include "cuda/rig.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -234,6 +236,28 @@ static void *work(void *argument)
     return NULL;
 }
 
+/* Left to itself, a small machine seldom switches threads while a cache's lock is let go. */
+static void yield(const char *function, void *unused)
+{
+    (void)function;
+    (void)unused;
+    static _Thread_local uint64_t random;
+    if (random_below(&random, 8) == 0) {
+        sched_yield();
+    }
+}
+
+static vrk_driver_ops real_ops;
+
+static vrk_status record_slowly(vrk_driver *driver, vrk_context *context, vrk_stream stream,
+                                vrk_driver_event **event)
+{
+    yield(NULL, NULL);
+    vrk_status status = real_ops.record(driver, context, stream, event);
+    yield(NULL, NULL);
+    return status;
+}
+
 static size_t number_from(const char *variable, size_t otherwise)
 {
     const char *text = getenv(variable);
@@ -252,6 +276,9 @@ TEST(no_block_is_reused_early)
     assert_ok(vrk_enable_peer_access(0, 1));
     assert_ok(vrk_enable_peer_access(1, 0));
     assert_ok(vrk_pool_open(&shared_pool, "shared"));
+    real_ops = vrk_process_allocator()->driver->ops;
+    vrk_process_allocator()->driver->ops.record = record_slowly;
+    fake_cuda_set_blocking_hook(yield, NULL);
 
     size_t operations = number_from("VRK_STRESS_OPERATIONS", 24000);
     uint64_t seed = number_from("VRK_STRESS_SEED", 1);

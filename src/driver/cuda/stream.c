@@ -75,7 +75,7 @@ static vrk_status cuda_resolve(vrk_driver *driver, vrk_stream stream, int device
     }
     VRK_TRY(ask_about_capture(cuda, stream, facts));
     if (facts->is_capturing) {
-        return vrk_cuda_default_context(cuda, device, &facts->context);
+        return VRK_OK;
     }
     unsigned long long id;
     CUcontext handle;
