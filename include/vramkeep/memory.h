@@ -49,7 +49,7 @@ VRK_API vrk_status vrk_malloc_ex(void **ptr, size_t size, vrk_stream stream,
                                  const vrk_alloc_options *options);
 
 /* Whether `ptr` is a live allocation of ours. It sets no error and does not load the driver. */
-VRK_API bool vrk_owns(const void *ptr);
+VRK_API VRK_ADDRESS_ONLY(1) bool vrk_owns(const void *ptr);
 
 /* Set struct_size before the call, here and in every other struct that the library fills. */
 typedef struct vrk_pointer_info {
@@ -68,7 +68,8 @@ typedef struct vrk_pointer_info {
 } vrk_pointer_info;
 
 /* Describes the live allocation that holds `ptr`. An interior pointer costs a search. */
-VRK_API vrk_status vrk_get_pointer_info(const void *ptr, vrk_pointer_info *info);
+VRK_API VRK_ADDRESS_ONLY(1) vrk_status
+    vrk_get_pointer_info(const void *ptr, vrk_pointer_info *info);
 
 /* Return all unused memory to the driver, waiting for the work that last touched it. */
 VRK_API vrk_status vrk_empty_cache(void);

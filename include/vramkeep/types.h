@@ -16,6 +16,13 @@
 #define VRK_API __attribute__((visibility("default")))
 #endif
 
+/* The parameter is used only as an address, so fresh memory may be passed without a warning. */
+#if defined(__GNUC__) && __GNUC__ >= 11 && !defined(__clang__) && !defined(__EDG__)
+#define VRK_ADDRESS_ONLY(index) __attribute__((access(none, index)))
+#else
+#define VRK_ADDRESS_ONLY(index)
+#endif
+
 /* Name, value, and the nearest cudaError_t. */
 #define VRK_STATUSES(X)                                                                  \
     X(VRK_OK, 0, 0)                                                                      \

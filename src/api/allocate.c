@@ -1,6 +1,6 @@
 /* The public calls that allocate, and what follows when memory runs out. */
 #include "api/arguments.h"
-#include "api/process.h"
+#include "api/recorder.h"
 #include "cache/cached.h"
 #include "observe/oom.h"
 
@@ -74,7 +74,7 @@ static vrk_status check_options(const vrk_allocator *allocator, const vrk_alloc_
 }
 
 static vrk_status allocate(void **ptr, size_t size, vrk_stream stream,
-                           const vrk_alloc_options *given)
+                           const vrk_alloc_options *given, const void *from)
 {
     if (!ptr) {
         return vrk_fail_as_null("ptr");
@@ -91,7 +91,7 @@ static vrk_status allocate(void **ptr, size_t size, vrk_stream stream,
         vrk_shortage shortage;
         vrk_oom_info info;
         vrk_status status =
-            vrk_allocate(allocator, &vrk_this_thread, size, stream, &options, ptr, &shortage);
+            vrk_recorded_allocate(allocator, size, stream, &options, from, ptr, &shortage);
         if (status == VRK_OK) {
             vrk_watch_after_allocation(allocator, *ptr);
         }
@@ -101,7 +101,9 @@ static vrk_status allocate(void **ptr, size_t size, vrk_stream stream,
         VRK_TRY(vrk_oom_diagnose(&shortage, &info));
         if (!program_asks_for_retry(&info, attempt)) {
             last_oom = info;
-            return vrk_oom_report(&shortage, &info);
+            status = vrk_oom_report(&shortage, &info);
+            vrk_record_oom(&shortage, &info, &options, from);
+            return status;
         }
     }
     return VRK_OK;
@@ -110,7 +112,7 @@ static vrk_status allocate(void **ptr, size_t size, vrk_stream stream,
 VRK_NOINLINE static vrk_status allocate_and_publish(void **ptr, size_t size, vrk_stream stream,
                                                     const vrk_alloc_options *options)
 {
-    return vrk_publish(allocate(ptr, size, stream, options));
+    return vrk_publish(allocate(ptr, size, stream, options, __builtin_return_address(0)));
 }
 
 vrk_status vrk_malloc_ex(void **ptr, size_t size, vrk_stream stream,

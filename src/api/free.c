@@ -1,5 +1,5 @@
 /* The public calls that free blocks, and that give cached memory back. */
-#include "api/process.h"
+#include "api/recorder.h"
 #include "cache/cached.h"
 
 VRK_NOINLINE static vrk_status deallocate(void *ptr, vrk_free_manner manner, vrk_stream stream)
@@ -10,7 +10,8 @@ VRK_NOINLINE static vrk_status deallocate(void *ptr, vrk_free_manner manner, vrk
     vrk_allocator *allocator;
     vrk_status status = vrk_process_owner_of(ptr, &allocator);
     if (status == VRK_OK) {
-        status = vrk_deallocate(allocator, &vrk_this_thread, ptr, manner, stream);
+        status =
+            vrk_recorded_deallocate(allocator, ptr, manner, stream, __builtin_return_address(0));
     }
     return vrk_publish(status);
 }
@@ -43,7 +44,7 @@ static vrk_status trim(int device, vrk_memory_kind kind, size_t target)
     vrk_allocator *allocator;
     VRK_TRY(vrk_process_start_on(device, &allocator));
     vrk_cache *cache = vrk_allocator_find_cache(allocator, device, kind);
-    return cache ? vrk_cache_trim(cache, target) : VRK_OK;
+    return cache ? vrk_recorded_trim(cache, target) : VRK_OK;
 }
 
 vrk_status vrk_trim(int device, size_t target_bytes)
@@ -66,7 +67,7 @@ vrk_status vrk_empty_cache(void)
     }
     /* One device's failure does not keep the others full. */
     for (vrk_cache *cache = allocator->caches; cache; cache = cache->next) {
-        vrk_status emptied = vrk_publish(vrk_cache_trim(cache, 0));
+        vrk_status emptied = vrk_publish(vrk_recorded_trim(cache, 0));
         status = emptied != VRK_OK ? emptied : status;
     }
     return status;

@@ -2,6 +2,11 @@
 #include "api/arguments.h"
 #include "api/process.h"
 
+/* GCC takes VRK_ADDRESS_ONLY to mean that passing the pointer on reads unset memory. */
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
 bool vrk_owns(const void *ptr)
 {
     vrk_allocator *allocator = vrk_process_allocator();

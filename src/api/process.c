@@ -5,6 +5,7 @@
 #include "api/process.h"
 
 #include "api/arguments.h"
+#include "api/recorder.h"
 #include "driver/sim.h"
 
 VRK_THREAD_LOCAL vrk_caller vrk_this_thread;
@@ -28,6 +29,7 @@ static void become_child(void)
     process.allocator = NULL;
     vrk_this_thread = (vrk_caller){0};
     vrk_watch_in_child();
+    vrk_recorder_in_child();
 }
 
 static void watch_forks(void)
@@ -77,6 +79,10 @@ static vrk_status open_allocator(void)
     VRK_TRY(vrk_allocator_create(driver, &process.settings, &vrk_process_warner, &allocator));
     vrk_settings_warn_idle(&process.settings, &vrk_process_warner);
     vrk_watch_start(allocator);
+    if (vrk_recorder_configure(allocator, &process.settings) != VRK_OK) {
+        vrk_warn(&vrk_process_warner, "the program goes on without recording: %s",
+                 vrk_error_draft());
+    }
     process.allocator = allocator;
     return VRK_OK;
 }
@@ -123,6 +129,7 @@ static vrk_status apply_settings(const char *text)
     VRK_TRY(vrk_settings_apply(&next, text, "the argument of vrk_configure", &vrk_process_warner));
     if (process.allocator) {
         VRK_TRY(vrk_settings_check_change(&process.settings, &next));
+        VRK_TRY(vrk_recorder_configure(process.allocator, &next));
         vrk_allocator_configure(process.allocator, &next);
         vrk_settings_warn_idle(&next, &vrk_process_warner);
     }
@@ -146,6 +153,16 @@ vrk_status vrk_process_settings(vrk_settings *settings)
     *settings = process.settings;
     pthread_mutex_unlock(&process.mutex);
     return VRK_OK;
+}
+
+vrk_status vrk_process_with_settings(vrk_status (*action)(vrk_allocator *, const vrk_settings *))
+{
+    vrk_allocator *allocator;
+    VRK_TRY(vrk_process_start(&allocator));
+    VRK_TRY(lock_settings());
+    vrk_status status = action(allocator, &process.settings);
+    pthread_mutex_unlock(&process.mutex);
+    return status;
 }
 
 static vrk_status describe_settings(vrk_emitter *emitter, const void *unused)

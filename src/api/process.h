@@ -32,6 +32,9 @@ void vrk_watch_in_child(void);
 /* A copy of the settings in force. */
 vrk_status vrk_process_settings(vrk_settings *settings);
 
+/* Starts the allocator, and runs `action` while the settings cannot change. */
+vrk_status vrk_process_with_settings(vrk_status (*action)(vrk_allocator *, const vrk_settings *));
+
 /* Around fork(), so that the child finds no mutex held. */
 void vrk_warnings_lock(void);
 void vrk_warnings_unlock(void);

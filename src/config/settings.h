@@ -57,7 +57,9 @@ typedef struct vrk_path {
     X(boolean, caching, "caching", .initial = "True")                                              \
     X(boolean, context_sync, "context_sync", .initial = "True")                                    \
     X(boolean, publishes, "publish_stats", .initial = "True", .at_start = true)                    \
-    X(boolean, cuda_free_waits, "cuda_free_waits", .initial = "True")                              \
+    X(boolean, cuda_free_waits, "cuda_free_waits", .initial = "True", .at_start = true)            \
+    X(boolean, cuda_malloc_shareable, "cuda_malloc_shareable",                                     \
+      .initial = "False", .at_start = true)                                                        \
     X(boolean, exit_summary, "exit_summary", .initial = "False")                                   \
     X(path, record_file, "record_file", .initial = "none")                                         \
     X(count, record_events, "record_events", .initial = "0", .highest = 100000000)                 \

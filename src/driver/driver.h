@@ -61,6 +61,13 @@ typedef struct vrk_mapping {
     bool is_quiet;    /* nothing is being captured, so a failure can be undone at once */
 } vrk_mapping;
 
+typedef struct vrk_filling {
+    uintptr_t address;
+    size_t size;
+    uint8_t byte;
+    bool waits; /* until the stream has done it */
+} vrk_filling;
+
 enum {
     VRK_NO_QUIET_DEVICE = -1
 };
@@ -112,6 +119,12 @@ typedef struct vrk_driver_ops {
     /* Sets the flag, from some thread, once the graph and all its copies are gone. It does so
      * after a failure too, and then the flag says nothing of the graph. */
     vrk_status (*watch_graph)(vrk_driver *, vrk_context *, vrk_stream, atomic_bool *is_gone);
+
+    /* For debug mode. The first two may block, and give VRK_ERROR_CAPTURE where they would join or
+     * spoil a capture. `read` follows the legacy stream. A thread with no context has device -1. */
+    vrk_status (*fill)(vrk_driver *, vrk_context *, vrk_stream, vrk_filling);
+    vrk_status (*read)(vrk_driver *, vrk_context *, uintptr_t, size_t, void *bytes);
+    int (*current_device)(vrk_driver *);
 
     /* The device's primary context, or NULL if no call has met it. */
     vrk_context *(*known_primary)(vrk_driver *, int device);

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #define GRANULE (2 * VRK_MIB)
@@ -211,6 +212,36 @@ static void sim_unmap(vrk_driver *driver, vrk_context *context, vrk_extent exten
     pthread_mutex_unlock(&s->mutex);
 }
 
+static vrk_status check_has_bytes(vrk_driver *driver)
+{
+    return sim_of(driver)->has_bytes
+               ? VRK_OK
+               : vrk_fail(VRK_ERROR_NOT_SUPPORTED, "this simulated memory has no contents");
+}
+
+static vrk_status sim_fill(vrk_driver *driver, vrk_context *context, vrk_stream stream,
+                           vrk_filling filling)
+{
+    (void)context, (void)stream;
+    VRK_TRY(check_has_bytes(driver));
+    memset((void *)filling.address, filling.byte, filling.size);
+    return VRK_OK;
+}
+
+static vrk_status sim_read(vrk_driver *driver, vrk_context *context, uintptr_t address, size_t size,
+                           void *bytes)
+{
+    (void)context;
+    VRK_TRY(check_has_bytes(driver));
+    memcpy(bytes, (void *)address, size);
+    return VRK_OK;
+}
+
+static int sim_current_device(vrk_driver *driver)
+{
+    return current_device(sim_of(driver));
+}
+
 /* The rest have nothing to do: every device can reach all memory, and no work is ever pending. */
 
 static vrk_status sim_tidy(vrk_driver *driver, int quiet_device)
@@ -311,6 +342,9 @@ static const vrk_driver_ops sim_ops = {
     .order_after = sim_order_after,
     .drop_event = sim_drop_event,
     .synchronize = sim_synchronize,
+    .fill = sim_fill,
+    .read = sim_read,
+    .current_device = sim_current_device,
     .known_primary = sim_known_primary,
     .forget = sim_forget,
     .close = sim_close,

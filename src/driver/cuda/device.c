@@ -1,5 +1,6 @@
 /* Opening the CUDA driver, describing its devices, and reading its errors. */
 #include "base/text.h"
+#include "driver/cuda/bytes.h"
 #include "driver/cuda/internal.h"
 
 #include <stdlib.h>
@@ -135,6 +136,7 @@ vrk_status vrk_cuda_open(const vrk_warner *warner, vrk_driver **driver)
     vrk_cuda_add_memory_ops(ops);
     vrk_cuda_add_stream_ops(ops);
     vrk_cuda_add_capture_ops(ops);
+    vrk_cuda_add_byte_ops(ops);
     *driver = &cuda->driver;
     return VRK_OK;
 }

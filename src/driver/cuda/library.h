@@ -42,6 +42,9 @@
     X(MemMap, 10020)                          \
     X(MemUnmap, 10020)                        \
     X(MemSetAccess, 10020)                    \
+    X(MemsetD8Async, 3020)                    \
+    X(MemcpyDtoH, 3020)                       \
+    X(StreamSynchronize, 2000)                \
     X(StreamCreate, 2000)                     \
     X(StreamDestroy, 4000)                    \
     X(StreamGetCtx, 9020)                     \

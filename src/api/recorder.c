@@ -1,0 +1,200 @@
+/* The life of the recorder: making it, following the settings, fork and exit. */
+#include "api/recorder.h"
+
+#include "config/table.h"
+#include "observe/holders.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+enum {
+    USUAL_HISTORY = 100000, /* in an out-of-memory snapshot, unless record_events is given */
+    EXIT_PATIENCE_SECONDS = 5
+};
+
+_Atomic(vrk_recorder *) vrk_process_recorder;
+VRK_THREAD_LOCAL uint32_t vrk_thread_site;
+
+static void notice(const vrk_event *event, void *tracker)
+{
+    vrk_tracker_notice(event, tracker, vrk_thread_site);
+}
+
+void vrk_recorder_review(vrk_recorder *recorder, bool is_opening_scope)
+{
+    bool wants_notes = recorder->has_sites || recorder->history_capacity > 0 ||
+                       recorder->settings.record_file.text[0] || recorder->settings.nvtx;
+    bool is_needed = wants_notes || is_opening_scope || recorder->scopes.newest;
+    vrk_tracker_attach(&recorder->tracker,
+                       (vrk_observer){is_needed ? notice : NULL, &recorder->tracker}, wants_notes);
+}
+
+void vrk_recorder_expect_sites(vrk_recorder *recorder)
+{
+    if (!recorder->has_sites || !recorder->tracker.has_notes) {
+        pthread_mutex_lock(&recorder->mutex);
+        recorder->has_sites = true;
+        vrk_recorder_review(recorder, false);
+        pthread_mutex_unlock(&recorder->mutex);
+    }
+}
+
+static bool is_idle(pthread_mutex_t *mutex)
+{
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += EXIT_PATIENCE_SECONDS;
+    return pthread_mutex_timedlock(mutex, &deadline) == 0 && pthread_mutex_unlock(mutex) == 0;
+}
+
+/* NULL if a lock stays held: a signal handler that calls exit may have interrupted its holder. */
+static vrk_recorder *recorder_at_exit(void)
+{
+    vrk_recorder *recorder = vrk_process_recorder;
+    if (!recorder || !is_idle(&recorder->mutex)) {
+        return NULL;
+    }
+    for (vrk_cache *cache = recorder->tracker.allocator->caches; cache; cache = cache->next) {
+        if (!vrk_lock_unless_stuck(&cache->lock)) {
+            return NULL;
+        }
+        vrk_lock_release(&cache->lock);
+        if (recorder->debugger && !is_idle(&recorder->debugger->mutexes[cache->device])) {
+            return NULL;
+        }
+    }
+    return is_idle(vrk_trace_writer_mutex(recorder->writer)) ? recorder : NULL;
+}
+
+/* As an exit handler this runs before the driver's own, while memory can still be read. */
+static void check_at_exit(void)
+{
+    vrk_recorder *recorder = recorder_at_exit();
+    if (recorder && recorder->debugger) {
+        vrk_debugger_check(recorder->debugger);
+    }
+}
+
+/* As a destructor this runs after the program's exit handlers, which may free. */
+__attribute__((destructor(101))) static void finish_at_exit(void)
+{
+    vrk_recorder *recorder = recorder_at_exit();
+    if (!recorder) {
+        return;
+    }
+    vrk_trace_writer_flush(recorder->writer);
+    pthread_mutex_lock(&recorder->mutex);
+    if (recorder->settings.leak_report) {
+        vrk_holders_report_leaks(&recorder->tracker, recorder->takes_stacks, stderr);
+    }
+    pthread_mutex_unlock(&recorder->mutex);
+}
+
+void vrk_recorder_in_child(void)
+{
+    /* Only the parent's threads could tidy its records, so they are left as they are. */
+    static vrk_recorder *volatile inherited __attribute__((used));
+    vrk_recorder *recorder = atomic_exchange(&vrk_process_recorder, NULL);
+    if (recorder) {
+        vrk_trace_writer_abandon(recorder->writer);
+        inherited = recorder;
+    }
+}
+
+static vrk_recorder *make_recorder(vrk_allocator *allocator, const vrk_settings *settings)
+{
+    vrk_recorder *made = aligned_alloc(_Alignof(vrk_recorder), sizeof *made);
+    if (!made) {
+        return NULL;
+    }
+    memset(made, 0, sizeof *made);
+    made->tracker.allocator = allocator;
+    made->tracker.sites = vrk_sites_create(allocator->warner);
+    made->writer = vrk_trace_writer_create(&made->tracker);
+    made->debugger = settings->debug ? vrk_debugger_create(&made->tracker) : NULL;
+    if (!made->tracker.sites || !made->writer || (settings->debug && !made->debugger)) {
+        free(made->tracker.sites);
+        free(made->writer);
+        free(made->debugger);
+        free(made);
+        return NULL;
+    }
+    pthread_mutex_init(&made->mutex, NULL);
+    made->nvtx = settings->nvtx ? vrk_nvtx_create(&made->tracker) : NULL;
+    if (settings->debug) {
+        vrk_allocator_detour(allocator, VRK_DETOUR_DEBUG, true);
+        atexit(check_at_exit);
+    }
+    return made;
+}
+
+static size_t history_capacity_for(const vrk_settings *settings)
+{
+    bool is_implied =
+        settings->oom_snapshot_file.text[0] && !VRK_SETTING_IS_GIVEN(settings, record_events);
+    return is_implied ? USUAL_HISTORY : settings->record_events;
+}
+
+static vrk_status follow_settings(vrk_recorder *recorder, const vrk_settings *settings)
+{
+    vrk_tracker *tracker = &recorder->tracker;
+    char before[VRK_SETTINGS_MAX_LENGTH];
+    char after[VRK_SETTINGS_MAX_LENGTH];
+    VRK_TRY(vrk_settings_spell(&recorder->settings, before));
+    VRK_TRY(vrk_settings_spell(settings, after));
+    const char *file = settings->record_file.text;
+    bool is_new_file = strcmp(file, recorder->settings.record_file.text) != 0;
+    size_t capacity = history_capacity_for(settings);
+    if (capacity || file[0]) {
+        vrk_tracker_attach(tracker, (vrk_observer){notice, tracker}, true);
+    }
+    if (capacity != recorder->history_capacity) {
+        VRK_TRY(vrk_tracker_keep_history(tracker, capacity));
+        recorder->history_capacity = capacity;
+    }
+    if (is_new_file) {
+        vrk_trace_writer_close(recorder->writer);
+    }
+    if (is_new_file && file[0]) {
+        vrk_trace_writer_open(recorder->writer, file, after);
+    } else if (strcmp(before, after) != 0) {
+        vrk_trace_writer_note(recorder->writer, vrk_tracker_mark_time(tracker), 'g', after);
+    }
+    bool takes_stacks = settings->record_stacks || settings->debug;
+    recorder->settings = *settings;
+    recorder->has_sites |= takes_stacks;
+    vrk_recorder_review(recorder, false);
+    recorder->takes_stacks = takes_stacks;
+    vrk_allocator_detour(tracker->allocator, VRK_DETOUR_HISTORY, takes_stacks || recorder->nvtx);
+    return VRK_OK;
+}
+
+static vrk_status start_and_follow(vrk_allocator *allocator, const vrk_settings *settings)
+{
+    vrk_recorder *recorder = vrk_process_recorder;
+    if (!recorder && !(recorder = make_recorder(allocator, settings))) {
+        return vrk_fail_host_memory();
+    }
+    pthread_mutex_lock(&recorder->mutex);
+    vrk_process_recorder = recorder;
+    vrk_status status = follow_settings(recorder, settings);
+    pthread_mutex_unlock(&recorder->mutex);
+    return status;
+}
+
+vrk_status vrk_recorder_configure(vrk_allocator *allocator, const vrk_settings *settings)
+{
+    bool is_wanted = settings->record_file.text[0] || history_capacity_for(settings) > 0 ||
+                     settings->oom_snapshot_file.text[0] || settings->record_stacks ||
+                     settings->leak_report || settings->debug || settings->nvtx;
+    return is_wanted || vrk_process_recorder ? start_and_follow(allocator, settings) : VRK_OK;
+}
+
+vrk_status vrk_recorder_get(vrk_recorder **recorder)
+{
+    if (!vrk_process_recorder || !vrk_process_allocator()) {
+        VRK_TRY(vrk_process_with_settings(start_and_follow));
+    }
+    *recorder = vrk_process_recorder;
+    return VRK_OK;
+}

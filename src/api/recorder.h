@@ -1,0 +1,63 @@
+/* The process's recorder: all that history, tags, scopes and debug mode keep. It is made when one
+ * of them is first wanted, and stays. */
+#ifndef VRK_API_RECORDER_H
+#define VRK_API_RECORDER_H
+
+#include "api/process.h"
+#include "observe/debugger.h"
+#include "observe/nvtx.h"
+#include "observe/scopes.h"
+#include "observe/snapshot.h"
+#include "observe/trace_writer.h"
+
+typedef struct vrk_recorder {
+    vrk_tracker tracker;
+    vrk_trace_writer *writer;
+    vrk_debugger *debugger; /* NULL unless debug:True */
+    vrk_nvtx *nvtx;         /* NULL unless nvtx:True */
+    atomic_bool takes_stacks;
+    atomic_bool has_sites; /* once it has, blocks keep their notes for good */
+
+    pthread_mutex_t mutex; /* guards the rest; taken after the settings', and before all others */
+    vrk_settings settings;
+    size_t history_capacity;
+    vrk_scopes scopes;
+    vrk_markers markers;
+} vrk_recorder;
+
+/* recorder.c */
+
+/* NULL if there is none yet. */
+extern _Atomic(vrk_recorder *) vrk_process_recorder;
+
+/* The site of this thread's next allocation: its tag, and during a call its stack too. */
+extern VRK_THREAD_LOCAL uint32_t vrk_thread_site;
+
+/* Starts the allocator and makes the recorder, if need be. */
+vrk_status vrk_recorder_get(vrk_recorder **recorder);
+
+/* Follows the settings, at the start and before each change. The settings' mutex is held. */
+vrk_status vrk_recorder_configure(vrk_allocator *allocator, const vrk_settings *settings);
+void vrk_recorder_in_child(void);
+
+/* Puts the observer in or takes it out, as is now needed. The recorder's mutex is held. */
+void vrk_recorder_review(vrk_recorder *recorder, bool is_opening_scope);
+
+/* Call it before giving any block a site. */
+void vrk_recorder_expect_sites(vrk_recorder *recorder);
+
+/* recorded.c: the long path's calls into the cache, with whatever is switched on around them.
+ * `from` is the return address of the public call. */
+
+vrk_status vrk_recorded_allocate(vrk_allocator *allocator, size_t size, vrk_stream stream,
+                                 const vrk_alloc_options *options, const void *from, void **pointer,
+                                 vrk_shortage *shortage);
+vrk_status vrk_recorded_deallocate(vrk_allocator *allocator, void *pointer, vrk_free_manner manner,
+                                   vrk_stream stream, const void *from);
+vrk_status vrk_recorded_trim(vrk_cache *cache, size_t target);
+
+/* Logs a failure whose message is the draft, and adds to that where its snapshot went. */
+void vrk_record_oom(const vrk_shortage *shortage, const vrk_oom_info *info,
+                    const vrk_alloc_options *options, const void *from);
+
+#endif

@@ -1,0 +1,383 @@
+#include "observe/trace_writer.h"
+
+#include "base/text.h"
+#include "observe/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    BUFFER_SIZE = 1 << 17,
+    LONGEST_LINE = VRK_SETTINGS_MAX_LENGTH + 64,
+    IDLE_NAP_NS = 20000000,
+    BUSY_NAP_NS = 200000,
+    BUSY_ENTRIES = 256
+};
+
+struct vrk_trace_writer {
+    vrk_tracker *tracker;
+    pthread_t thread;
+    bool has_thread;
+    atomic_int file; /* -1 if none is open */
+
+    pthread_mutex_t mutex; /* guards the rest, and is taken before the allocator's */
+    int error;             /* the errno that ended the recording */
+    char path[PATH_MAX];
+    vrk_entries batch;
+    int device;
+    uint64_t time_us;
+    uint64_t described_devices;
+    uint8_t described_sites[VRK_MOST_SITES / 8];
+    size_t used;
+    char buffer[BUFFER_SIZE];
+};
+
+vrk_trace_writer *vrk_trace_writer_create(vrk_tracker *tracker)
+{
+    vrk_trace_writer *writer = calloc(1, sizeof *writer);
+    if (writer) {
+        writer->tracker = tracker;
+        writer->file = -1;
+        pthread_mutex_init(&writer->mutex, NULL);
+    }
+    return writer;
+}
+
+static void write_buffer(vrk_trace_writer *writer)
+{
+    if (writer->used && !writer->error &&
+        !vrk_write_all(writer->file, writer->buffer, writer->used)) {
+        writer->error = errno;
+    }
+    writer->used = 0;
+}
+
+VRK_INLINE char *begin_line(vrk_trace_writer *writer, char kind)
+{
+    if (VRK_UNLIKELY(writer->used > BUFFER_SIZE - LONGEST_LINE)) {
+        write_buffer(writer);
+    }
+    writer->buffer[writer->used] = kind;
+    return writer->buffer + writer->used + 1;
+}
+
+VRK_INLINE void end_line(vrk_trace_writer *writer, char *at)
+{
+    *at = '\n';
+    writer->used = (size_t)(at + 1 - writer->buffer);
+}
+
+static char *put_text(char *at, char before, const char *text)
+{
+    *at = before;
+    return stpcpy(at + 1, text);
+}
+
+/* printf would cost several times the calls being recorded. */
+VRK_INLINE char *put_decimal(char *at, uint64_t value)
+{
+    enum {
+        MOST = 20
+    };
+    char digits[2 * MOST];
+    size_t first = MOST;
+    do {
+        digits[--first] = (char)('0' + value % 10);
+    } while (value /= 10);
+    *at = ' ';
+    memcpy(at + 1, digits + first, MOST);
+    return at + 1 + MOST - first;
+}
+
+VRK_INLINE char *put_hex(char *at, uint64_t value)
+{
+#define ROW(high)                                                                                  \
+    high "0" high "1" high "2" high "3" high "4" high "5" high "6" high "7" high "8" high "9" high \
+         "a" high "b" high "c" high "d" high "e" high "f"
+    static const char pairs[] = ROW("0") ROW("1") ROW("2") ROW("3") ROW("4") ROW("5") ROW("6")
+        ROW("7") ROW("8") ROW("9") ROW("a") ROW("b") ROW("c") ROW("d") ROW("e") ROW("f");
+#undef ROW
+    if (value < 10) {
+        return put_decimal(at, value);
+    }
+    *at++ = ' ';
+    *at++ = '0';
+    *at++ = 'x';
+    for (int shift = (63 - __builtin_clzll(value)) & ~7; shift >= 0; shift -= 8, at += 2) {
+        memcpy(at, pairs + 2 * (value >> shift & 0xff), 2);
+    }
+    return at;
+}
+
+VRK_COLD static void describe_site(vrk_trace_writer *writer, uint32_t id)
+{
+    const vrk_site *site = vrk_site_of(writer->tracker->sites, id);
+    writer->described_sites[id / 8] |= (uint8_t)(1 << id % 8);
+    end_line(writer, put_text(put_decimal(begin_line(writer, 's'), id), ' ', site->tag));
+    for (size_t i = 0; i < site->frame_count; i++) {
+        char *at = put_decimal(put_decimal(begin_line(writer, 'k'), id), 0);
+        at = put_text(at, ' ', site->frames[i]->function);
+        end_line(writer, put_text(at, '\t', site->frames[i]->place));
+    }
+}
+
+static void select_device(vrk_trace_writer *writer, const vrk_cache *cache)
+{
+    uint64_t bit = (uint64_t)1 << cache->device;
+    if (writer->device != cache->device) {
+        writer->device = cache->device;
+        end_line(writer, put_decimal(begin_line(writer, 'd'), (uint64_t)cache->device));
+    }
+    if (!(writer->described_devices & bit)) {
+        writer->described_devices |= bit;
+        char *at = put_decimal(begin_line(writer, 'c'), cache->facts.total_bytes);
+        end_line(writer, cache->driver->is_simulated ? put_text(at, ' ', "simulated") : at);
+    }
+}
+
+VRK_INLINE char *begin_event(vrk_trace_writer *writer, uint64_t time_us, char kind)
+{
+    if (time_us != writer->time_us) {
+        writer->time_us = time_us;
+        end_line(writer, put_decimal(begin_line(writer, 't'), time_us));
+    }
+    return begin_line(writer, kind);
+}
+
+static void put_entry(vrk_trace_writer *writer, const vrk_entry *entry)
+{
+    uint32_t site = entry->site;
+    char *at;
+    switch (entry->kind) {
+    case VRK_EVENT_ALLOC:
+        if (site && !(writer->described_sites[site / 8] >> site % 8 & 1)) {
+            describe_site(writer, site);
+        }
+        at = put_hex(begin_event(writer, entry->time_us, 'a'), entry->address);
+        at = put_hex(put_decimal(at, entry->size), entry->stream);
+        at = site ? put_decimal(at, site) : at;
+        break;
+    case VRK_ENTRY_FREED:
+    case VRK_EVENT_FREE_COMPLETED:
+        at = put_hex(begin_event(writer, entry->time_us, 'f'), entry->address);
+        break;
+    case VRK_EVENT_FREE_REQUESTED:
+        at = put_hex(begin_event(writer, entry->time_us, 'p'), entry->address);
+        break;
+    case VRK_ENTRY_EMPTIED:
+        at = begin_event(writer, entry->time_us, 'e');
+        break;
+    case VRK_EVENT_OOM:
+        at = put_decimal(begin_event(writer, entry->time_us, 'o'), entry->size);
+        at = put_decimal(put_hex(at, entry->stream), entry->address);
+        break;
+    default:
+        return; /* a replay makes its own segments */
+    }
+    end_line(writer, at);
+}
+
+static size_t put_queues(vrk_trace_writer *writer)
+{
+    vrk_tracker *tracker = writer->tracker;
+    size_t total = 0;
+    tracker->flush_due = 0;
+    for (vrk_cache *cache = tracker->allocator->caches; cache; cache = cache->next) {
+        if (cache->kind != VRK_MEMORY_DEVICE) {
+            continue;
+        }
+        if (!vrk_tracker_take_queue(tracker, cache, VRK_FOR_FILE, &writer->batch)) {
+            writer->error = ENOMEM;
+        }
+        if (writer->batch.count > 0) {
+            select_device(writer, cache);
+        }
+        for (size_t i = 0; i < writer->batch.count; i++) {
+            put_entry(writer, &writer->batch.items[i]);
+        }
+        total += writer->batch.count;
+    }
+    return total;
+}
+
+static void end_recording(vrk_trace_writer *writer)
+{
+    vrk_tracker_set_queue(writer->tracker, VRK_FOR_FILE, false);
+    int file = atomic_exchange(&writer->file, -1);
+    if (file >= 0 && close(file) != 0 && !writer->error) {
+        writer->error = errno;
+    }
+    if (writer->error) {
+        vrk_warn(writer->tracker->allocator->warner,
+                 "cannot write record_file \"%s\": %s. The program goes on without recording",
+                 vrk_show(writer->path, strlen(writer->path)).text, strerror(writer->error));
+    }
+}
+
+static void send(vrk_trace_writer *writer)
+{
+    write_buffer(writer);
+    if (writer->error) {
+        end_recording(writer);
+    }
+}
+
+/* The mutex is held. It gives the number of entries. */
+static size_t flush(vrk_trace_writer *writer)
+{
+    if (writer->file < 0) {
+        writer->tracker->flush_due = 0;
+        return 0;
+    }
+    size_t count = put_queues(writer);
+    send(writer);
+    return count;
+}
+
+static void *keep_writing(void *argument)
+{
+    vrk_trace_writer *writer = argument;
+    while (writer->file >= 0) {
+        pthread_mutex_lock(&writer->mutex);
+        size_t count = flush(writer);
+        pthread_mutex_unlock(&writer->mutex);
+        nanosleep(&(struct timespec){0, count < BUSY_ENTRIES ? IDLE_NAP_NS : BUSY_NAP_NS}, NULL);
+    }
+    return NULL;
+}
+
+/* The program's signals are not for our thread. */
+static int start_thread(vrk_trace_writer *writer)
+{
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(&writer->thread, NULL, keep_writing, writer);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    writer->has_thread = !error;
+    if (!error) {
+        pthread_setname_np(writer->thread, "vramkeep-record");
+    }
+    return error;
+}
+
+/* Gives -1 and EWOULDBLOCK if another process is recording there. A pipe that has no reader is
+ * refused, not waited for. */
+static int claim_file(const char *path)
+{
+    int file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666);
+    struct stat status;
+    if (file < 0 || fcntl(file, F_SETFL, 0) != 0 || fstat(file, &status) != 0 ||
+        !S_ISREG(status.st_mode)) {
+        return file;
+    }
+    if ((flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) || ftruncate(file, 0) != 0) {
+        int error = errno;
+        close(file);
+        errno = error;
+        return -1;
+    }
+    return file;
+}
+
+static int open_file(vrk_trace_writer *writer, const char *pattern)
+{
+    char *path = writer->path;
+    if (vrk_expand_path(pattern, path) != VRK_OK) {
+        return ENAMETOOLONG;
+    }
+    writer->file = claim_file(path);
+    if (writer->file < 0 && errno == EWOULDBLOCK) {
+        vrk_append(path, PATH_MAX, ".%d", (int)getpid());
+        vrk_warn(writer->tracker->allocator->warner,
+                 "another process is writing record_file, so this one writes \"%s\"; put %%p or "
+                 "%%r in the name",
+                 vrk_show(path, strlen(path)).text);
+        writer->file = claim_file(path);
+    }
+    return writer->file < 0 ? errno : start_thread(writer);
+}
+
+void vrk_trace_writer_open(vrk_trace_writer *writer, const char *pattern, const char *settings)
+{
+    pthread_mutex_lock(&writer->mutex);
+    writer->device = -1;
+    writer->time_us = writer->described_devices = 0;
+    memset(writer->described_sites, 0, sizeof writer->described_sites);
+    writer->error = open_file(writer, pattern);
+    end_line(writer, put_text(begin_line(writer, '#'), ' ', "vramkeep-trace 1 streamed"));
+    end_line(writer, put_text(begin_line(writer, 'g'), ' ', settings));
+    send(writer);
+    if (writer->file >= 0) {
+        vrk_tracker_set_queue(writer->tracker, VRK_FOR_FILE, true);
+        flush(writer);
+    }
+    pthread_mutex_unlock(&writer->mutex);
+}
+
+void vrk_trace_writer_close(vrk_trace_writer *writer)
+{
+    pthread_mutex_lock(&writer->mutex);
+    flush(writer);
+    if (writer->file >= 0) {
+        end_recording(writer);
+    }
+    writer->error = 0;
+    pthread_mutex_unlock(&writer->mutex);
+    if (writer->has_thread) {
+        pthread_join(writer->thread, NULL);
+        writer->has_thread = false;
+    }
+}
+
+vrk_status vrk_trace_writer_flush(vrk_trace_writer *writer)
+{
+    pthread_mutex_lock(&writer->mutex);
+    flush(writer);
+    errno = writer->error;
+    vrk_status status = writer->error ? vrk_fail_to_write(writer->path) : VRK_OK;
+    pthread_mutex_unlock(&writer->mutex);
+    return status;
+}
+
+void vrk_trace_writer_catch_up(vrk_trace_writer *writer)
+{
+    unsigned due = writer->tracker->flush_due;
+    if (due & VRK_FLUSH_NOW) {
+        pthread_mutex_lock(&writer->mutex);
+    } else if (!due || pthread_mutex_trylock(&writer->mutex) != 0) {
+        return;
+    }
+    flush(writer);
+    pthread_mutex_unlock(&writer->mutex);
+}
+
+void vrk_trace_writer_note(vrk_trace_writer *writer, uint64_t time_us, char kind, const char *text)
+{
+    pthread_mutex_lock(&writer->mutex);
+    if (writer->file >= 0) {
+        put_queues(writer);
+        end_line(writer, put_text(begin_event(writer, time_us, kind), ' ', text));
+        send(writer);
+    }
+    pthread_mutex_unlock(&writer->mutex);
+}
+
+pthread_mutex_t *vrk_trace_writer_mutex(vrk_trace_writer *writer)
+{
+    return &writer->mutex;
+}
+
+void vrk_trace_writer_abandon(vrk_trace_writer *writer)
+{
+    if (writer->file >= 0) {
+        close(writer->file);
+    }
+}

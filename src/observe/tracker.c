@@ -1,0 +1,355 @@
+#include "observe/tracker.h"
+
+#include "cache/internal.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+enum {
+    ENTRIES_PER_READING = 16,
+    FIRST_CAPACITY = 1 << 10,
+    LONGEST_BACKLOG = 1 << 16
+};
+
+#define BIT(reader) (1U << (reader))
+
+static uint64_t now_us(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+}
+
+/* The exact clock costs as much as a cached call, so a burst of entries shares one reading. The
+ * coarse clock, which is cheap, shows when the burst is over. */
+VRK_INLINE uint64_t read_clock(vrk_log *log)
+{
+    struct timespec coarse;
+    clock_gettime(CLOCK_REALTIME_COARSE, &coarse);
+    long tick = coarse.tv_nsec + coarse.tv_sec;
+    if (VRK_UNLIKELY(log->clock_credit-- == 0 || tick != log->clock_tick)) {
+        log->time_us = vrk_max(log->time_us, now_us());
+        log->clock_tick = tick;
+        log->clock_credit = ENTRIES_PER_READING - 1;
+    }
+    return log->time_us;
+}
+
+VRK_COLD static bool grow(vrk_entries *queue)
+{
+    size_t capacity = vrk_max(2 * queue->capacity, FIRST_CAPACITY);
+    vrk_entry *items = realloc(queue->items, capacity * sizeof *items);
+    if (items) {
+        *queue = (vrk_entries){items, queue->count, capacity};
+    }
+    return items != NULL;
+}
+
+VRK_INLINE void enqueue(vrk_log *log, vrk_reader reader, const vrk_entry *entry)
+{
+    vrk_entries *queue = &log->lists[reader];
+    if (VRK_LIKELY(queue->count < queue->capacity || grow(queue))) {
+        queue->items[queue->count++] = *entry;
+    } else {
+        log->has_lost_entries = true;
+    }
+}
+
+/* Nothing may wait here, so the next allocation is sent the long way, where it can. */
+VRK_COLD static void slow_down(vrk_tracker *tracker, vrk_cache *cache)
+{
+    tracker->flush_due |= VRK_FLUSH_NOW;
+    vrk_streams_revoke_ready(cache);
+}
+
+VRK_INLINE void append(vrk_tracker *tracker, vrk_cache *cache, vrk_log *log, vrk_entry entry,
+                       uintptr_t pointer)
+{
+    unsigned readers = log->readers;
+    if (readers & BIT(VRK_FOR_HISTORY)) {
+        vrk_entries *ring = &log->lists[VRK_FOR_HISTORY];
+        if (VRK_UNLIKELY(ring->count == ring->capacity)) {
+            ring->count = 0;
+            log->has_wrapped = true;
+        }
+        ring->items[ring->count++] = entry;
+    }
+    if (readers & BIT(VRK_FOR_FILE)) {
+        enqueue(log, VRK_FOR_FILE, &entry);
+        if (VRK_UNLIKELY(log->lists[VRK_FOR_FILE].count > LONGEST_BACKLOG)) {
+            slow_down(tracker, cache);
+        }
+    }
+    if (VRK_UNLIKELY(readers & BIT(VRK_FOR_NVTX))) {
+        entry.address = pointer;
+        enqueue(log, VRK_FOR_NVTX, &entry);
+    }
+}
+
+/* A block goes by its start, as in a snapshot's segments, wherever in it the pointer lies. */
+VRK_INLINE void log_block(vrk_tracker *tracker, vrk_log *log, const vrk_event *event)
+{
+    uint64_t time_us = read_clock(log);
+    const vrk_block *block = event->block;
+    uint64_t stream = vrk_stream_number(event->stream, block->heap->owner->stream->thread);
+    append(tracker, event->cache, log,
+           (vrk_entry){time_us, block->address, event->size, stream, event->pool,
+                       block->note & VRK_NOTE_SITE, event->kind},
+           event->address);
+}
+
+VRK_INLINE bool complete_last(vrk_entries *list, uintptr_t address)
+{
+    vrk_entry *last = list->count ? &list->items[list->count - 1] : NULL;
+    if (!last || last->kind != VRK_EVENT_FREE_REQUESTED || last->address != address) {
+        return false;
+    }
+    last->kind = VRK_ENTRY_FREED;
+    return true;
+}
+
+/* The readers that did not have the request as their last entry get an entry of its own. */
+VRK_COLD static void log_late_completion(vrk_tracker *tracker, vrk_log *log, const vrk_event *event,
+                                         unsigned unserved)
+{
+    unsigned readers = log->readers;
+    log->readers = unserved;
+    log_block(tracker, log, event);
+    log->readers = readers;
+}
+
+VRK_NOINLINE static void notice_completion(const vrk_event *event, vrk_tracker *tracker,
+                                           vrk_log *log)
+{
+    uintptr_t address = event->block->address;
+    unsigned unserved = 0;
+    if (log->readers & BIT(VRK_FOR_HISTORY) &&
+        !complete_last(&log->lists[VRK_FOR_HISTORY], address)) {
+        unserved |= BIT(VRK_FOR_HISTORY);
+    }
+    if (log->readers & BIT(VRK_FOR_FILE) && !complete_last(&log->lists[VRK_FOR_FILE], address)) {
+        unserved |= BIT(VRK_FOR_FILE);
+    }
+    if (VRK_UNLIKELY(unserved)) {
+        log_late_completion(tracker, log, event, unserved);
+    }
+}
+
+VRK_NOINLINE static void notice_block(const vrk_event *event, vrk_tracker *tracker, vrk_log *log)
+{
+    log_block(tracker, log, event);
+}
+
+VRK_COLD static void notice_segment(const vrk_event *event, vrk_tracker *tracker, vrk_log *log,
+                                    uint32_t site)
+{
+    log->peak.reserved = vrk_max(log->peak.reserved, vrk_cache_reserved(event->cache));
+    if (log->readers) {
+        log->clock_credit = 0;
+        append(tracker, event->cache, log,
+               (vrk_entry){read_clock(log), event->address, event->size,
+                           vrk_stream_number(event->stream, 0), event->pool, site, event->kind},
+               event->address);
+    }
+    if (log->readers & BIT(VRK_FOR_FILE)) {
+        tracker->flush_due |= VRK_FLUSH_IF_IDLE; /* beside a driver call, a write is cheap */
+    }
+}
+
+void vrk_tracker_notice(const vrk_event *event, vrk_tracker *tracker, uint32_t site)
+{
+    const vrk_cache *cache = event->cache;
+    vrk_event_kind kind = event->kind;
+    if (kind == VRK_EVENT_ALLOC) {
+        event->block->note = site;
+    }
+    if (VRK_UNLIKELY(cache->kind != VRK_MEMORY_DEVICE)) {
+        return;
+    }
+    vrk_log *log = &tracker->logs[cache->device];
+    if (kind == VRK_EVENT_ALLOC) {
+        log->peak.allocated =
+            vrk_max(log->peak.allocated, vrk_gauge_now(&cache->ledger->all.allocated_bytes));
+    }
+    if (kind == VRK_EVENT_FREE_COMPLETED) {
+        notice_completion(event, tracker, log);
+    } else if (kind == VRK_EVENT_ALLOC || kind == VRK_EVENT_FREE_REQUESTED) {
+        if (log->readers) {
+            notice_block(event, tracker, log);
+        }
+    } else if (kind != VRK_EVENT_OOM) { /* that is added later, with what the device had free */
+        notice_segment(event, tracker, log, site);
+    }
+}
+
+void vrk_tracker_add(vrk_tracker *tracker, vrk_cache *cache, vrk_entry entry)
+{
+    if (cache->kind == VRK_MEMORY_DEVICE) {
+        vrk_log *log = &tracker->logs[cache->device];
+        vrk_cache_lock(cache);
+        log->clock_credit = 0;
+        entry.time_us = read_clock(log);
+        append(tracker, cache, log, entry, entry.address);
+        vrk_cache_unlock(cache);
+    }
+}
+
+uint64_t vrk_tracker_mark_time(vrk_tracker *tracker)
+{
+    uint64_t time_us = now_us();
+    /* The first pass finds the time, and the second tells every log. */
+    for (int pass = 0; pass < 2; pass++) {
+        for (vrk_cache *cache = tracker->allocator->caches; cache; cache = cache->next) {
+            vrk_log *log = &tracker->logs[cache->device];
+            if (cache->kind != VRK_MEMORY_DEVICE) {
+                continue;
+            }
+            vrk_cache_lock(cache);
+            if (pass == 0) {
+                time_us = vrk_max(time_us, log->time_us + 1);
+            } else {
+                log->time_us = vrk_max(log->time_us, time_us + 1);
+            }
+            vrk_cache_unlock(cache);
+        }
+    }
+    return time_us;
+}
+
+void vrk_tracker_attach(vrk_tracker *tracker, vrk_observer observer, bool wants_notes)
+{
+    if (!observer.notify) {
+        tracker->has_notes = false;
+    }
+    vrk_allocator_observe(tracker->allocator, observer);
+    if (!wants_notes || tracker->has_notes) {
+        return;
+    }
+    for (vrk_cache *cache = tracker->allocator->caches; cache; cache = cache->next) {
+        vrk_cache_lock(cache);
+        for (vrk_block *block = NULL; (block = vrk_cache_next_block(cache, block));) {
+            block->note = VRK_NO_SITE;
+        }
+        vrk_cache_unlock(cache);
+    }
+    tracker->has_notes = true;
+}
+
+/* A device that has no cache yet cannot get one while the allocator's mutex is held. */
+static vrk_cache *lock_log(vrk_tracker *tracker, int device)
+{
+    pthread_mutex_lock(&tracker->allocator->mutex);
+    vrk_cache *cache = vrk_allocator_find_cache(tracker->allocator, device, VRK_MEMORY_DEVICE);
+    if (cache) {
+        vrk_cache_lock(cache);
+    }
+    return cache;
+}
+
+static void unlock_log(vrk_tracker *tracker, vrk_cache *cache)
+{
+    if (cache) {
+        vrk_cache_unlock(cache);
+    }
+    pthread_mutex_unlock(&tracker->allocator->mutex);
+}
+
+static size_t history_length(const vrk_log *log)
+{
+    const vrk_entries *ring = &log->lists[VRK_FOR_HISTORY];
+    return log->has_wrapped ? ring->capacity : ring->count;
+}
+
+static void copy_latest(const vrk_log *log, vrk_entries *copy)
+{
+    const vrk_entries *ring = &log->lists[VRK_FOR_HISTORY];
+    copy->count = vrk_min(history_length(log), copy->capacity);
+    size_t newer = vrk_min(copy->count, ring->count);
+    size_t older = copy->count - newer;
+    if (copy->count > 0) {
+        memcpy(copy->items, ring->items + ring->capacity - older, older * sizeof(vrk_entry));
+        memcpy(copy->items + older, ring->items + ring->count - newer, newer * sizeof(vrk_entry));
+    }
+}
+
+vrk_status vrk_tracker_copy_history(const vrk_tracker *tracker, const vrk_cache *cache,
+                                    vrk_entries *copy)
+{
+    const vrk_log *log = &tracker->logs[cache->device];
+    size_t length = history_length(log);
+    *copy = (vrk_entries){malloc((length + 1) * sizeof(vrk_entry)), 0, length};
+    if (!copy->items) {
+        return vrk_fail_host_memory();
+    }
+    copy_latest(log, copy);
+    return VRK_OK;
+}
+
+vrk_status vrk_tracker_keep_history(vrk_tracker *tracker, size_t capacity)
+{
+    for (int device = 0; device < tracker->allocator->driver->device_count; device++) {
+        vrk_log *log = &tracker->logs[device];
+        vrk_entries ring = {capacity ? malloc(capacity * sizeof(vrk_entry)) : NULL, 0, capacity};
+        if (capacity && !ring.items) {
+            return vrk_fail_host_memory();
+        }
+        vrk_cache *cache = lock_log(tracker, device);
+        vrk_entry *old = log->lists[VRK_FOR_HISTORY].items;
+        copy_latest(log, &ring);
+        log->lists[VRK_FOR_HISTORY] = ring;
+        log->has_wrapped = false;
+        log->readers &= ~BIT(VRK_FOR_HISTORY);
+        log->readers |= capacity ? BIT(VRK_FOR_HISTORY) : 0;
+        unlock_log(tracker, cache);
+        free(old);
+    }
+    return VRK_OK;
+}
+
+static void enqueue_taken_blocks(const vrk_cache *cache, vrk_log *log, vrk_reader reader)
+{
+    for (const vrk_block *block = NULL; (block = vrk_cache_next_block(cache, block));) {
+        if (!vrk_block_is_taken(block)) {
+            continue;
+        }
+        vrk_block_copy copy = vrk_copy_block(block, true);
+        vrk_entry entry = {read_clock(log), copy.address, copy.requested,
+                           copy.stream,     copy.pool,    copy.note & VRK_NOTE_SITE,
+                           VRK_EVENT_ALLOC};
+        enqueue(log, reader, &entry);
+        if (block->state == VRK_BLOCK_PENDING) {
+            entry.kind = VRK_EVENT_FREE_REQUESTED;
+            enqueue(log, reader, &entry);
+        }
+    }
+}
+
+void vrk_tracker_set_queue(vrk_tracker *tracker, vrk_reader reader, bool is_on)
+{
+    for (int device = 0; device < tracker->allocator->driver->device_count; device++) {
+        vrk_log *log = &tracker->logs[device];
+        vrk_cache *cache = lock_log(tracker, device);
+        vrk_entry *old = log->lists[reader].items;
+        log->lists[reader] = (vrk_entries){0};
+        log->has_lost_entries = false;
+        log->readers = is_on ? log->readers | BIT(reader) : log->readers & ~BIT(reader);
+        if (is_on && cache) {
+            enqueue_taken_blocks(cache, log, reader);
+        }
+        unlock_log(tracker, cache);
+        free(old);
+    }
+}
+
+bool vrk_tracker_take_queue(vrk_tracker *tracker, vrk_cache *cache, vrk_reader reader,
+                            vrk_entries *spare)
+{
+    vrk_log *log = &tracker->logs[cache->device];
+    vrk_entries empty = {spare->items, 0, spare->capacity};
+    vrk_cache_lock(cache);
+    *spare = log->lists[reader];
+    log->lists[reader] = empty;
+    bool is_whole = !log->has_lost_entries;
+    vrk_cache_unlock(cache);
+    return is_whole;
+}

@@ -1,0 +1,2 @@
+add_executable(bench_recording bench_recording.c)
+target_link_libraries(bench_recording PRIVATE vramkeep vrk_warnings)
