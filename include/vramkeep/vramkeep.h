@@ -5,6 +5,8 @@
 #ifndef VRAMKEEP_VRAMKEEP_H
 #define VRAMKEEP_VRAMKEEP_H
 
+#include <vramkeep/debug.h>
+#include <vramkeep/history.h>
 #include <vramkeep/memory.h>
 #include <vramkeep/oom.h>
 #include <vramkeep/process.h>
