@@ -72,3 +72,13 @@ vrk_status vrk_recorded_conditions(const vrk_recording *recording, const vrk_war
     settings->sim_capacity = vrk_max(room, 1);
     return VRK_OK;
 }
+
+size_t vrk_room_under_limits(const vrk_settings *settings)
+{
+    size_t capacity = settings->sim_capacity;
+    if (capacity != VRK_ROOMY_CAPACITY) {
+        capacity = vrk_min((size_t)(settings->memory_fraction * (double)capacity),
+                           vrk_excess(capacity, settings->headroom));
+    }
+    return vrk_max(vrk_min(capacity, settings->memory_limit), 1);
+}

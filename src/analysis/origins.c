@@ -47,14 +47,19 @@ const vrk_origin *vrk_origin_at(const vrk_origins *origins, uint32_t number)
     return number ? &origins->list.items[number - 1] : &unknown;
 }
 
+bool vrk_frame_is_python(const vrk_origin_frame *frame)
+{
+    const char *extension = strrchr(frame->file, '.');
+    return extension && !strcmp(extension, ".py");
+}
+
 /* Higher is more telling: Python outside PyTorch, any Python, native code outside allocators. */
 static int interest_of(const vrk_origin_frame *frame)
 {
     static const char *const plumbing[] = {"vrk_",      "torch::unwind", "torch::Captured",
                                            "c10::",     "torch::cuda::", "at::detail::",
                                            "cudaMalloc"};
-    const char *extension = strrchr(frame->file, '.');
-    if (extension && !strcmp(extension, ".py")) {
+    if (vrk_frame_is_python(frame)) {
         return strstr(frame->file, "/torch/") || !strncmp(frame->file, "torch/", 6) ? 2 : 3;
     }
     for (size_t i = 0; i < VRK_COUNT(plumbing); i++) {

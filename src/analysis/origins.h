@@ -40,6 +40,8 @@ vrk_status vrk_origins_add_frame(vrk_origins *origins, uint32_t number, vrk_orig
 
 const vrk_origin *vrk_origin_at(const vrk_origins *origins, uint32_t number);
 
+bool vrk_frame_is_python(const vrk_origin_frame *frame);
+
 /* The frame to name an origin by: the innermost that is the program's own. NULL if it has none. */
 const vrk_origin_frame *vrk_origin_telling_frame(const vrk_origin *origin);
 

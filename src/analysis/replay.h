@@ -47,4 +47,7 @@ vrk_status vrk_place(vrk_recording *recording, const vrk_settings *settings, boo
 vrk_status vrk_recorded_conditions(const vrk_recording *recording, const vrk_warner *warner,
                                    vrk_settings *settings);
 
+/* sim_capacity, or what the settings allow of it. */
+size_t vrk_room_under_limits(const vrk_settings *settings);
+
 #endif

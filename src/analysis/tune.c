@@ -85,16 +85,6 @@ static void spell_limits(const vrk_settings *settings, bool is_for_pytorch, char
     }
 }
 
-static size_t capacity_under_limits(const vrk_settings *settings)
-{
-    size_t capacity = settings->sim_capacity;
-    if (capacity != VRK_ROOMY_CAPACITY) {
-        capacity = vrk_min((size_t)(settings->memory_fraction * (double)capacity),
-                           vrk_excess(capacity, settings->headroom));
-    }
-    return vrk_max(vrk_min(capacity, settings->memory_limit), 1);
-}
-
 static size_t smallest_of(const vrk_candidate *candidate)
 {
     return candidate->smallest.bytes ? candidate->smallest.bytes : 2 * VRK_ROOMY_CAPACITY;
@@ -293,7 +283,7 @@ static void conclude(const tuner *t)
 
 vrk_status vrk_tune(const vrk_recording *recording, const vrk_tune_plan *plan, vrk_tuning *tuning)
 {
-    *tuning = (vrk_tuning){.capacity = capacity_under_limits(&plan->recorded),
+    *tuning = (vrk_tuning){.capacity = vrk_room_under_limits(&plan->recorded),
                            .is_for_pytorch = plan->is_for_pytorch};
     tuner t = {.recording = recording, .plan = plan, .tuning = tuning};
     VRK_TRY(try_candidates(&t));

@@ -1,0 +1,11 @@
+# Writes page.html as a C array, with each /*include NAME*/ replaced by that file.
+file(READ ${CMAKE_CURRENT_LIST_DIR}/page.html page)
+string(REGEX MATCHALL "/\\*include [a-z.]+\\*/" directives "${page}")
+foreach(directive ${directives})
+  string(REGEX REPLACE "^.* (.*)\\*/$" "\\1" name "${directive}")
+  file(READ ${CMAKE_CURRENT_LIST_DIR}/${name} part)
+  string(REPLACE "${directive}" "${part}" page "${page}")
+endforeach()
+string(HEX "${page}" digits)
+string(REGEX REPLACE "(..)" "0x\\1,\n" bytes "${digits}")
+file(WRITE ${OUTPUT} "const unsigned char vrk_page_template[] = {\n${bytes}0};\n")
