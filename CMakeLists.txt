@@ -9,12 +9,18 @@ project(vramkeep
 
 option(VRAMKEEP_BUILD_COMMAND "Build the vramkeep command" ${PROJECT_IS_TOP_LEVEL})
 option(VRAMKEEP_BUILD_TESTS "Build the tests, examples and benchmarks" OFF)
+option(VRAMKEEP_BUILD_BENCH "Build the examples, benchmarks and GPU tests, with no test library" OFF)
+option(VRAMKEEP_INSTALL "Make the install and package targets" ${PROJECT_IS_TOP_LEVEL})
 option(VRAMKEEP_WITH_CUDA "Drive GPUs, if the CUDA toolkit's headers are found" ON)
 option(VRAMKEEP_WERROR "Treat warnings as errors" OFF)
 set(VRAMKEEP_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+if(VRAMKEEP_BUILD_TESTS OR VRAMKEEP_BUILD_BENCH)
+  set(VRAMKEEP_BUILD_COMMAND ON)
 endif()
 
 include(GNUInstallDirs)
@@ -30,10 +36,15 @@ function(vrk_add_folders)
 endfunction()
 
 add_subdirectory(src)
-include(cmake/Install.cmake)
+if(VRAMKEEP_INSTALL)
+  include(cmake/Install.cmake)
+endif()
 
 if(VRAMKEEP_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
   vrk_add_folders(examples bench)
+elseif(VRAMKEEP_BUILD_BENCH)
+  enable_testing()
+  vrk_add_folders(examples bench tests/gpu)
 endif()

@@ -7,6 +7,14 @@ set_tests_properties(example_basic PROPERTIES ENVIRONMENT VRAMKEEP_ALLOC_CONF=dr
 if(VRK_HAVE_NVCC)
   add_executable(example_streams streams.cu)
   target_link_libraries(example_streams PRIVATE vramkeep::vramkeep)
+
+  find_library(VRAMKEEP_CUBLAS cublas HINTS ${CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES}
+    "${VRAMKEEP_CUDA_INCLUDE_DIR}/../lib" "${VRAMKEEP_CUDA_INCLUDE_DIR}/../lib64" NO_DEFAULT_PATH)
+  if(VRAMKEEP_CUBLAS)
+    add_executable(example_cublas_workspace cublas_workspace.cu)
+    target_link_libraries(example_cublas_workspace
+      PRIVATE vramkeep::vramkeep ${VRAMKEEP_CUBLAS})
+  endif()
 endif()
 
 vrk_add_folders(batch_size)

@@ -2,8 +2,8 @@
 
 build_packages=(cmake ninja-build gcc g++ libc6-dev pkg-config libjansson-dev zlib1g-dev
     libncurses-dev)
-test_packages=(libcmocka-dev tmux)
-ci_packages=(clang clang-format clang-tidy libclang-rt-dev python3-venv)
+test_packages=(libcmocka-dev tmux python3-venv git dpkg-dev file)
+ci_packages=(clang clang-format clang-tidy libclang-rt-dev)
 
 install_packages() {
     if ! command -v apt-get >/dev/null; then

@@ -17,6 +17,8 @@ target_link_libraries(vrk_internal INTERFACE vrk_warnings vrk_cuda_headers)
 add_library(vrk_objects OBJECT ${library_sources})
 target_link_libraries(vrk_objects PRIVATE vrk_internal)
 set_target_properties(vrk_objects PROPERTIES C_VISIBILITY_PRESET hidden)
+# Packing pairs of fields into vectors lengthens the cached path.
+target_compile_options(vrk_objects PRIVATE -fno-tree-vectorize)
 
 add_library(vramkeep SHARED $<TARGET_OBJECTS:vrk_objects>)
 add_library(vramkeep_static STATIC $<TARGET_OBJECTS:vrk_objects>)
@@ -34,7 +36,7 @@ set_target_properties(vramkeep PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
 target_link_options(vramkeep PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/vramkeep.map LINKER:-z,nodelete)
 
-if(VRAMKEEP_BUILD_COMMAND OR VRAMKEEP_BUILD_TESTS)
+if(VRAMKEEP_BUILD_COMMAND)
   vrk_add_folders(analysis monitor doctor cli)
 endif()
-vrk_add_folders(adapters)
+add_subdirectory(adapters)

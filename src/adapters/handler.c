@@ -1,0 +1,15 @@
+/* The memory handler that cuDSS and cuQuantum take. */
+#include <vramkeep/adapters.h>
+#include <vramkeep/memory.h>
+
+int vrk_handler_malloc(void *context, void **ptr, size_t size, vrk_stream stream)
+{
+    return vrk_to_cuda_error(context ? vrk_malloc_ex(ptr, size, stream, context)
+                                     : vrk_malloc(ptr, size, stream));
+}
+
+int vrk_handler_free(void *context, void *ptr, size_t size, vrk_stream stream)
+{
+    (void)context, (void)size;
+    return vrk_to_cuda_error(vrk_free_on_stream(ptr, stream));
+}

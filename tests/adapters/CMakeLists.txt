@@ -1,0 +1,51 @@
+if(NOT VRK_HAVE_CUDA)
+  return()
+endif()
+
+vrk_add_test(hosts ON_FAKE_CUDA)
+
+# The archive is named as a file, since its target would bring the shared library too.
+get_target_property(wrap_flags vramkeep_wrap VRK_WRAP_FLAGS)
+vrk_add_test(runtime ON_FAKE_CUDA LIBRARIES $<TARGET_FILE:vramkeep_wrap> fake_cudart_static)
+target_link_options(test_runtime PRIVATE ${wrap_flags})
+add_dependencies(test_runtime vramkeep_wrap)
+
+find_package(Python3 3.9 COMPONENTS Interpreter QUIET)
+if(NOT VRK_HAVE_NVCC OR NOT Python3_FOUND)
+  return()
+endif()
+
+add_library(malloc_loop OBJECT malloc_loop.cu)
+function(add_loop name runtime)
+  add_executable(${name} $<TARGET_OBJECTS:malloc_loop>)
+  target_link_libraries(${name} PRIVATE ${ARGN})
+  set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CUDA CUDA_RUNTIME_LIBRARY ${runtime})
+endfunction()
+add_loop(loop_shared Shared)
+add_loop(loop_static Static)
+add_loop(loop_wrapped Static vramkeep::wrap)
+add_loop(loop_wrapped_fake None vramkeep::wrap fake_cudart_static)
+add_library(loop_plugin MODULE $<TARGET_OBJECTS:malloc_loop>)
+set_target_properties(loop_plugin PROPERTIES LINKER_LANGUAGE CUDA CUDA_RUNTIME_LIBRARY Shared)
+add_library(count_calls MODULE count_calls.c)
+target_link_libraries(count_calls PRIVATE fake_cuda vrk_warnings)
+
+vrk_add_test(run)
+foreach(target loop_shared loop_static loop_wrapped loop_wrapped_fake loop_plugin count_calls)
+  string(TOUPPER ${target} macro)
+  target_compile_definitions(test_run PRIVATE ${macro}="$<TARGET_FILE:${target}>")
+  add_dependencies(test_run ${target})
+endforeach()
+target_compile_definitions(test_run PRIVATE PYTHON="${Python3_EXECUTABLE}"
+  FAKE_FOLDERS="$<TARGET_FILE_DIR:fake_cudart>:$<TARGET_FILE_DIR:fake_cuda>")
+add_dependencies(test_run fake_cudart vramkeep_command)
+
+add_executable(cxx_headers cxx_headers.cu)
+target_link_libraries(cxx_headers PRIVATE vramkeep::vramkeep)
+target_compile_definitions(cxx_headers PRIVATE LIBCUDACXX_ENABLE_EXPERIMENTAL_MEMORY_RESOURCE)
+target_compile_options(cxx_headers PRIVATE $<$<BOOL:${VRAMKEEP_WERROR}>:-Werror=all-warnings>)
+add_test(NAME cxx_headers COMMAND cxx_headers)
+
+add_test(NAME python_module COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/test_module.py)
+set_tests_properties(python_module PROPERTIES
+  ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;VRAMKEEP_ALLOC_CONF=driver:sim")

@@ -1,0 +1,209 @@
+/* Each call makes a context current, calls the driver, and keeps the thread's last error. The two
+ * APIs give the same numbers to the errors that can arise here. */
+#include <cuda.h>
+#include <cuda_runtime_api.h>
+#include <stdint.h>
+
+static _Thread_local cudaError_t last_error;
+static _Thread_local int current_device;
+
+static cudaError_t keep(CUresult result)
+{
+    if (result != CUDA_SUCCESS) {
+        last_error = (cudaError_t)result;
+    }
+    return (cudaError_t)result;
+}
+
+static CUresult enter(int device)
+{
+    static CUcontext primaries[64];
+    unsigned flags;
+    int is_active;
+    CUresult result = cuInit(0);
+    result = result ? result : cuDevicePrimaryCtxGetState(device, &flags, &is_active);
+    if (!result && (!is_active || !primaries[device])) {
+        result = cuDevicePrimaryCtxRetain(&primaries[device], device);
+    }
+    return result ? result : cuCtxSetCurrent(primaries[device]);
+}
+
+#define CALL(driver_call)                   \
+    CUresult entry = enter(current_device); \
+    return keep(entry ? entry : (driver_call))
+
+cudaError_t cudaPeekAtLastError(void)
+{
+    return last_error;
+}
+
+cudaError_t cudaGetLastError(void)
+{
+    cudaError_t error = last_error;
+    last_error = cudaSuccess;
+    return error;
+}
+
+const char *cudaGetErrorString(cudaError_t error)
+{
+    const char *text = "unknown error";
+    cuGetErrorString((CUresult)error, &text);
+    return text;
+}
+
+cudaError_t cudaGetDeviceCount(int *count)
+{
+    CUresult result = cuInit(0);
+    return keep(result ? result : cuDeviceGetCount(count));
+}
+
+cudaError_t cudaGetDevice(int *device)
+{
+    *device = current_device;
+    return keep(cuInit(0));
+}
+
+cudaError_t cudaSetDevice(int device)
+{
+    CUresult result = enter(device);
+    current_device = result ? current_device : device;
+    return keep(result);
+}
+
+cudaError_t cudaDeviceSynchronize(void)
+{
+    CALL(cuCtxSynchronize());
+}
+
+cudaError_t cudaDeviceReset(void)
+{
+    CALL(cuDevicePrimaryCtxReset(current_device));
+}
+
+static CUresult enable_peer(int peer, unsigned flags)
+{
+    CUcontext context;
+    CUresult result = cuDevicePrimaryCtxRetain(&context, peer);
+    return result ? result : cuCtxEnablePeerAccess(context, flags);
+}
+
+cudaError_t cudaDeviceEnablePeerAccess(int peerDevice, unsigned flags)
+{
+    CALL(enable_peer(peerDevice, flags));
+}
+
+static CUresult allocate(void **ptr, size_t size)
+{
+    CUdeviceptr address = 0;
+    CUresult result = size ? cuMemAlloc(&address, size) : CUDA_SUCCESS;
+    *ptr = (void *)(uintptr_t)address;
+    return result;
+}
+
+cudaError_t cudaMalloc(void **devPtr, size_t size)
+{
+    CALL(allocate(devPtr, size));
+}
+
+cudaError_t cudaMallocPitch(void **devPtr, size_t *pitch, size_t width, size_t height)
+{
+    *pitch = (width + 511) / 512 * 512;
+    CALL(allocate(devPtr, *pitch * height));
+}
+
+cudaError_t cudaMallocManaged(void **devPtr, size_t size, unsigned flags)
+{
+    CALL(cuMemAllocManaged((CUdeviceptr *)(void *)devPtr, size, flags));
+}
+
+static CUresult release(void *ptr)
+{
+    CUresult result = cuCtxSynchronize();
+    return result ? result : cuMemFree((uintptr_t)ptr);
+}
+
+cudaError_t cudaFree(void *devPtr)
+{
+    CALL(devPtr ? release(devPtr) : CUDA_SUCCESS);
+}
+
+cudaError_t cudaFreeAsync(void *devPtr, cudaStream_t hStream)
+{
+    (void)hStream;
+    CALL(release(devPtr));
+}
+
+cudaError_t cudaMemGetInfo(size_t *free, size_t *total)
+{
+    CALL(cuMemGetInfo(free, total));
+}
+
+cudaError_t cudaMemsetAsync(void *devPtr, int value, size_t count, cudaStream_t stream)
+{
+    CALL(cuMemsetD8Async((uintptr_t)devPtr, (unsigned char)value, count, stream));
+}
+
+cudaError_t cudaIpcGetMemHandle(cudaIpcMemHandle_t *handle, void *devPtr)
+{
+    CALL(cuIpcGetMemHandle((CUipcMemHandle *)handle, (uintptr_t)devPtr));
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t *pStream, unsigned flags)
+{
+    CALL(cuStreamCreate(pStream, flags));
+}
+
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t *pStream, unsigned flags, int priority)
+{
+    CALL(cuStreamCreateWithPriority(pStream, flags, priority));
+}
+
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, enum cudaStreamCaptureStatus *pCaptureStatus)
+{
+    CALL(cuStreamIsCapturing(stream, (CUstreamCaptureStatus *)pCaptureStatus));
+}
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, enum cudaStreamCaptureMode mode)
+{
+    CALL(cuStreamBeginCapture(stream, (CUstreamCaptureMode)mode));
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *pGraph)
+{
+    CALL(cuStreamEndCapture(stream, pGraph));
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags)
+{
+    CALL(cuEventCreate(event, flags));
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream)
+{
+    CALL(cuEventRecord(event, stream));
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event)
+{
+    CALL(cuEventDestroy(event));
+}
+
+/* The forms that a program compiled for per-thread streams calls. */
+cudaError_t cudaFreeAsync_ptsz(void *ptr, cudaStream_t stream);
+cudaError_t cudaStreamBeginCapture_ptsz(cudaStream_t stream, enum cudaStreamCaptureMode mode);
+cudaError_t cudaStreamEndCapture_ptsz(cudaStream_t stream, cudaGraph_t *graph);
+
+cudaError_t cudaFreeAsync_ptsz(void *ptr, cudaStream_t stream)
+{
+    return cudaFreeAsync(ptr, stream ? stream : cudaStreamPerThread);
+}
+
+cudaError_t cudaStreamBeginCapture_ptsz(cudaStream_t stream, enum cudaStreamCaptureMode mode)
+{
+    return cudaStreamBeginCapture(stream ? stream : cudaStreamPerThread, mode);
+}
+
+cudaError_t cudaStreamEndCapture_ptsz(cudaStream_t stream, cudaGraph_t *graph)
+{
+    return cudaStreamEndCapture(stream ? stream : cudaStreamPerThread, graph);
+}
