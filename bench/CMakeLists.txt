@@ -1,0 +1,53 @@
+add_library(bench_harness STATIC harness/loads.c harness/platform.c harness/runner.c)
+target_include_directories(bench_harness PUBLIC .)
+target_link_libraries(bench_harness PUBLIC vrk_analysis Threads::Threads m)
+
+# The shared library comes first, so that it is the one measured.
+add_executable(vramkeep_bench main.c contestants/vramkeep.c)
+target_link_libraries(vramkeep_bench PRIVATE vramkeep bench_harness)
+target_compile_definitions(vramkeep_bench PRIVATE
+  BENCH_TRACE="trace:${PROJECT_SOURCE_DIR}/examples/traces/shape_resnet50_train.trace")
+set_target_properties(vramkeep_bench PROPERTIES
+  OUTPUT_NAME vramkeep-bench RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+if(VRK_HAVE_CUDA)
+  # Our side of bench/compare, which builds the peers' modules itself.
+  add_executable(bench_worker worker.c)
+  target_link_libraries(bench_worker PRIVATE bench_harness ${CMAKE_DL_LIBS})
+  add_custom_target(bench_compare DEPENDS bench_worker bench_standin)
+
+  function(bench_add_module name)
+    add_library(bench_${name} MODULE contestants/${name}.c)
+    target_include_directories(bench_${name} PRIVATE .)
+    target_link_libraries(bench_${name} PRIVATE vrk_warnings ${ARGN})
+    set_target_properties(bench_${name} PROPERTIES PREFIX "" OUTPUT_NAME ${name})
+    add_dependencies(bench_compare bench_${name})
+  endfunction()
+  bench_add_module(vramkeep vramkeep)
+  bench_add_module(host)
+
+  # The loader sees one file under all three names, and loads it once.
+  add_library(bench_standin MODULE standin/device.c standin/driver.c standin/runtime.c)
+  target_include_directories(bench_standin PRIVATE .)
+  target_link_libraries(bench_standin PRIVATE vrk_internal)
+  target_link_options(bench_standin PRIVATE
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/standin/versions.map)
+  set_target_properties(bench_standin PROPERTIES C_VISIBILITY_PRESET hidden
+    LIBRARY_OUTPUT_DIRECTORY standin)
+  foreach(name libcuda.so.1 libcudart.so.12 libcudart.so.13)
+    add_custom_command(TARGET bench_standin POST_BUILD
+      COMMAND ${CMAKE_COMMAND} -E create_symlink libbench_standin.so standin/${name})
+  endforeach()
+endif()
+
+if(VRK_HAVE_NVCC)
+  find_package(CUDAToolkit REQUIRED)
+  bench_add_module(runtime CUDA::cudart_static)
+  target_sources(vramkeep_bench PRIVATE contestants/runtime.c)
+  target_link_libraries(vramkeep_bench PRIVATE CUDA::cudart_static)
+  target_compile_definitions(vramkeep_bench PRIVATE BENCH_WITH_RUNTIME)
+endif()
+
+if(VRAMKEEP_BUILD_TESTS)
+  vrk_add_folders(tests)
+endif()

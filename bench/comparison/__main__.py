@@ -1,0 +1,167 @@
+"""Sets the stage, runs what was picked, and writes the results."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import platform
+import re
+import shutil
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from . import builds, measure, output
+from .model import (
+    LARGE_LOAD,
+    LOADS_FOR_MALLOC,
+    THREADED_LOADS,
+    BenchError,
+    Cell,
+    Contestant,
+    Results,
+    block_count,
+    is_trace,
+    load_key,
+    say,
+)
+from .options import METRICS, parse, pick, pick_contestants, pick_loads
+from .workers import Stage
+
+Entry = tuple[str, Contestant, Cell]
+PROCESSORS = len(os.sched_getaffinity(0))
+
+
+def choose_driver(stage: Stage, choice: str) -> str | None:
+    """Gives the GPU's name, or puts the stand-in in its place."""
+    if choice != "standin":
+        try:
+            return stage.device_name()
+        except BenchError:
+            if choice == "real":
+                raise
+    stage.library_path = [stage.program.parent / "standin"]
+    return None
+
+
+def describe(gpu: str | None, versions: list[str], conf: str) -> str:
+    models = re.findall(r"^model name\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    driver = f"on {gpu}" if gpu else "with no GPU, on the stand-in driver"
+    host = f"{models[0] if models else platform.machine()}, {PROCESSORS} processors"
+    facts = [host, " ".join(platform.libc_ver()), *versions, *([conf] if conf else [])]
+    return f"Measured {driver}: {'; '.join(facts)}."
+
+
+def takes_part(who: Contestant, load: str) -> bool:
+    if who.name == "malloc":
+        return load in LOADS_FOR_MALLOC or "size-" in load
+    return not (who.is_yardstick and load.endswith("kernels"))
+
+
+def in_parallel(title: str, entries: list[Entry], job: Callable[[Entry], None]) -> None:
+    """For figures that do not depend on what else is running."""
+
+    def attempt(entry: Entry) -> None:
+        try:
+            job(entry)
+        except BenchError as error:
+            entry[2].error = str(error)
+
+    if entries:
+        say(title)
+    with ThreadPoolExecutor(PROCESSORS) as pool:
+        list(pool.map(attempt, [e for e in entries if not e[2].error and not e[2].never_warm]))
+
+
+def take_measurements(
+    options: argparse.Namespace, stage: Stage, entries: list[Entry], results: Results
+) -> None:
+    metrics = pick(options.metrics, list(METRICS), "metric")
+    if "time" in metrics:
+        for load in dict.fromkeys(entry[0] for entry in entries):
+            say(f"Timing {load_key(load)}")
+            row = [(who, cell) for each, who, cell in entries if each == load]
+            measure.time_load(stage, load, row, options.rounds, results.on_gpu)
+    if results.on_gpu:
+        # The other figures do not depend on the device, and need the stand-in's accounts.
+        return
+    if "instructions" in metrics and not shutil.which("valgrind"):
+        results.left_out.append("Instructions were not counted: valgrind is not installed.")
+    elif "instructions" in metrics:
+        counted = [
+            (load, who, cell)
+            for load, who, cell in entries
+            if load not in THREADED_LOADS
+            and (who.is_ours or options.contestants or block_count(load) < LARGE_LOAD)
+        ]
+        counted.sort(key=lambda entry: -block_count(entry[0]))
+        in_parallel(
+            "Counting instructions",
+            counted,
+            lambda entry: measure.count_instructions(stage, *entry, options.output),
+        )
+    if "memory" in metrics:
+        sized = [entry for entry in entries if is_trace(entry[0]) and not entry[1].is_yardstick]
+        in_parallel("Sizing devices", sized, lambda entry: measure.measure_memory(stage, *entry))
+
+
+def run(options: argparse.Namespace) -> Results:
+    pick(options.metrics, list(METRICS), "metric")
+    headers = builds.build_ours(options.build)
+    folder = options.build.resolve() / "bench"
+    modules = {path.stem: path for path in folder.glob("*.so")}
+    stage = Stage(folder / "bench_worker", modules, builds.runtime_folders(headers), options.limit)
+    gpu = choose_driver(stage, options.driver)
+    loads = pick_loads(options, bool(gpu))
+    contestants = pick_contestants(options, bool(gpu))
+    needs = {load: stage.requirement(load) for load in loads}
+
+    versions, left_out = [], []
+    for module in builds.PEER_MODULES:
+        if any(who.module == module for who in contestants):
+            try:
+                modules[module] = builds.build_peer(module, headers, options.offline)
+                versions.append(builds.peer_version(module, headers))
+            except BenchError as error:
+                left_out.append(f"{module} was left out: {error}")
+    contestants = [who for who in contestants if who.module in modules]
+    left_out += [f"{load_key(load)} was left out: {need}" for load, need in needs.items() if need]
+
+    labels = {who.name: who.label for who in contestants}
+    results = Results(describe(gpu, versions, options.conf), bool(gpu), labels, {}, left_out)
+    entries = [
+        (load, who, results.cells.setdefault(load_key(load), {}).setdefault(who.name, Cell()))
+        for load in loads
+        for who in contestants
+        if not needs[load] and takes_part(who, load)
+    ]
+    options.output = options.output or options.build / "comparison"
+    options.output.mkdir(parents=True, exist_ok=True)
+    take_measurements(options, stage, entries, results)
+    return results
+
+
+def main() -> int:
+    options = parse()
+    started = time.monotonic()
+    try:
+        results = output.read_json(options.saved) if options.saved else run(options)
+        if options.output:
+            options.output.mkdir(parents=True, exist_ok=True)
+            output.write_folder(results, options.output)
+            say(f"Wrote {options.output} after {time.monotonic() - started:.0f} s\n")
+        text = output.as_json(results) if options.json else output.as_text(results, options.each_trace)
+        print(text, end="")
+        if options.update_docs:
+            output.update_docs(results)
+    except (BenchError, OSError) as error:
+        say(f"bench/compare: {error}")
+        return 2
+    ours = [c for row in results.cells.values() for n, c in row.items() if "vramkeep" in n]
+    return int(any(cell.error for cell in ours))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,7 @@
+vrk_add_test(bench LIBRARIES bench_harness)
+target_compile_definitions(test_bench PRIVATE BENCH_COMMAND="$<TARGET_FILE:vramkeep_bench>")
+add_dependencies(test_bench vramkeep_bench)
+if(VRK_HAVE_CUDA)
+  target_compile_definitions(test_bench PRIVATE BENCH_FOLDER="$<TARGET_FILE_DIR:bench_worker>")
+  add_dependencies(test_bench bench_compare)
+endif()

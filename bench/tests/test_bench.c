@@ -1,0 +1,155 @@
+/* That the benchmarks measure what they say. No case depends on a time. */
+#include "harness/runner.h"
+#include "support/check.h"
+#include "support/command.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+static atomic_size_t allocations, live_bytes, peak_bytes, wrong_frees;
+
+typedef struct receipt {
+    size_t size;
+    vrk_stream stream;
+} receipt;
+
+static void *give_receipt(void *state, size_t size, vrk_stream stream)
+{
+    (void)state;
+    receipt *given = malloc(sizeof *given);
+    *given = (receipt){size, stream};
+    allocations++;
+    peak_bytes = vrk_max(peak_bytes, live_bytes += size);
+    return given;
+}
+
+static void check_receipt(void *state, void *ptr, size_t size, vrk_stream stream)
+{
+    (void)state;
+    receipt *given = ptr;
+    wrong_frees += given->size != size || given->stream != stream;
+    live_bytes -= size;
+    free(given);
+}
+
+static const bench_contestant auditor = {NULL, give_receipt, check_receipt};
+
+static const char *trace_load(const char *text)
+{
+    static char name[4096];
+    snprintf(name, sizeof name, "trace:%s", scratch_file("t.trace", text, strlen(text)));
+    return name;
+}
+
+TEST(every_free_names_its_own_allocation_and_every_pass_is_alike)
+{
+    const char *names[] = {"hot",
+                           "named-size-3MiB",
+                           "random-300",
+                           "holes-301",
+                           "handoff",
+                           "two-streams",
+                           trace_load("a 1 100 0\na 2 0 0\na 3 7 5\nf 1\nf 2\na 1 50 5\n")};
+    static bench_load loads[VRK_COUNT(names)];
+    for (size_t i = 0; i < VRK_COUNT(names); i++) {
+        bench_load *load = &loads[i];
+        bench_runner *runner;
+        bench_warmth warmth;
+        bench_round round;
+        live_bytes = peak_bytes = 0;
+        assert_ok(bench_load_make(names[i], load));
+        assert_ok(bench_start(load, &auditor, &bench_simulated_platform, &runner));
+        assert_ok(bench_warm(runner, 1, 1000, &warmth));
+        size_t live_when_warm = live_bytes;
+        allocations = 0;
+        assert_ok(bench_play(runner, load->loops[0].count, &round));
+        assert_int_equal(allocations, (size_t)(round.pairs + 0.5) * (size_t)load->threads);
+        assert_int_equal(live_bytes, live_when_warm);
+        assert_int_equal(wrong_frees, 0);
+        assert_true(load->threads > 1 || peak_bytes == load->peak_bytes);
+    }
+}
+
+TEST(a_contestant_past_its_limit_is_stopped)
+{
+    static bench_load load;
+    bench_runner *runner;
+    bench_warmth warmth;
+    assert_ok(bench_load_make("hot", &load));
+    assert_ok(bench_start(&load, &auditor, &bench_simulated_platform, &runner));
+    assert_ok(bench_warm(runner, 1000, 1e-9, &warmth));
+    assert_false(warmth.is_warm);
+    assert_true(allocations < 1000 * load.loop_pairs);
+}
+
+TEST(bad_loads_are_named)
+{
+    const char *names[] = {"",
+                           "hott",
+                           "random-",
+                           "random-1",
+                           "holes-1e12",
+                           "size-0",
+                           "named-handoff",
+                           "trace:/no/such/file",
+                           trace_load("a 1 0 0\n")};
+    for (size_t i = 0; i < VRK_COUNT(names); i++) {
+        bench_load load;
+        assert_int_not_equal(bench_load_make(names[i], &load), VRK_OK);
+    }
+    const command_result *result = run_program((const char *[]){BENCH_COMMAND, "hott", NULL});
+    assert_int_equal(result->exit_status, 2);
+    assert_contains(result->err, "no load \"hott\"");
+}
+
+TEST(with_no_gpu_it_says_so_and_compares_with_no_cache)
+{
+    setenv("CUDA_VISIBLE_DEVICES", "", 1);
+    const command_result *result =
+        run_program((const char *[]){BENCH_COMMAND, "--json", "size-3MiB", NULL});
+    assert_int_equal(result->exit_status, 0);
+    assert_true(json_is_true(json_object_get(result->json, "simulated")));
+    const json_t *load = json_array_get(json_object_get(result->json, "loads"), 0);
+    const json_t *cached = json_object_get(json_object_get(load, "vramkeep"), "driver_calls");
+    const json_t *uncached = json_object_get(json_object_get(load, "uncached"), "driver_calls");
+    assert_true(json_is_number(cached) && json_number_value(cached) == 0);
+    assert_true(json_number_value(uncached) == 2);
+}
+
+/* The stand-in's own accounts must agree with the library's. */
+TEST(the_stand_in_sees_what_replay_reports)
+{
+#ifdef BENCH_FOLDER
+    const char *trace = VRK_SOURCE_DIR "/examples/traces/shape_resnet50_train.trace";
+    const json_t *replayed = run_vramkeep("replay", trace, "--json")->json;
+    long long reserved = json_count(replayed, "peak_reserved_bytes");
+    long long driver_allocs = json_count(replayed, "driver_allocs");
+    char load[4096];
+    snprintf(load, sizeof load, "trace:%s", trace);
+    setenv("LD_LIBRARY_PATH", BENCH_FOLDER "/standin", 1);
+    const char *worker = BENCH_FOLDER "/bench_worker";
+    const char *module = BENCH_FOLDER "/vramkeep.so";
+    const json_t *measured =
+        run_program((const char *[]){worker, "memory", module, "bench_vramkeep", load, "100", NULL})
+            ->json;
+    assert_int_equal(json_count(measured, "peak_reserved_bytes"), reserved);
+    assert_int_equal(json_count(measured, "driver_allocs"), driver_allocs);
+    assert_in_range(json_count(measured, "min_capacity_bytes"),
+                    json_count(measured, "peak_requested_bytes"), reserved - 1);
+#else
+    skip();
+#endif
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_free_names_its_own_allocation_and_every_pass_is_alike),
+        cmocka_unit_test(a_contestant_past_its_limit_is_stopped),
+        cmocka_unit_test(bad_loads_are_named),
+        cmocka_unit_test(with_no_gpu_it_says_so_and_compares_with_no_cache),
+        cmocka_unit_test(the_stand_in_sees_what_replay_reports),
+    };
+    return run_isolated(tests);
+}
