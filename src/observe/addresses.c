@@ -121,7 +121,7 @@ void vrk_describe(vrk_allocator *allocator, const vrk_tracker *tracker, vrk_past
         append_untaken(&seen, text, capacity);
     }
     if (tracker) {
-        vrk_site_append(tracker->sites, seen.block.note & VRK_NOTE_SITE, "allocated", text,
+        vrk_site_append(tracker->sites, seen.block.note & VRK_BLOCK_SITE, "allocated", text,
                         capacity);
     }
     vrk_past_block was;

@@ -6,9 +6,9 @@
 
 /* vrk_block.note holds a site, and these for debug mode. */
 enum {
-    VRK_NOTE_SITE = (1 << 24) - 1,
-    VRK_NOTE_GUARDED = 1 << 24,
-    VRK_NOTE_POISONED = 1 << 25
+    VRK_BLOCK_SITE = (1 << 24) - 1,
+    VRK_BLOCK_GUARDED = 1 << 24,
+    VRK_BLOCK_POISONED = 1 << 25
 };
 
 typedef struct vrk_block_copy {

@@ -85,7 +85,7 @@ static void report_damage(const subject *s, stretch part, size_t first, size_t c
     if (count > 1) {
         vrk_append(text, sizeof text, ", and %zu more after it", count - 1);
     }
-    vrk_site_append(sites, s->block.note & VRK_NOTE_SITE, "allocated", text, sizeof text);
+    vrk_site_append(sites, s->block.note & VRK_BLOCK_SITE, "allocated", text, sizeof text);
     vrk_past_block past;
     if (s->block.state != VRK_BLOCK_LIVE &&
         vrk_past_find(&debugger->past, s->block.pointer, &past)) {
@@ -130,11 +130,11 @@ static vrk_status check_stretch(const subject *s, stretch part)
 
 static vrk_status check_block(const subject *s)
 {
-    if (s->block.note & VRK_NOTE_GUARDED) {
+    if (s->block.note & VRK_BLOCK_GUARDED) {
         VRK_TRY(check_stretch(s, front_guard()));
         VRK_TRY(check_stretch(s, rear_guard(s)));
     }
-    return s->block.note & VRK_NOTE_POISONED ? check_stretch(s, poisoned_part(s)) : VRK_OK;
+    return s->block.note & VRK_BLOCK_POISONED ? check_stretch(s, poisoned_part(s)) : VRK_OK;
 }
 
 /* The cache is locked, and is let go meanwhile. */
@@ -147,7 +147,7 @@ static void inspect_freed(vrk_debugger *debugger, vrk_block *block, bool poisons
         bool has_poison = check_block(&s) == VRK_OK && poisons &&
                           fill(&s, poisoned_part(&s), VRK_STREAM_LEGACY, true);
         vrk_cache_lock(s.cache);
-        block->note |= has_poison ? VRK_NOTE_POISONED : 0;
+        block->note |= has_poison ? VRK_BLOCK_POISONED : 0;
     }
     s.cache->frees_under_way--;
 }
@@ -227,7 +227,7 @@ void vrk_debugger_adopt(vrk_debugger *debugger, const vrk_caller *caller, void *
         vrk_cache_lock(s.cache);
         block = vrk_find_live(s.cache, pointer);
         if (block) {
-            block->note |= VRK_NOTE_GUARDED;
+            block->note |= VRK_BLOCK_GUARDED;
         }
         vrk_cache_unlock(s.cache);
     }
@@ -270,7 +270,7 @@ vrk_status vrk_debugger_free(vrk_debugger *debugger, vrk_caller *caller, void *p
     }
     subject s = subject_of(debugger, block);
     /* A capture must be free to reuse its own scratch. */
-    bool is_kept = s.block.note & VRK_NOTE_GUARDED || !vrk_arena_is_pinned(block->heap->owner);
+    bool is_kept = s.block.note & VRK_BLOCK_GUARDED || !vrk_arena_is_pinned(block->heap->owner);
     bool has_failed = is_kept && !vrk_quarantine_admit(&debugger->quarantine, block);
     vrk_cache_unlock(s.cache);
     vrk_status status = has_failed ? vrk_fail_host_memory()
@@ -284,7 +284,7 @@ vrk_status vrk_debugger_free(vrk_debugger *debugger, vrk_caller *caller, void *p
     }
     vrk_past_add(&debugger->past,
                  (vrk_past_block){s.block.pointer, s.block.requested, s.context->device,
-                                  s.block.note & VRK_NOTE_SITE, site});
+                                  s.block.note & VRK_BLOCK_SITE, site});
     if (manner == VRK_FREE_DEFERRED) {
         return VRK_OK; /* its guards are checked as it leaves the quarantine */
     }
@@ -305,7 +305,7 @@ static vrk_status check_census(vrk_debugger *debugger, vrk_cache *cache, const v
     for (size_t i = 0; i < census->count; i++) {
         const vrk_block_copy *copy = &census->blocks[i];
         const vrk_block *block =
-            copy->note & (VRK_NOTE_GUARDED | VRK_NOTE_POISONED)
+            copy->note & (VRK_BLOCK_GUARDED | VRK_BLOCK_POISONED)
                 ? vrk_quarantine_find(&debugger->quarantine, cache, copy->pointer)
                 : NULL;
         if (!block) {

@@ -60,7 +60,7 @@ static vrk_status add_live_blocks(const vrk_tracker *tracker, vrk_cache *cache, 
     all->items = items ? items : all->items;
     for (size_t i = 0; items && i < census.count; i++) {
         const vrk_block_copy *block = &census.blocks[i];
-        const vrk_site *site = vrk_site_of(tracker->sites, block->note & VRK_NOTE_SITE);
+        const vrk_site *site = vrk_site_of(tracker->sites, block->note & VRK_BLOCK_SITE);
         if (block->state == VRK_BLOCK_LIVE) {
             items[all->count++] = (group){site,
                                           {.struct_size = sizeof(vrk_holder),

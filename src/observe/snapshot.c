@@ -104,7 +104,7 @@ static void put_block(snapshot *s, const vrk_block_copy *block)
     vrk_pickle_uint_field(s->out, "size", block->size);
     vrk_pickle_uint_field(s->out, "requested_size", block->requested);
     put_word(s->out, "state", states[block->state]);
-    put_site(s, block->note & VRK_NOTE_SITE);
+    put_site(s, block->note & VRK_BLOCK_SITE);
     vrk_pickle_end_dict(s->out);
 }
 

@@ -79,22 +79,20 @@ static char *put_text(char *at, char before, const char *text)
     return stpcpy(at + 1, text);
 }
 
-/* printf would cost several times the calls being recorded. */
-VRK_INLINE char *put_decimal(char *at, uint64_t value)
+static char *put_decimal(char *at, uint64_t value)
 {
-    enum {
-        MOST = 20
-    };
-    char digits[2 * MOST];
-    size_t first = MOST;
-    do {
-        digits[--first] = (char)('0' + value % 10);
-    } while (value /= 10);
+    char *end = at + 2;
+    for (uint64_t rest = value; rest >= 10; rest /= 10) {
+        end++;
+    }
     *at = ' ';
-    memcpy(at + 1, digits + first, MOST);
-    return at + 1 + MOST - first;
+    for (char *digit = end - 1; digit > at; digit--, value /= 10) {
+        *digit = (char)('0' + value % 10);
+    }
+    return end;
 }
 
+/* printf, or even decimal, would cost more than the calls being recorded. */
 VRK_INLINE char *put_hex(char *at, uint64_t value)
 {
 #define ROW(high)                                                                                  \
@@ -104,11 +102,20 @@ VRK_INLINE char *put_hex(char *at, uint64_t value)
         ROW("7") ROW("8") ROW("9") ROW("a") ROW("b") ROW("c") ROW("d") ROW("e") ROW("f");
 #undef ROW
     if (value < 10) {
-        return put_decimal(at, value);
+        at[0] = ' ';
+        at[1] = (char)('0' + value);
+        return at + 2;
     }
     *at++ = ' ';
     *at++ = '0';
     *at++ = 'x';
+    if (VRK_LIKELY(value >> 40 && !(value >> 48))) { /* as nearly all addresses are */
+#pragma GCC unroll 6
+        for (int shift = 40; shift >= 0; shift -= 8, at += 2) {
+            memcpy(at, pairs + 2 * (value >> shift & 0xff), 2);
+        }
+        return at;
+    }
     for (int shift = (63 - __builtin_clzll(value)) & ~7; shift >= 0; shift -= 8, at += 2) {
         memcpy(at, pairs + 2 * (value >> shift & 0xff), 2);
     }
@@ -150,7 +157,7 @@ VRK_INLINE char *begin_event(vrk_trace_writer *writer, uint64_t time_us, char ki
     return begin_line(writer, kind);
 }
 
-static void put_entry(vrk_trace_writer *writer, const vrk_entry *entry)
+VRK_INLINE void put_entry(vrk_trace_writer *writer, const vrk_entry *entry)
 {
     uint32_t site = entry->site;
     char *at;
@@ -160,7 +167,7 @@ static void put_entry(vrk_trace_writer *writer, const vrk_entry *entry)
             describe_site(writer, site);
         }
         at = put_hex(begin_event(writer, entry->time_us, 'a'), entry->address);
-        at = put_hex(put_decimal(at, entry->size), entry->stream);
+        at = put_hex(put_hex(at, entry->size), entry->stream);
         at = site ? put_decimal(at, site) : at;
         break;
     case VRK_ENTRY_FREED:

@@ -6,7 +6,7 @@
 #include <time.h>
 
 enum {
-    ENTRIES_PER_READING = 16,
+    ENTRIES_PER_READING = 32,
     FIRST_CAPACITY = 1 << 10,
     LONGEST_BACKLOG = 1 << 16
 };
@@ -20,22 +20,14 @@ static uint64_t now_us(void)
     return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
 }
 
-/* The exact clock costs as much as a cached call, so a burst of entries shares one reading. The
- * coarse clock, which is cheap, shows when the burst is over. */
-VRK_INLINE uint64_t read_clock(vrk_log *log)
+static uint64_t read_clock(vrk_log *log)
 {
-    struct timespec coarse;
-    clock_gettime(CLOCK_REALTIME_COARSE, &coarse);
-    long tick = coarse.tv_nsec + coarse.tv_sec;
-    if (VRK_UNLIKELY(log->clock_credit-- == 0 || tick != log->clock_tick)) {
-        log->time_us = vrk_max(log->time_us, now_us());
-        log->clock_tick = tick;
-        log->clock_credit = ENTRIES_PER_READING - 1;
-    }
+    log->time_us = vrk_max(log->time_us, now_us());
+    log->clock_credit = ENTRIES_PER_READING;
     return log->time_us;
 }
 
-VRK_COLD static bool grow(vrk_entries *queue)
+static bool grow(vrk_entries *queue)
 {
     size_t capacity = vrk_max(2 * queue->capacity, FIRST_CAPACITY);
     vrk_entry *items = realloc(queue->items, capacity * sizeof *items);
@@ -45,112 +37,131 @@ VRK_COLD static bool grow(vrk_entries *queue)
     return items != NULL;
 }
 
-VRK_INLINE void enqueue(vrk_log *log, vrk_reader reader, const vrk_entry *entry)
+static void enqueue(vrk_log *log, vrk_reader reader, const vrk_entry *entry)
 {
     vrk_entries *queue = &log->lists[reader];
-    if (VRK_LIKELY(queue->count < queue->capacity || grow(queue))) {
+    if (queue->count < queue->capacity || grow(queue)) {
         queue->items[queue->count++] = *entry;
     } else {
         log->has_lost_entries = true;
     }
 }
 
-/* Nothing may wait here, so the next allocation is sent the long way, where it can. */
-VRK_COLD static void slow_down(vrk_tracker *tracker, vrk_cache *cache)
+/* Call it after any change to the readers, or to the room in their lists. */
+static void review_direct(vrk_log *log)
 {
-    tracker->flush_due |= VRK_FLUSH_NOW;
-    vrk_streams_revoke_ready(cache);
+    bool is_file = log->readers == BIT(VRK_FOR_FILE);
+    log->direct = &log->lists[is_file ? VRK_FOR_FILE : VRK_FOR_HISTORY];
+    log->direct_end = is_file ? vrk_min(log->direct->capacity, LONGEST_BACKLOG)
+                      : log->readers == BIT(VRK_FOR_HISTORY) ? log->direct->capacity
+                                                             : 0;
 }
 
-VRK_INLINE void append(vrk_tracker *tracker, vrk_cache *cache, vrk_log *log, vrk_entry entry,
-                       uintptr_t pointer)
+static void append(vrk_tracker *tracker, vrk_cache *cache, unsigned readers, const vrk_entry *entry)
 {
-    unsigned readers = log->readers;
+    vrk_log *log = &tracker->logs[cache->device];
     if (readers & BIT(VRK_FOR_HISTORY)) {
         vrk_entries *ring = &log->lists[VRK_FOR_HISTORY];
-        if (VRK_UNLIKELY(ring->count == ring->capacity)) {
+        if (ring->count == ring->capacity) {
             ring->count = 0;
             log->has_wrapped = true;
         }
-        ring->items[ring->count++] = entry;
+        ring->items[ring->count++] = *entry;
     }
     if (readers & BIT(VRK_FOR_FILE)) {
-        enqueue(log, VRK_FOR_FILE, &entry);
-        if (VRK_UNLIKELY(log->lists[VRK_FOR_FILE].count > LONGEST_BACKLOG)) {
-            slow_down(tracker, cache);
+        enqueue(log, VRK_FOR_FILE, entry);
+        review_direct(log);
+        if (log->lists[VRK_FOR_FILE].count > LONGEST_BACKLOG) {
+            /* Nothing may wait here, so the next allocation is sent the long way, where it can. */
+            tracker->flush_due |= VRK_FLUSH_NOW;
+            vrk_streams_revoke_ready(cache);
         }
     }
-    if (VRK_UNLIKELY(readers & BIT(VRK_FOR_NVTX))) {
-        entry.address = pointer;
-        enqueue(log, VRK_FOR_NVTX, &entry);
+    if (readers & BIT(VRK_FOR_NVTX)) {
+        enqueue(log, VRK_FOR_NVTX, entry);
     }
 }
 
 /* A block goes by its start, as in a snapshot's segments, wherever in it the pointer lies. */
-VRK_INLINE void log_block(vrk_tracker *tracker, vrk_log *log, const vrk_event *event)
+VRK_INLINE void describe(const vrk_event *event, const vrk_log *log, vrk_entry *entry)
 {
-    uint64_t time_us = read_clock(log);
     const vrk_block *block = event->block;
-    uint64_t stream = vrk_stream_number(event->stream, block->heap->owner->stream->thread);
-    append(tracker, event->cache, log,
-           (vrk_entry){time_us, block->address, event->size, stream, event->pool,
-                       block->note & VRK_NOTE_SITE, event->kind},
-           event->address);
+    entry->time_us = log->time_us;
+    entry->address = block->address;
+    entry->size = block->requested;
+    entry->stream = (uintptr_t)event->stream;
+    if (VRK_UNLIKELY(entry->stream - 1 < (uintptr_t)VRK_STREAM_PER_THREAD)) {
+        entry->stream = vrk_stream_number(event->stream, block->heap->owner->stream->thread);
+    }
+    entry->pool = event->pool;
+    entry->site = block->note & VRK_BLOCK_SITE;
+    entry->kind = event->kind;
 }
 
-VRK_INLINE bool complete_last(vrk_entries *list, uintptr_t address)
+VRK_NOINLINE static void log_block_for(const vrk_event *event, vrk_tracker *tracker, vrk_log *log,
+                                       unsigned readers)
 {
-    vrk_entry *last = list->count ? &list->items[list->count - 1] : NULL;
-    if (!last || last->kind != VRK_EVENT_FREE_REQUESTED || last->address != address) {
+    vrk_entry entry;
+    describe(event, log, &entry);
+    append(tracker, event->cache, readers & ~BIT(VRK_FOR_NVTX), &entry);
+    if (readers & BIT(VRK_FOR_NVTX)) {
+        entry.address = event->address;
+        enqueue(log, VRK_FOR_NVTX, &entry);
+    }
+}
+
+/* The exact clock costs as much as a cached call, so a burst of entries shares one reading. The
+ * coarse clock, which is cheap, shows when the burst is over. */
+VRK_NOINLINE static void log_block(const vrk_event *event, vrk_tracker *tracker, vrk_log *log)
+{
+    struct timespec coarse;
+    clock_gettime(CLOCK_REALTIME_COARSE, &coarse);
+    long tick = coarse.tv_nsec + coarse.tv_sec;
+    if (VRK_UNLIKELY(tick != log->clock_tick || --log->clock_credit == 0)) {
+        log->clock_tick = tick;
+        read_clock(log);
+    }
+    vrk_entries *list = log->direct;
+    if (VRK_LIKELY(list->count < log->direct_end)) {
+        describe(event, log, &list->items[list->count++]);
+    } else {
+        log_block_for(event, tracker, log, log->readers);
+    }
+}
+
+VRK_INLINE bool complete_last(vrk_entries *list, const vrk_block *block)
+{
+    if (list->count == 0) {
+        return false;
+    }
+    vrk_entry *last = &list->items[list->count - 1];
+    if (last->kind != VRK_EVENT_FREE_REQUESTED || last->address != block->address) {
         return false;
     }
     last->kind = VRK_ENTRY_FREED;
     return true;
 }
 
-/* The readers that did not have the request as their last entry get an entry of its own. */
-VRK_COLD static void log_late_completion(vrk_tracker *tracker, vrk_log *log, const vrk_event *event,
-                                         unsigned unserved)
+/* A reader whose last entry is not the request gets an entry of its own. */
+VRK_NOINLINE static void log_completion(const vrk_event *event, vrk_tracker *tracker, vrk_log *log)
 {
-    unsigned readers = log->readers;
-    log->readers = unserved;
-    log_block(tracker, log, event);
-    log->readers = readers;
-}
-
-VRK_NOINLINE static void notice_completion(const vrk_event *event, vrk_tracker *tracker,
-                                           vrk_log *log)
-{
-    uintptr_t address = event->block->address;
-    unsigned unserved = 0;
-    if (log->readers & BIT(VRK_FOR_HISTORY) &&
-        !complete_last(&log->lists[VRK_FOR_HISTORY], address)) {
-        unserved |= BIT(VRK_FOR_HISTORY);
+    static const vrk_reader readers[] = {VRK_FOR_HISTORY, VRK_FOR_FILE};
+    for (size_t i = 0; i < VRK_COUNT(readers); i++) {
+        if (log->readers & BIT(readers[i]) &&
+            !complete_last(&log->lists[readers[i]], event->block)) {
+            read_clock(log);
+            log_block_for(event, tracker, log, BIT(readers[i]));
+        }
     }
-    if (log->readers & BIT(VRK_FOR_FILE) && !complete_last(&log->lists[VRK_FOR_FILE], address)) {
-        unserved |= BIT(VRK_FOR_FILE);
-    }
-    if (VRK_UNLIKELY(unserved)) {
-        log_late_completion(tracker, log, event, unserved);
-    }
-}
-
-VRK_NOINLINE static void notice_block(const vrk_event *event, vrk_tracker *tracker, vrk_log *log)
-{
-    log_block(tracker, log, event);
 }
 
 VRK_COLD static void notice_segment(const vrk_event *event, vrk_tracker *tracker, vrk_log *log,
                                     uint32_t site)
 {
     log->peak.reserved = vrk_max(log->peak.reserved, vrk_cache_reserved(event->cache));
-    if (log->readers) {
-        log->clock_credit = 0;
-        append(tracker, event->cache, log,
-               (vrk_entry){read_clock(log), event->address, event->size,
-                           vrk_stream_number(event->stream, 0), event->pool, site, event->kind},
-               event->address);
-    }
+    append(tracker, event->cache, log->readers,
+           &(vrk_entry){read_clock(log), event->address, event->size,
+                        vrk_stream_number(event->stream, 0), event->pool, site, event->kind});
     if (log->readers & BIT(VRK_FOR_FILE)) {
         tracker->flush_due |= VRK_FLUSH_IF_IDLE; /* beside a driver call, a write is cheap */
     }
@@ -160,25 +171,31 @@ void vrk_tracker_notice(const vrk_event *event, vrk_tracker *tracker, uint32_t s
 {
     const vrk_cache *cache = event->cache;
     vrk_event_kind kind = event->kind;
-    if (kind == VRK_EVENT_ALLOC) {
-        event->block->note = site;
-    }
     if (VRK_UNLIKELY(cache->kind != VRK_MEMORY_DEVICE)) {
+        if (kind == VRK_EVENT_ALLOC) {
+            event->block->note = site;
+        }
         return;
     }
     vrk_log *log = &tracker->logs[cache->device];
+    if (kind == VRK_EVENT_FREE_COMPLETED) {
+        if (!log->direct_end || !complete_last(log->direct, event->block)) {
+            log_completion(event, tracker, log);
+        }
+        return;
+    }
     if (kind == VRK_EVENT_ALLOC) {
+        event->block->note = site;
         log->peak.allocated =
             vrk_max(log->peak.allocated, vrk_gauge_now(&cache->ledger->all.allocated_bytes));
-    }
-    if (kind == VRK_EVENT_FREE_COMPLETED) {
-        notice_completion(event, tracker, log);
-    } else if (kind == VRK_EVENT_ALLOC || kind == VRK_EVENT_FREE_REQUESTED) {
-        if (log->readers) {
-            notice_block(event, tracker, log);
+    } else if (kind != VRK_EVENT_FREE_REQUESTED) {
+        if (kind != VRK_EVENT_OOM) { /* that is added later, with what the device had free */
+            notice_segment(event, tracker, log, site);
         }
-    } else if (kind != VRK_EVENT_OOM) { /* that is added later, with what the device had free */
-        notice_segment(event, tracker, log, site);
+        return;
+    }
+    if (log->readers) {
+        log_block(event, tracker, log);
     }
 }
 
@@ -187,9 +204,8 @@ void vrk_tracker_add(vrk_tracker *tracker, vrk_cache *cache, vrk_entry entry)
     if (cache->kind == VRK_MEMORY_DEVICE) {
         vrk_log *log = &tracker->logs[cache->device];
         vrk_cache_lock(cache);
-        log->clock_credit = 0;
         entry.time_us = read_clock(log);
-        append(tracker, cache, log, entry, entry.address);
+        append(tracker, cache, log->readers, &entry);
         vrk_cache_unlock(cache);
     }
 }
@@ -300,6 +316,7 @@ vrk_status vrk_tracker_keep_history(vrk_tracker *tracker, size_t capacity)
         log->has_wrapped = false;
         log->readers &= ~BIT(VRK_FOR_HISTORY);
         log->readers |= capacity ? BIT(VRK_FOR_HISTORY) : 0;
+        review_direct(log);
         unlock_log(tracker, cache);
         free(old);
     }
@@ -314,7 +331,7 @@ static void enqueue_taken_blocks(const vrk_cache *cache, vrk_log *log, vrk_reade
         }
         vrk_block_copy copy = vrk_copy_block(block, true);
         vrk_entry entry = {read_clock(log), copy.address, copy.requested,
-                           copy.stream,     copy.pool,    copy.note & VRK_NOTE_SITE,
+                           copy.stream,     copy.pool,    copy.note & VRK_BLOCK_SITE,
                            VRK_EVENT_ALLOC};
         enqueue(log, reader, &entry);
         if (block->state == VRK_BLOCK_PENDING) {
@@ -336,6 +353,7 @@ void vrk_tracker_set_queue(vrk_tracker *tracker, vrk_reader reader, bool is_on)
         if (is_on && cache) {
             enqueue_taken_blocks(cache, log, reader);
         }
+        review_direct(log);
         unlock_log(tracker, cache);
         free(old);
     }
@@ -349,6 +367,7 @@ bool vrk_tracker_take_queue(vrk_tracker *tracker, vrk_cache *cache, vrk_reader r
     vrk_cache_lock(cache);
     *spare = log->lists[reader];
     log->lists[reader] = empty;
+    review_direct(log);
     bool is_whole = !log->has_lost_entries;
     vrk_cache_unlock(cache);
     return is_whole;

@@ -50,6 +50,9 @@ typedef struct vrk_log {
     uint64_t time_us;
     vrk_entries
         lists[VRK_FOR_HISTORY + 1]; /* the history's is a ring, whose next slot is `count` */
+    /* With one reader, entries go straight into its list until that has `direct_end` of them. */
+    vrk_entries *direct;
+    size_t direct_end;
     bool has_wrapped;
     bool has_lost_entries; /* a queue could not grow */
     vrk_usage peak;        /* since a scope last asked */
