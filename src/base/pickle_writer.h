@@ -9,11 +9,14 @@
 #include <vramkeep/types.h>
 
 enum {
-    VRK_PICKLE_KEY_SLOTS = 64
+    VRK_PICKLE_KEY_SLOTS = 64,
+    VRK_PICKLE_MAX_DEPTH = 16
 };
 
 typedef struct vrk_pickle_writer {
     FILE *out;
+    int depth;
+    int batch[VRK_PICKLE_MAX_DEPTH + 1]; /* values since the last mark; -1 in a dictionary */
     uint32_t memo_count;
     uint32_t key_count;
     struct {

@@ -1,2 +1,18 @@
+# Recording, tags, scopes and debug mode. The command's readers check what the library writes.
+vrk_add_test(history THREADED LIBRARIES vrk_analysis
+  SOURCES debug.c files.c holders.c paths.c snapshots.c)
+add_dependencies(test_history vramkeep_command)
+vrk_add_fuzzer(symbols)
+
+if(VRK_HAVE_CUDA)
+  vrk_add_test(debug_cuda ON_FAKE_CUDA LIBRARIES cuda_rig SOURCES nvtx_tool.c)
+  add_dependencies(test_debug_cuda vramkeep_command)
+endif()
+
 add_executable(bench_recording bench_recording.c)
 target_link_libraries(bench_recording PRIVATE vramkeep vrk_warnings)
+
+# It needs torch, so it runs only with: ctest -C optional -R pytorch_viewer
+add_test(NAME pytorch_viewer CONFIGURATIONS optional
+  COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/check_viewer.py $<TARGET_FILE:vramkeep>)
+set_tests_properties(pytorch_viewer PROPERTIES SKIP_RETURN_CODE 77)

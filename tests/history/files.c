@@ -1,0 +1,290 @@
+/* Streaming to record_file. */
+#include "suite.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define TRACE scratch_path("my run, 1.trace")
+
+static void churn(size_t pairs)
+{
+    for (size_t i = 0; i < pairs; i++) {
+        assert_ok(vrk_free(allocate(1 + i % 5000, NULL)));
+    }
+}
+
+static size_t count_steps(const char *path, int device)
+{
+    vrk_recording recording = load(path, device);
+    size_t count = recording.step_count;
+    vrk_recording_destroy(&recording);
+    return count;
+}
+
+TEST(replay_of_the_file_matches_the_run)
+{
+    configure("driver:sim,max_split_size_mb:64,record_file:%s", TRACE);
+    void *live[50] = {0};
+    uint64_t seed = 7;
+    for (int i = 0; i < 5000; i++) {
+        size_t slot = random_below(&seed, VRK_COUNT(live));
+        assert_ok(vrk_free(live[slot]));
+        live[slot] = allocate(random_size(&seed, 27), NULL);
+    }
+    assert_ok(vrk_flush_recording());
+    const json_t *replay =
+        run_vramkeep("replay", TRACE, "--conf", "max_split_size_mb:64", "--json")->json;
+    assert_int_equal(json_count(replay, "events"), 2 * stats_of(0).allocation.all.allocated - 50);
+    assert_int_equal(json_count(replay, "peak_allocated_bytes"), vrk_max_memory_allocated(0));
+    assert_int_equal(json_count(replay, "peak_reserved_bytes"), vrk_max_memory_reserved(0));
+}
+
+TEST(file_has_every_kind_of_line)
+{
+    configure("driver:sim,sim_devices:2,sim_capacity_mb:64,record_file:%s", TRACE);
+    assert_ok(vrk_sim_set_device(1));
+    void *block = allocate_tagged(1000, "#1\nf 0");
+    assert_ok(vrk_mark("epoch #3"));
+    assert_ok(vrk_free(block));
+    assert_ok(vrk_empty_cache());
+    configure("expandable_segments:True");
+    run_out(GIB, (vrk_stream)0x40);
+
+    const char *text = text_of(TRACE);
+    static const char *const in_order[] = {"# vramkeep-trace 1 streamed\ng driver:sim",
+                                           "\nd 1\nc 67108864 simulated\n",
+                                           " #1\\x0af 0\n",
+                                           "\na 0x",
+                                           "\nm epoch #3\n",
+                                           "\nf 0x",
+                                           "\ne\n",
+                                           "\ng expandable_segments:True,",
+                                           "\no 1073741824 0x40 67108864\n"};
+    for (size_t i = 0; i < VRK_COUNT(in_order); i++) {
+        assert_contains(text, in_order[i]);
+        text = strstr(text, in_order[i]);
+    }
+    assert_int_equal(count_steps(TRACE, 1), 2);
+}
+
+TEST(recording_starts_and_stops_mid_run)
+{
+    configure("driver:sim");
+    void *early = allocate(3 * MIB, NULL);
+    churn(10);
+    configure("record_file:%s", TRACE);
+    churn(1);
+    assert_ok(vrk_free(early));
+    configure("record_file:%s", scratch_path("second"));
+    churn(5);
+    configure("record_file:none");
+    churn(10);
+
+    vrk_recording first = load(TRACE, 0);
+    assert_int_equal(first.step_count, 4);
+    assert_int_equal(first.steps[0].size, 3 * MIB);
+    assert_int_equal(first.steps[3].slot, first.steps[0].slot);
+    vrk_recording_destroy(&first);
+    assert_int_equal(count_steps(scratch_path("second"), 0), 10);
+}
+
+static void *churn_on_own_device(void *device)
+{
+    assert_ok(vrk_sim_set_device((int)(intptr_t)device));
+    churn(20000);
+    assert_ok(vrk_mark("done"));
+    return NULL;
+}
+
+TEST(threads_lose_nothing)
+{
+    configure("driver:sim,sim_devices:2,record_events:500,record_file:%s", TRACE);
+    pthread_t threads[4];
+    for (size_t i = 0; i < VRK_COUNT(threads); i++) {
+        assert_int_equal(pthread_create(&threads[i], NULL, churn_on_own_device, (void *)(i % 2)),
+                         0);
+    }
+    for (int i = 0; i < 10; i++) {
+        configure("record_events:%d", 100 * i);
+        assert_ok(vrk_save_snapshot(scratch_path("snapshot")));
+    }
+    for (size_t i = 0; i < VRK_COUNT(threads); i++) {
+        pthread_join(threads[i], NULL);
+    }
+    assert_int_equal(count_steps(TRACE, 0), 80000);
+    assert_int_equal(count_steps(TRACE, 1), 80000);
+}
+
+static void *read_late(void *lines)
+{
+    FILE *pipe = *(FILE **)lines;
+    size_t count = 0;
+    usleep(100000);
+    for (int c; (c = getc_unlocked(pipe)) != EOF;) {
+        count += c == '\n' && ((c = getc_unlocked(pipe)) == 'a' || c == 'f');
+    }
+    return (void *)count;
+}
+
+TEST(slow_reader_loses_nothing)
+{
+    assert_int_equal(mkfifo(TRACE, 0600), 0);
+    int end = open(TRACE, O_RDONLY | O_NONBLOCK);
+    configure("driver:sim,record_file:%s", TRACE);
+    churn(1);
+    assert_int_equal(fcntl(end, F_SETFL, 0), 0);
+    FILE *pipe = fdopen(end, "r");
+    pthread_t reader;
+    void *count;
+    assert_int_equal(pthread_create(&reader, NULL, read_late, &pipe), 0);
+    churn(99999);
+    configure("record_file:none");
+    pthread_join(reader, &count);
+    assert_int_equal((size_t)count, 200000);
+    fclose(pipe);
+}
+
+/* It neither flushes nor marks: the writer's own thread must do it. */
+static void churn_until_killed(void)
+{
+    configure("driver:sim,record_file:%s", TRACE);
+    churn(1000);
+    while (count_steps(TRACE, 0) < 2000) {
+        usleep(5000);
+    }
+    churn(20000);
+    raise(SIGKILL);
+}
+
+TEST(file_is_readable_after_kill_9)
+{
+    assert_int_equal(WTERMSIG(run_to_exit(churn_until_killed)), SIGKILL);
+    assert_in_range(count_steps(TRACE, 0), 2000, 42000);
+    assert_int_equal(run_vramkeep("replay", TRACE)->exit_status, 0);
+}
+
+static void *freed_at_exit;
+
+static void free_at_exit(void)
+{
+    vrk_free(freed_at_exit);
+}
+
+static void fork_and_return(void)
+{
+    atexit(free_at_exit);
+    configure("driver:sim,leak_report:True,record_file:%s", TRACE);
+    freed_at_exit = allocate(100, NULL);
+    churn(10);
+    pid_t child = fork();
+    if (child == 0) {
+        _exit(vrk_mark("child") != VRK_ERROR_FORKED);
+    }
+    int status;
+    assert_true(waitpid(child, &status, 0) == child && status == 0);
+}
+
+TEST(exit_completes_the_file)
+{
+    assert_int_equal(run_to_exit(fork_and_return), 0);
+    assert_int_equal(count_steps(TRACE, 0), 22);
+    assert_string_equal(text_of(scratch_path("stderr")), "");
+}
+
+static void assert_costs_one_warning(const char *path, const char *reason)
+{
+    static warning_log log;
+    gather_warnings(&log);
+    configure("driver:sim,record_file:%s", path);
+    churn(5000);
+    assert_status(vrk_flush_recording(), VRK_ERROR_IO);
+    assert_contains(vrk_last_error(), reason);
+    churn(5000);
+    assert_ok(vrk_mark("still going"));
+    assert_int_equal(log.count, 1);
+    assert_contains(log.text, reason);
+    assert_contains(log.text, path);
+}
+
+TEST(full_disk_costs_a_warning)
+{
+    assert_costs_one_warning("/dev/full", "No space left");
+}
+
+TEST(missing_folder_costs_a_warning)
+{
+    assert_costs_one_warning(scratch_path("no/such/folder"), "No such file");
+    configure("record_file:%s", TRACE);
+    churn(3);
+    assert_ok(vrk_flush_recording());
+    assert_int_equal(count_steps(TRACE, 0), 6);
+}
+
+static void outgrow_the_limit(void)
+{
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){50001, 50001}), 0);
+    configure("record_events:10000,publish_stats:False");
+    assert_costs_one_warning(TRACE, "File too large");
+    assert_status(vrk_save_snapshot(scratch_path("snapshot")), VRK_ERROR_IO);
+}
+
+TEST(size_limit_leaves_a_readable_file)
+{
+    scratch_file("snapshot", "earlier", 7);
+    assert_int_equal(run_to_exit(outgrow_the_limit), 0);
+    assert_in_range(count_steps(TRACE, 0), 1000, 5000);
+    assert_string_equal(text_of(scratch_path("snapshot")), "earlier");
+}
+
+TEST(closed_pipe_costs_a_warning)
+{
+    assert_int_equal(mkfifo(TRACE, 0600), 0);
+    int end = open(TRACE, O_RDONLY | O_NONBLOCK);
+    configure("driver:sim,record_file:%s", TRACE);
+    churn(1);
+    close(end);
+    assert_costs_one_warning(TRACE, "Broken pipe");
+}
+
+TEST(another_process_keeps_its_file)
+{
+    static warning_log log;
+    gather_warnings(&log);
+    int held = open(scratch_file("shared", "theirs", 6), O_RDONLY);
+    assert_int_equal(flock(held, LOCK_EX), 0);
+    configure("driver:sim,record_file:%s", scratch_path("shared"));
+    churn(2);
+    assert_ok(vrk_flush_recording());
+    char own[32];
+    snprintf(own, sizeof own, "shared.%d", (int)getpid());
+    assert_string_equal(text_of(scratch_path("shared")), "theirs");
+    assert_int_equal(count_steps(scratch_path(own), 0), 4);
+    assert_contains(log.text, own);
+}
+
+int run_file_tests(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(replay_of_the_file_matches_the_run),
+        cmocka_unit_test(file_has_every_kind_of_line),
+        cmocka_unit_test(recording_starts_and_stops_mid_run),
+        cmocka_unit_test(threads_lose_nothing),
+        cmocka_unit_test(slow_reader_loses_nothing),
+        cmocka_unit_test(file_is_readable_after_kill_9),
+        cmocka_unit_test(exit_completes_the_file),
+        cmocka_unit_test(full_disk_costs_a_warning),
+        cmocka_unit_test(missing_folder_costs_a_warning),
+        cmocka_unit_test(size_limit_leaves_a_readable_file),
+        cmocka_unit_test(closed_pipe_costs_a_warning),
+        cmocka_unit_test(another_process_keeps_its_file),
+    };
+    return run_isolated(tests);
+}
