@@ -27,7 +27,6 @@ static void summarize_cache(vrk_allocator *allocator, vrk_cache *cache)
 }
 
 /* Calling this brings the file, and so its destructor, into a static link. */
-void vrk_summary_start(void);
 void vrk_summary_start(void)
 {
 }
