@@ -1,16 +1,139 @@
-/* Watching memory from inside the process, and letting monitors watch it from outside. */
+/* Letting monitors watch memory from outside the process, and watermarks inside it. */
 #include "api/process.h"
+#include "observe/board.h"
+
+#include <vramkeep/watch.h>
+
+typedef struct watermark {
+    vrk_watermark_callback callback;
+    void *user_data;
+    size_t bytes;
+    /* As of the last look: */
+    bool was_above;
+    int64_t had_risen; /* the sum of all allocations */
+    uint64_t clock;
+} watermark;
+
+static vrk_board board;
+
+static struct {
+    atomic_bool is_in_use;
+    pthread_mutex_t mutex; /* guards the rest, and is taken before the allocator's */
+    bool sees_every_call;
+    watermark devices[VRK_MAX_DEVICES];
+} marks = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+
+static VRK_THREAD_LOCAL bool is_in_callback;
+
+static vrk_ledger *house_ledger(const vrk_cache *cache)
+{
+    return vrk_board_house(&board, cache);
+}
 
 void vrk_watch_start(vrk_allocator *allocator)
 {
-    (void)allocator;
-}
-
-void vrk_watch_after_allocation(vrk_allocator *allocator, const void *pointer)
-{
-    (void)allocator, (void)pointer;
+    if (!allocator->settings.publishes) {
+        return;
+    }
+    if (vrk_board_open(&board, allocator->driver->is_simulated) == VRK_OK) {
+        allocator->ledger_home = house_ledger;
+    } else {
+        vrk_warn(&vrk_process_warner,
+                 "`vramkeep top` will not see this process, which cannot publish its statistics "
+                 "(%s); publish_stats:False ends this warning",
+                 vrk_error_draft());
+    }
 }
 
 void vrk_watch_in_child(void)
 {
+    vrk_board_disown(&board);
+    marks.is_in_use = false;
+}
+
+/* Allocated bytes cannot pass a watermark until reserved bytes have, and growth always comes this
+ * way, so until then the cached path stays open. */
+static void review_detour(vrk_allocator *allocator)
+{
+    bool is_needed = false;
+    for (vrk_cache *cache = allocator->caches; cache && !is_needed; cache = cache->next) {
+        const watermark *mark = &marks.devices[cache->device];
+        if (cache->kind == VRK_MEMORY_DEVICE && mark->callback) {
+            vrk_lock_acquire(&cache->lock);
+            is_needed = vrk_cache_reserved(cache) > mark->bytes;
+            vrk_lock_release(&cache->lock);
+        }
+    }
+    if (is_needed != marks.sees_every_call) {
+        marks.sees_every_call = is_needed;
+        vrk_allocator_detour(allocator, VRK_DETOUR_WATERMARK, is_needed);
+    }
+}
+
+/* Frees do not come this way. How low they took the figure is found by taking away all that has
+ * been allocated since the last look, which with several threads may be more than this block. */
+static bool has_crossed(watermark *mark, const vrk_block *block, vrk_watermark_info *info)
+{
+    const vrk_cache *cache = vrk_cache_of(block);
+    const vrk_ledger *ledger = cache->ledger;
+    size_t allocated = vrk_gauge_now(&ledger->all.allocated_bytes);
+    int64_t risen = ledger->pools[0].allocated_bytes.risen + ledger->pools[1].allocated_bytes.risen;
+    /* The sums may have been reset since, which makes them start again from 0. */
+    size_t rise =
+        vrk_max((size_t)(risen >= mark->had_risen ? risen - mark->had_risen : risen), block->size);
+    bool has_dipped = cache->clock != mark->clock && vrk_excess(allocated, rise) <= mark->bytes;
+    bool was_below = !mark->was_above || has_dipped;
+    mark->clock = cache->clock;
+    mark->was_above = allocated > mark->bytes;
+    mark->had_risen = risen;
+    *info = (vrk_watermark_info){sizeof *info, cache->device, mark->bytes, allocated,
+                                 vrk_cache_reserved(cache)};
+    return was_below && mark->was_above;
+}
+
+void vrk_watch_after_allocation(vrk_allocator *allocator, const void *pointer)
+{
+    if (!marks.is_in_use) {
+        return;
+    }
+    watermark due = {0};
+    vrk_watermark_info info;
+    pthread_mutex_lock(&marks.mutex);
+    review_detour(allocator);
+    const vrk_block *block = vrk_lock_block(allocator, &vrk_this_thread, pointer);
+    if (block) {
+        vrk_cache *cache = vrk_cache_of(block);
+        watermark *mark = &marks.devices[cache->device];
+        if (cache->kind == VRK_MEMORY_DEVICE && mark->callback && has_crossed(mark, block, &info)) {
+            due = *mark;
+        }
+        vrk_lock_release(&cache->lock);
+    }
+    pthread_mutex_unlock(&marks.mutex);
+    if (due.callback && !is_in_callback) {
+        is_in_callback = true;
+        due.callback(&info, due.user_data);
+        is_in_callback = false;
+    }
+}
+
+vrk_status vrk_set_watermark(int device, size_t bytes, vrk_watermark_callback callback,
+                             void *user_data)
+{
+    vrk_allocator *allocator;
+    vrk_status status = vrk_process_start_on(device, &allocator);
+    if (status != VRK_OK) {
+        return vrk_publish(status);
+    }
+    pthread_mutex_lock(&marks.mutex);
+    marks.devices[device] =
+        (watermark){.callback = callback, .user_data = user_data, .bytes = bytes};
+    bool is_in_use = false;
+    for (int i = 0; i < VRK_MAX_DEVICES; i++) {
+        is_in_use |= marks.devices[i].callback != NULL;
+    }
+    marks.is_in_use = is_in_use;
+    review_detour(allocator);
+    pthread_mutex_unlock(&marks.mutex);
+    return VRK_OK;
 }

@@ -1,6 +1,7 @@
 #include "observe/oom.h"
 
 #include "base/text.h"
+#include "observe/neighbours.h"
 #include "pool/sizes.h"
 
 /* Up to this much outside use, or a sixteenth of a small device, is just a CUDA context. */
@@ -172,5 +173,9 @@ vrk_status vrk_oom_report(const vrk_shortage *shortage, const vrk_oom_info *info
                vrk_bytes(info->allocated_bytes).text, vrk_bytes(info->cached_bytes).text,
                vrk_bytes(info->largest_free_block_bytes).text);
     append_cause(text, shortage, info, &settings);
+    if (info->outside_bytes > 0 && info->cause != VRK_OOM_LARGER_THAN_DEVICE &&
+        !cache->driver->is_simulated) {
+        vrk_append_neighbours(text, sizeof text, cache->facts.uuid);
+    }
     return vrk_fail(VRK_ERROR_OUT_OF_MEMORY, "%s", text);
 }

@@ -1,0 +1,115 @@
+/* The board is copied and never mapped, so that no file can fault the monitor. */
+#include "monitor/board_reader.h"
+
+#include <limits.h>
+#include <sched.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    LARGEST_SLOT = 16384,
+    MOST_COPIES = 8
+};
+
+/* Far beyond any device, and low enough that sums stay exact in a double. */
+#define LARGEST_FIGURE ((int64_t)1 << 48)
+
+typedef struct raw_figures {
+    int64_t at[VRK_BOARD_FIGURE_COUNT];
+} raw_figures;
+
+static bool is_sound(const vrk_board_header *header)
+{
+    if (header->version != VRK_BOARD_VERSION || header->pid > INT_MAX ||
+        header->figure_count < VRK_BOARD_FIGURE_COUNT ||
+        header->slot_size < sizeof(vrk_board_label) || header->slot_size > LARGEST_SLOT) {
+        return false;
+    }
+    for (size_t i = 0; i < VRK_BOARD_FIGURE_COUNT; i++) {
+        if (header->figure_offsets[i] > header->slot_size - sizeof(int64_t)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* The writer updates a figure in several stores, and several figures in a row, so a copy can
+ * catch it halfway. Most such copies contradict themselves. */
+static bool interpret(const raw_figures *raw, vrk_board_entry *entry)
+{
+    const int64_t *at = raw->at;
+    for (size_t i = 0; i < VRK_BOARD_FIGURE_COUNT; i++) {
+        if (at[i] < 0 || at[i] > LARGEST_FIGURE) {
+            return false;
+        }
+    }
+    int64_t allocated = at[VRK_BOARD_ALLOCATED_PEAK] - at[VRK_BOARD_ALLOCATED_BELOW];
+    int64_t reserved = at[VRK_BOARD_RESERVED_PEAK] - at[VRK_BOARD_RESERVED_BELOW];
+    int64_t fragmented = at[VRK_BOARD_FRAGMENTED_PEAK] - at[VRK_BOARD_FRAGMENTED_BELOW];
+    if (allocated < 0 || fragmented < 0 || allocated + fragmented > reserved) {
+        return false;
+    }
+    entry->is_coherent = true;
+    entry->allocated = allocated;
+    entry->reserved = reserved;
+    entry->fragmented = fragmented;
+    entry->peak_allocated = at[VRK_BOARD_ALLOCATED_PEAK];
+    entry->ooms = at[VRK_BOARD_OOMS];
+    return true;
+}
+
+/* Copies the slot until two coherent copies agree. A busy writer may never hold still, and then
+ * the last coherent one stands. */
+static bool read_slot(int descriptor, const vrk_board_header *header, size_t index,
+                      vrk_board_entry *entry)
+{
+    unsigned char slot[LARGEST_SLOT];
+    raw_figures last = {{-1}};
+    off_t start = (off_t)header->first_slot + (off_t)(index * header->slot_size);
+    *entry = (vrk_board_entry){0};
+    for (int copy = 0; copy < MOST_COPIES; copy++) {
+        if (pread(descriptor, slot, header->slot_size, start) != (ssize_t)header->slot_size) {
+            return false;
+        }
+        raw_figures raw;
+        for (size_t i = 0; i < VRK_BOARD_FIGURE_COUNT; i++) {
+            memcpy(&raw.at[i], slot + header->figure_offsets[i], sizeof raw.at[i]);
+        }
+        if (!interpret(&raw, entry)) {
+            sched_yield(); /* the writer may have been preempted on this very core */
+        } else if (memcmp(&raw, &last, sizeof raw) == 0) {
+            break;
+        }
+        last = raw;
+    }
+    vrk_board_label *label = &entry->label;
+    memcpy(label, slot, sizeof *label);
+    label->uuid[sizeof label->uuid - 1] = label->name[sizeof label->name - 1] = '\0';
+    return label->uuid[0] && label->device >= 0 && label->device <= INT_MAX &&
+           label->total_bytes > 0 && label->total_bytes <= LARGEST_FIGURE;
+}
+
+vrk_board_verdict vrk_board_read(int descriptor, vrk_board_reading *reading)
+{
+    vrk_board_header header;
+    reading->count = 0;
+    if (pread(descriptor, &header, sizeof header, 0) != (ssize_t)sizeof header ||
+        memcmp(header.magic, VRK_BOARD_MAGIC, sizeof header.magic) != 0) {
+        return VRK_BOARD_INVALID;
+    }
+    if (!is_sound(&header)) {
+        return header.version > VRK_BOARD_VERSION ? VRK_BOARD_TOO_NEW : VRK_BOARD_INVALID;
+    }
+    reading->pid = (int)header.pid;
+    reading->is_simulated = header.flags & VRK_BOARD_SIMULATED;
+    for (size_t i = 0; i < vrk_min(header.slot_count, VRK_MAX_DEVICES); i++) {
+        vrk_board_entry *entry = &reading->entries[reading->count];
+        if (!read_slot(descriptor, &header, i, entry)) {
+            reading->count = 0;
+            return VRK_BOARD_INVALID;
+        }
+        reading->count +=
+            !entry->is_coherent || entry->reserved || entry->peak_allocated || entry->ooms;
+    }
+    return VRK_BOARD_READ;
+}

@@ -1,0 +1,25 @@
+/* A sample's selected rows, for scripts and for reading at a glance. */
+#ifndef VRK_MONITOR_OUTPUT_H
+#define VRK_MONITOR_OUTPUT_H
+
+#include "monitor/sample.h"
+#include "observe/output.h"
+
+#define VRK_TOP_FORMAT "vramkeep-top-1"
+
+vrk_status vrk_write_plain(FILE *out, const vrk_sample *sample, bool is_coloured);
+vrk_status vrk_write_json(FILE *out, const vrk_sample *sample);
+
+/* Replaces the file in one step, as the node exporter needs. "-" is standard output. */
+vrk_status vrk_write_prometheus(const char *path, const vrk_sample *sample);
+
+/* Opens a log to append to, or "-". It refuses a file that holds anything else. */
+vrk_status vrk_csv_open(const char *path, FILE **log);
+vrk_status vrk_write_csv(FILE *log, const char *path, const vrk_sample *sample);
+
+static inline vrk_status vrk_flush(FILE *out, const char *path)
+{
+    return fflush(out) == 0 && !ferror(out) ? VRK_OK : vrk_fail_to_write(path);
+}
+
+#endif
