@@ -6,7 +6,7 @@
 
 /* Whether `ptr` lies anywhere in memory that we hold from the driver, allocated or not. Such a
  * pointer must never reach cudaFree. It costs a search, and sets no error. */
-VRK_API bool vrk_is_reserved(const void *ptr);
+VRK_API VRK_ADDRESS_ONLY(1) bool vrk_is_reserved(const void *ptr);
 
 /* device_alloc and device_free for cudssDeviceMemHandler_t and cuQuantum's DeviceMemHandler_t.
  * They give a cudaError_t value. `context` is NULL, or points to a vrk_alloc_options. */

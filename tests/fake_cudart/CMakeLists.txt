@@ -15,3 +15,7 @@ target_link_options(fake_cudart PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map LINKER:-Bsymbolic-functions)
 set_target_properties(fake_cudart PROPERTIES OUTPUT_NAME cudart SUFFIX .so.${major}
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lib)
+
+# With no symbol versions, this one can be preloaded over a runtime of any release.
+add_library(fake_cudart_preload MODULE runtime.c)
+target_link_libraries(fake_cudart_preload PRIVATE fake_cuda vrk_warnings)

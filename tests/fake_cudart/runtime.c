@@ -158,6 +158,12 @@ cudaError_t cudaStreamCreateWithPriority(cudaStream_t *pStream, unsigned flags, 
     CALL(cuStreamCreateWithPriority(pStream, flags, priority));
 }
 
+cudaError_t cudaDeviceGetStreamPriorityRange(int *leastPriority, int *greatestPriority)
+{
+    *leastPriority = *greatestPriority = 0;
+    return cudaSuccess;
+}
+
 cudaError_t cudaStreamIsCapturing(cudaStream_t stream, enum cudaStreamCaptureStatus *pCaptureStatus)
 {
     CALL(cuStreamIsCapturing(stream, (CUstreamCaptureStatus *)pCaptureStatus));

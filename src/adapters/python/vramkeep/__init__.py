@@ -33,7 +33,9 @@ __all__ = [
     "memory_stats",
     "memory_summary",
     "record_stream",
+    "reset_accumulated_memory_stats",
     "reset_peak_memory_stats",
+    "save_snapshot",
     "torch_mem_pool",
     "use_in_cupy",
     "use_in_torch",
@@ -69,7 +71,6 @@ def _library() -> ctypes.CDLL:
     except OSError as error:
         raise Error(f"{error}; install vramkeep, or add its folder to LD_LIBRARY_PATH") from error
     library.vrk_last_error.restype = c_char_p
-    library.vrk_configure.argtypes = [c_char_p]
     library.vrk_format_stats.argtypes = [POINTER(c_void_p), c_int, c_int]
     library.vrk_record_stream.argtypes = [c_void_p, c_void_p]
     return library
@@ -83,6 +84,12 @@ def _last_error() -> str:
 def _check(status: int) -> None:
     if status != 0:
         raise Error(_last_error())
+
+
+def _c_string(text: str) -> bytes:
+    if "\0" in text:
+        raise Error(f"{text!r} contains a null character")
+    return os.fsencode(text)
 
 
 def _address(name: str) -> int:
@@ -100,9 +107,7 @@ def _format_stats(device: int, text_format: int) -> str:
 
 def configure(settings: str) -> None:
     """Applies "key:value,key:value" on top of VRAMKEEP_ALLOC_CONF, whole or not at all."""
-    if "\0" in settings:
-        raise Error("the settings contain a null character")
-    _check(_library().vrk_configure(settings.encode()))
+    _check(_library().vrk_configure(_c_string(settings)))
 
 
 def empty_cache() -> None:
@@ -154,6 +159,15 @@ def max_memory_reserved(device: int = 0) -> int:
 
 def reset_peak_memory_stats(device: int = 0) -> None:
     _check(_library().vrk_reset_peak_stats(device))
+
+
+def reset_accumulated_memory_stats(device: int = 0) -> None:
+    _check(_library().vrk_reset_accumulated_stats(device))
+
+
+def save_snapshot(path: str | os.PathLike[str]) -> None:
+    """Writes the segments, and the history if one is kept, in PyTorch's snapshot format."""
+    _check(_library().vrk_save_snapshot(_c_string(os.fspath(path))))
 
 
 def _start(settings: str) -> None:
