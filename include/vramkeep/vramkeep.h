@@ -5,6 +5,7 @@
 #ifndef VRAMKEEP_VRAMKEEP_H
 #define VRAMKEEP_VRAMKEEP_H
 
+#include <vramkeep/adapters.h>
 #include <vramkeep/debug.h>
 #include <vramkeep/history.h>
 #include <vramkeep/memory.h>
@@ -13,5 +14,6 @@
 #include <vramkeep/stats.h>
 #include <vramkeep/streams.h>
 #include <vramkeep/types.h>
+#include <vramkeep/watch.h>
 
 #endif
