@@ -90,10 +90,11 @@ __attribute__((destructor(101))) static void finish_at_exit(void)
     pthread_mutex_unlock(&recorder->mutex);
 }
 
+/* Only the parent's threads could tidy it. It is kept so that leak checkers do not complain. */
+static vrk_recorder *volatile inherited;
+
 void vrk_recorder_in_child(void)
 {
-    /* Only the parent's threads could tidy its records, so they are left as they are. */
-    static vrk_recorder *volatile inherited __attribute__((used));
     vrk_recorder *recorder = atomic_exchange(&vrk_process_recorder, NULL);
     if (recorder) {
         vrk_trace_writer_abandon(recorder->writer);

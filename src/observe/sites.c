@@ -181,6 +181,9 @@ uint32_t vrk_site_for_stack(vrk_sites *sites, uint32_t tagged, const void *retur
         if (frame && (key.frame_count > 0 || strncmp(frame->function, "vrk_", 4) != 0)) {
             key.frames[key.frame_count++] = frame;
         }
+        if (frame && !strcmp(frame->function, "main")) {
+            break; /* the rest is the C library's start */
+        }
     }
     uint32_t id = intern(sites, &key);
     return id == VRK_NO_SITE ? tagged : id;
