@@ -20,7 +20,7 @@ const char *text_of(const char *path)
 vrk_recording load(const char *path, int device)
 {
     vrk_input input;
-    vrk_recording recording;
+    vrk_recording recording = {0};
     if (vrk_input_open(path, &input) != VRK_OK ||
         vrk_recording_read(&input, device, &recording) != VRK_OK) {
         fail_msg("%s", vrk_error_draft());
