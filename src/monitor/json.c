@@ -15,7 +15,7 @@ static void emit_number(vrk_emitter *emitter, const char *key, long long number)
     vrk_emit_real(emitter, key, NULL, number < 0 ? NAN : (double)number, 0);
 }
 
-static void finish_row(vrk_emitter *emitter, vrk_scope scope, const vrk_figures *figures,
+static void finish_row(vrk_emitter *emitter, vrk_row_kind scope, const vrk_figures *figures,
                        bool is_simulated, unsigned marks)
 {
     vrk_emit_bool(emitter, "simulated", NULL, is_simulated);

@@ -7,7 +7,7 @@
 
 /* A figure, or if that is NULL, a mark. */
 typedef struct metric {
-    vrk_scope scope;
+    vrk_row_kind scope;
     const vrk_figure *figure;
     unsigned mark;
     char name[96];
@@ -85,7 +85,7 @@ static void put_all(FILE *out, const vrk_sample *sample)
             "# HELP vramkeep_nvml_up 1 if NVML could be opened.\n"
             "# TYPE vramkeep_nvml_up gauge\nvramkeep_nvml_up %d\n",
             sample->has_nvml);
-    for (vrk_scope scope = VRK_OF_GPU; scope <= VRK_OF_PROCESS; scope++) {
+    for (vrk_row_kind scope = VRK_OF_GPU; scope <= VRK_OF_PROCESS; scope++) {
         for (const vrk_figure *figure = vrk_figure_table; figure->key; figure++) {
             if (figure->scope & scope) {
                 put_metric(out, sample, (metric){.scope = scope, .figure = figure});

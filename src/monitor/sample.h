@@ -9,11 +9,11 @@
 #include <math.h>
 #include <time.h>
 
-typedef enum vrk_scope {
+typedef enum vrk_row_kind {
     VRK_OF_GPU = 1,
     VRK_OF_PROCESS = 2,
     VRK_OF_BOTH = 3
-} vrk_scope;
+} vrk_row_kind;
 
 /* X(key, scope, decimals, name for Prometheus, meaning) */
 /* clang-format off */
@@ -48,7 +48,7 @@ typedef struct vrk_figures {
 typedef struct vrk_figure {
     const char *key;
     size_t offset;
-    vrk_scope scope;
+    vrk_row_kind scope;
     int decimals;
     const char *metric;
     const char *meaning;
@@ -80,18 +80,18 @@ static inline double vrk_sum_known(double a, double b)
     X(UNSEEN, "unseen", PROCESS)   \
     X(UNCONFIRMED, "unconfirmed", PROCESS)
 
-typedef enum vrk_mark {
+typedef enum vrk_mark_number {
 #define VRK_ENUMERATE(name, ...) VRK_MARK_##name,
     VRK_MARKS(VRK_ENUMERATE)
 #undef VRK_ENUMERATE
     VRK_MARK_COUNT
-} vrk_mark;
+} vrk_mark_number;
 
 #define VRK_MARK(name) (1U << VRK_MARK_##name)
 
 typedef struct vrk_mark_facts {
     const char *word;
-    vrk_scope scope;
+    vrk_row_kind scope;
 } vrk_mark_facts;
 
 extern const vrk_mark_facts vrk_mark_table[VRK_MARK_COUNT];

@@ -147,5 +147,6 @@ size_t vrk_largest_request(const vrk_stream_state *stream, vrk_pool pool, size_t
         }
     }
     size_t room = room_after(cache, device_free_bytes, releasable);
-    return before_rounding(vrk_max(largest, largest_new_block(cache, room)), settings);
+    size_t request = before_rounding(vrk_max(largest, largest_new_block(cache, room)), settings);
+    return vrk_excess(request, cache->detours & VRK_DETOUR_DEBUG ? 2 * (size_t)VRK_GUARD_SIZE : 0);
 }

@@ -27,7 +27,7 @@ static short pair_of(int front, int back)
 void vrk_canvas_start(void)
 {
     /* These read well on both dark and light backgrounds. */
-    static const short rich[] = {-1, 244, -1, 35, 38, 62, 140, 178, 203, 238};
+    static const short rich[] = {-1, 244, -1, 35, 38, 137, 140, 178, 203, 236};
     static const short basic[] = {
         -1, -1, -1, COLOR_GREEN, COLOR_CYAN, COLOR_BLUE, COLOR_MAGENTA, COLOR_YELLOW, COLOR_RED};
     has_unicode = strcmp(nl_langinfo(CODESET), "UTF-8") == 0;

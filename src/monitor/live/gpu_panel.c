@@ -66,7 +66,17 @@ static void put_shares(vrk_pen *pen, const vrk_figures *figures)
     put_share(pen, VRK_TONE_FAINT, "free", figures->total_bytes - figures->used_bytes);
 }
 
-static void draw_curves(vrk_box box, const vrk_gpu_row *gpu)
+/* It goes on the line above the curve, if the text there has ended before it. */
+static void put_caption(vrk_box curve, int text_end, const char *caption)
+{
+    vrk_pen pen = vrk_pen_in(curve, -1);
+    if (text_end <= pen.x) {
+        vrk_put(&pen, VRK_TONE_FAINT, "%s ", caption);
+        vrk_fill(&pen, VRK_TONE_FAINT, vrk_glyph("─", "-"), pen.end);
+    }
+}
+
+static void draw_curves(vrk_box box, const vrk_gpu_row *gpu, int text_end)
 {
     double total = gpu->figures.total_bytes;
     if (box.height == SNUG - 1) {
@@ -79,6 +89,8 @@ static void draw_curves(vrk_box box, const vrk_gpu_row *gpu)
     int load_width = box.width * 2 / 5;
     vrk_box memory = {box.top, box.left, box.height, box.width - load_width - 2};
     vrk_box load = {box.top, box.left + box.width - load_width, box.height, load_width};
+    put_caption(memory, text_end, "memory");
+    put_caption(load, text_end, "util");
     vrk_draw_curve(memory, gpu->trend, vrk_memory_stack, total);
     vrk_draw_curve(load, gpu->trend, vrk_load_stack, 100);
 }
@@ -98,7 +110,7 @@ static void draw_in_full(vrk_box box, const vrk_gpu_row *gpu)
         bars.width = box.width / 2 + 8;
         int left = box.left + bars.width + 2;
         draw_curves((vrk_box){box.top + 1, left, is_roomy ? 3 : 2, box.left + box.width - left},
-                    gpu);
+                    gpu, pen.x);
     }
     int width = bars.width - LABEL_WIDTH;
     pen = vrk_pen_in(bars, 1);

@@ -16,6 +16,7 @@ enum {
     CONTROL_L = 12,
     CONTROL_U = 21,
     LONGEST_WAIT_MS = 250,
+    ROOMY_LINES = 24,
     FAR = 1 << 24 /* rows: to either end of the table */
 };
 
@@ -49,7 +50,7 @@ static void draw_heading(vrk_box box, const view *v)
         }
     }
     vrk_put(&pen, VRK_TONE_FAINT, "%s  %s  every %g s", host, clock, v->interval);
-    if (v->sample->has_nvml) {
+    if (v->sample->has_nvml && pen.x + (int)strlen(v->sample->driver_version) + 9 <= pen.end) {
         vrk_put(&pen, VRK_TONE_FAINT, "  driver %s", v->sample->driver_version);
     }
 
@@ -119,7 +120,7 @@ static void draw(view *v)
     erase();
     draw_heading(screen, v);
     int notes = lay_out_notes(v->sample, screen.width, LINES / 6, NULL);
-    vrk_box body = {2, screen.left, LINES - 3 - notes, screen.width};
+    vrk_box body = {2, screen.left, LINES - 3 - notes - (LINES > ROOMY_LINES), screen.width};
     vrk_box gpus = body;
     gpus.height = body.height * 3 / 5;
     int taken = vrk_draw_gpus(gpus, v->sample);

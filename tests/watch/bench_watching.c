@@ -1,0 +1,130 @@
+/* What watching costs: a refresh of top on the fake NVML, and a cached pair of calls on the
+ * simulated device. */
+#include "base/text.h"
+#include "monitor/output.h"
+#include "monitor/selection.h"
+#include "watch/support.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+
+enum {
+    GPUS = 8,
+    PROCESSES = 200,
+    FILES_EACH = 40,
+    ROUNDS = 51,
+    PAIRS = 200000
+};
+
+static int device;
+
+static int compare_times(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static void hold_memory(void)
+{
+    for (int i = 0; i < FILES_EACH; i++) {
+        assert_true(open("/dev/null", O_RDONLY) >= 0);
+    }
+    assert_ok(vrk_sim_set_device(device));
+    allocate(100 * MIB, 0);
+}
+
+/* From reading NVML to having written the JSON. */
+static double time_refresh(vrk_monitor *monitor, FILE *out, const int *pids)
+{
+    static const vrk_selection everything;
+    vrk_sample *sample;
+    double start = vrk_monitor_clock();
+    assert_ok(vrk_monitor_refresh(monitor, start, &sample));
+    vrk_select(sample, &everything);
+    assert_ok(vrk_write_json(out, sample));
+    double taken = vrk_monitor_clock() - start;
+    for (int i = 0; i < PROCESSES; i++) {
+        const vrk_process_row *row = row_of(sample, pids[i]);
+        assert_true(row && row->is_listed && row->figures.allocated_bytes == 100 * MIB);
+    }
+    return taken * 1e3;
+}
+
+static void time_refreshes(void)
+{
+    static char machine[16384];
+    int pids[PROCESSES];
+    for (int i = 0; i < PROCESSES; i++) {
+        device = i / (PROCESSES / GPUS);
+        if (i % (PROCESSES / GPUS) == 0) {
+            vrk_append(machine, sizeof machine, "gpu uuid=SIM-%d, total=80G, util=50, temp=60;",
+                       device);
+        }
+        pids[i] = start_program("driver:sim,sim_devices:8", hold_memory);
+        vrk_append(machine, sizeof machine, "process pid=%d, bytes=1G, util=2;", pids[i]);
+    }
+    describe_machine("%s", machine);
+    FILE *out = fopen("/dev/null", "w");
+    double times[2][ROUNDS];
+    for (int round = 0; round < ROUNDS; round++) {
+        vrk_monitor *monitor;
+        assert_ok(vrk_monitor_open("/proc", &monitor));
+        times[0][round] = time_refresh(monitor, out, pids);
+        times[1][round] = time_refresh(monitor, out, pids);
+        vrk_monitor_close(monitor);
+    }
+    fclose(out);
+    printf("A refresh of %d GPUs and %d processes, on the fake NVML:\n", GPUS, PROCESSES);
+    for (int is_later = 0; is_later < 2; is_later++) {
+        qsort(times[is_later], ROUNDS, sizeof(double), compare_times);
+        printf("  %-32s median %5.1f ms, worst %5.1f ms\n", is_later ? "later" : "the first",
+               times[is_later][ROUNDS / 2], times[is_later][ROUNDS - 1]);
+    }
+    for (int i = 0; i < PROCESSES; i++) {
+        kill_program(pids[i]);
+    }
+}
+
+static void ignore(const vrk_watermark_info *info, void *unused)
+{
+    (void)info, (void)unused;
+}
+
+static void time_pairs(const char *label)
+{
+    double times[ROUNDS];
+    for (int round = 0; round < ROUNDS; round++) {
+        double start = vrk_monitor_clock();
+        for (int i = 0; i < PAIRS; i++) {
+            void *block;
+            vrk_malloc(&block, 4096, 0);
+            vrk_free(block);
+        }
+        times[round] = (vrk_monitor_clock() - start) * 1e9 / PAIRS;
+    }
+    qsort(times, ROUNDS, sizeof *times, compare_times);
+    printf("  %-32s median %5.1f ns, best  %5.1f ns\n", label, times[ROUNDS / 2], times[0]);
+    fflush(stdout);
+}
+
+static void time_unpublished(void)
+{
+    time_pairs("publish_stats:False");
+}
+
+static void time_published(void)
+{
+    time_pairs("published");
+    assert_ok(vrk_set_watermark(0, GIB, ignore, NULL));
+    time_pairs("with a watermark above reserved");
+    assert_ok(vrk_set_watermark(0, MIB, ignore, NULL));
+    time_pairs("with a watermark below reserved");
+}
+
+int main(void)
+{
+    time_refreshes();
+    printf("A cached allocation and free, on the simulated device:\n");
+    kill_program(start_program("driver:sim,publish_stats:False", time_unpublished));
+    kill_program(start_program("driver:sim", time_published));
+    return 0;
+}
