@@ -70,6 +70,7 @@ TEST(nvidias_runtimes_work_on_the_simulated_device)
 
 TEST(a_static_runtime_is_reported)
 {
+    setenv("LD_PRELOAD", LOOP_PLUGIN, 1); /* a library's shared runtime must not hide it */
     const command_result *result = run_vramkeep("run", "--", LOOP_STATIC, "no-work");
     assert_contains(result->err, "has a static CUDA runtime");
     assert_contains(result->err, "-cudart shared");

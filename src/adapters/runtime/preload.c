@@ -96,7 +96,7 @@ static bool has_static_runtime;
 
 __attribute__((constructor)) static void look_for_static_runtime(void)
 {
-    has_static_runtime = find_runtimes().count == 0 && program_holds(STATIC_RUNTIME_MARK);
+    has_static_runtime = program_holds(STATIC_RUNTIME_MARK);
     if (has_static_runtime && !program_holds(VRK_WRAP_MARK)) {
         vrk_runtime_warn("%s has a static CUDA runtime (nvcc's default), so its cudaMalloc calls "
                          "are NOT served by vramkeep. " RELINK_ADVICE,
