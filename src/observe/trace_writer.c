@@ -22,12 +22,11 @@ enum {
 
 struct vrk_trace_writer {
     vrk_tracker *tracker;
-    pthread_t thread;
-    bool has_thread;
     atomic_int file; /* -1 if none is open */
 
     pthread_mutex_t mutex; /* guards the rest, and is taken before the allocator's */
     int error;             /* the errno that ended the recording */
+    bool has_thread;       /* it ends by itself, once it finds no file open */
     char path[PATH_MAX];
     vrk_entries batch;
     int device;
@@ -250,9 +249,11 @@ static size_t flush(vrk_trace_writer *writer)
 static void *keep_writing(void *argument)
 {
     vrk_trace_writer *writer = argument;
-    while (writer->file >= 0) {
+    pthread_setname_np(pthread_self(), "vramkeep-record");
+    for (bool goes_on = true; goes_on;) {
         pthread_mutex_lock(&writer->mutex);
         size_t count = flush(writer);
+        goes_on = writer->has_thread = writer->file >= 0;
         pthread_mutex_unlock(&writer->mutex);
         nanosleep(&(struct timespec){0, count < BUSY_ENTRIES ? IDLE_NAP_NS : BUSY_NAP_NS}, NULL);
     }
@@ -262,17 +263,15 @@ static void *keep_writing(void *argument)
 /* The program's signals are not for our thread. */
 static int start_thread(vrk_trace_writer *writer)
 {
+    pthread_t thread;
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&writer->thread, NULL, keep_writing, writer);
+    int error = pthread_create(&thread, NULL, keep_writing, writer);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     writer->has_thread = !error;
-    if (!error) {
-        pthread_setname_np(writer->thread, "vramkeep-record");
-    }
-    return error;
+    return error ? error : pthread_detach(thread);
 }
 
 /* Gives -1 and EWOULDBLOCK if another process is recording there. A pipe that has no reader is
@@ -309,7 +308,10 @@ static int open_file(vrk_trace_writer *writer, const char *pattern)
                  vrk_show(path, strlen(path)).text);
         writer->file = claim_file(path);
     }
-    return writer->file < 0 ? errno : start_thread(writer);
+    if (writer->file < 0) {
+        return errno;
+    }
+    return writer->has_thread ? 0 : start_thread(writer);
 }
 
 void vrk_trace_writer_open(vrk_trace_writer *writer, const char *pattern, const char *settings)
@@ -338,10 +340,6 @@ void vrk_trace_writer_close(vrk_trace_writer *writer)
     }
     writer->error = 0;
     pthread_mutex_unlock(&writer->mutex);
-    if (writer->has_thread) {
-        pthread_join(writer->thread, NULL);
-        writer->has_thread = false;
-    }
 }
 
 vrk_status vrk_trace_writer_flush(vrk_trace_writer *writer)

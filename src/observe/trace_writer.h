@@ -12,7 +12,7 @@ typedef struct vrk_trace_writer vrk_trace_writer;
 /* NULL for want of host memory. */
 vrk_trace_writer *vrk_trace_writer_create(vrk_tracker *tracker);
 
-/* Calls of these two are made one at a time. Closing when nothing is open does nothing. */
+/* Close before opening another. Closing when nothing is open does nothing. */
 void vrk_trace_writer_open(vrk_trace_writer *writer, const char *pattern, const char *settings);
 void vrk_trace_writer_close(vrk_trace_writer *writer);
 

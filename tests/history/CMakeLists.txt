@@ -2,6 +2,9 @@
 vrk_add_test(history THREADED LIBRARIES vrk_analysis
   SOURCES debug.c files.c holders.c paths.c snapshots.c)
 add_dependencies(test_history vramkeep_command)
+# ThreadSanitizer would otherwise wait a second for the writer's thread at the end of each case.
+set_property(TEST history APPEND PROPERTY
+  ENVIRONMENT_MODIFICATION "TSAN_OPTIONS=string_append: atexit_sleep_ms=0")
 vrk_add_fuzzer(symbols)
 
 if(VRK_HAVE_CUDA)

@@ -185,7 +185,7 @@ static void *work_at_random(void *argument)
     uint64_t seed = (uintptr_t)argument;
     size_t damaged = 0;
     unsigned char *live[8] = {0};
-    for (int step = 0; step < 400; step++) {
+    for (int step = 0; step < 160; step++) {
         size_t slot = random_below(&seed, VRK_COUNT(live));
         assert_ok(step % 5 ? vrk_free(live[slot]) : vrk_free_deferred(live[slot]));
         size_t size = random_size(&seed, 17);

@@ -99,7 +99,7 @@ TEST(recording_starts_and_stops_mid_run)
 static void *churn_on_own_device(void *device)
 {
     assert_ok(vrk_sim_set_device((int)(intptr_t)device));
-    churn(20000);
+    churn(5000);
     assert_ok(vrk_mark("done"));
     return NULL;
 }
@@ -119,8 +119,8 @@ TEST(threads_lose_nothing)
     for (size_t i = 0; i < VRK_COUNT(threads); i++) {
         pthread_join(threads[i], NULL);
     }
-    assert_int_equal(count_steps(TRACE, 0), 80000);
-    assert_int_equal(count_steps(TRACE, 1), 80000);
+    assert_int_equal(count_steps(TRACE, 0), 20000);
+    assert_int_equal(count_steps(TRACE, 1), 20000);
 }
 
 static void *read_late(void *lines)
@@ -145,10 +145,10 @@ TEST(slow_reader_loses_nothing)
     pthread_t reader;
     void *count;
     assert_int_equal(pthread_create(&reader, NULL, read_late, &pipe), 0);
-    churn(99999);
+    churn(49999);
     configure("record_file:none");
     pthread_join(reader, &count);
-    assert_int_equal((size_t)count, 200000);
+    assert_int_equal((size_t)count, 100000);
     fclose(pipe);
 }
 

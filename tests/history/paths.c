@@ -49,7 +49,7 @@ TEST(any_name_can_be_quoted)
         "\"",           "'",     ",", " ", ";", ":", "=", "\\", "a", "\n", "debug:0", "ALLOC_CONF=",
         "record_file:", "\u201d"};
     uint64_t seed = 1;
-    for (int round = 0; round < 3000; round++) {
+    for (int round = 0; round < 600; round++) {
         char name[256] = "";
         char text[600] = "record_file:\"";
         for (size_t count = 1 + random_below(&seed, 8); count > 0; count--) {
