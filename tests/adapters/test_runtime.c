@@ -187,6 +187,9 @@ static void check_idle_cache_is_free(const char *settings)
     assert_cuda(cudaMemGetInfo(&unused, &total));
     assert_int_equal(total, GIB);
     assert_int_equal(unused, 924 * MIB);
+    configure("memory_limit_mb:700");
+    assert_cuda(cudaMemGetInfo(&unused, &total));
+    assert_int_equal(unused, 600 * MIB);
 }
 
 TEST(the_idle_cache_counts_as_free)

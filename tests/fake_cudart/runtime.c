@@ -63,6 +63,18 @@ cudaError_t cudaGetDevice(int *device)
     return keep(cuInit(0));
 }
 
+/* CUDA 12's name for the call. The one field that is filled has the same place in CUDA 13. */
+cudaError_t cudaGetDeviceProperties_v2(struct cudaDeviceProp *prop, int device);
+cudaError_t cudaGetDeviceProperties_v2(struct cudaDeviceProp *prop, int device)
+{
+    CALL(cuDeviceTotalMem(&prop->totalGlobalMem, device));
+}
+
+cudaError_t cudaThreadExchangeStreamCaptureMode(enum cudaStreamCaptureMode *mode)
+{
+    CALL(cuThreadExchangeStreamCaptureMode((CUstreamCaptureMode *)mode));
+}
+
 cudaError_t cudaSetDevice(int device)
 {
     CUresult result = enter(device);

@@ -13,4 +13,5 @@ endforeach()
 
 set(abi Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/abi.py ${CMAKE_C_COMPILER}
   $<TARGET_FILE:vramkeep> $<TARGET_FILE:vramkeep_preload>)
+add_test(NAME abi COMMAND ${abi})
 add_custom_target(update_abi COMMAND ${abi} --update DEPENDS vramkeep vramkeep_preload)

@@ -1,9 +1,8 @@
 /* The runtime's calls about device memory. */
 #include "adapters/runtime/runtime.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <vramkeep/adapters.h>
+#include <vramkeep/watch.h>
 
 /* A multiple of every GPU's texture pitch alignment. */
 #define PITCH_UNIT ((size_t)512)
@@ -100,46 +99,20 @@ int vrk_serve_cudaFreeAsync_ptsz(void *ptr, vrk_stream stream)
     return is_foreign(ptr) ? vrk_real_cudaFreeAsync_ptsz(ptr, stream) : vrk_runtime_free(ptr);
 }
 
-static size_t mebibyte_setting(const char *json, const char *quoted_key)
-{
-    const char *found = strstr(json, quoted_key);
-    return found ? (size_t)strtoull(found + strlen(quoted_key), NULL, 10) << 20 : 0;
-}
-
-static int simulated_memory(size_t *free_bytes, size_t *total_bytes)
-{
-    char *json;
-    vrk_status status = vrk_format_settings(&json, VRK_FORMAT_JSON);
-    if (status == VRK_OK) {
-        *total_bytes = mebibyte_setting(json, "\"sim_capacity_mb\":");
-        size_t taken = mebibyte_setting(json, "\"sim_outside_mb\":") + vrk_memory_reserved(0);
-        *free_bytes = taken < *total_bytes ? *total_bytes - taken : 0;
-        free(json);
-    }
-    return vrk_runtime_status(status);
-}
-
 int vrk_serve_cudaMemGetInfo(size_t *free_bytes, size_t *total_bytes)
 {
-    size_t unused = 0;
-    size_t total = 0;
     int device;
-    vrk_stats stats = {.struct_size = sizeof stats};
+    vrk_device_memory memory = {.struct_size = sizeof memory};
     vrk_runtime_free_postponed();
-    int error = vrk_runtime_settings_in_force()->is_simulated
-                    ? simulated_memory(&unused, &total)
-                    : vrk_real_cudaMemGetInfo(&unused, &total);
-    if (error) {
-        return error;
-    }
-    if (!vrk_runtime_current_device(&device) && vrk_get_stats(device, &stats) == VRK_OK) {
-        unused += (size_t)(stats.reserved_bytes.all.current - stats.active_bytes.all.current);
+    if (enter_context() || vrk_runtime_current_device(&device) ||
+        vrk_get_device_memory(device, &memory) != VRK_OK) {
+        return vrk_real_cudaMemGetInfo(free_bytes, total_bytes);
     }
     if (free_bytes) {
-        *free_bytes = unused < total ? unused : total; /* another thread may have trimmed */
+        *free_bytes = memory.room_bytes;
     }
     if (total_bytes) {
-        *total_bytes = total;
+        *total_bytes = memory.total_bytes;
     }
     return CUDA_SUCCESS;
 }
