@@ -3,7 +3,7 @@ file(GLOB page_parts CONFIGURE_DEPENDS report/*.html report/*.css report/*.js)
 add_custom_command(OUTPUT page_template.c DEPENDS ${page_parts} report/embed.cmake
   COMMAND ${CMAKE_COMMAND} -DOUTPUT=page_template.c
     -P ${CMAKE_CURRENT_SOURCE_DIR}/report/embed.cmake)
-add_library(vrk_analysis STATIC ${sources} page_template.c ../cli/recordings.c)
+add_library(vrk_analysis STATIC ${sources} page_template.c)
 target_link_libraries(vrk_analysis PUBLIC vrk_internal vramkeep_static)
 
 # Without these the command still builds, and says what it cannot read.

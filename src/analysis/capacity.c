@@ -76,6 +76,7 @@ vrk_status vrk_estimate_min_capacity(const vrk_recording *recording, const vrk_s
     }
     found->bytes = t.same_from;
     found->peak_requested = (size_t)t.result.stats.requested_bytes.all.peak;
+    found->peak_reserved = (size_t)t.result.stats.reserved_bytes.all.peak;
     found->known_failure = vrk_excess(found->peak_requested, 1) / UNIT * UNIT;
     /* The answer is mostly just above what was requested, so the steps grow from there. */
     size_t precision = vrk_round_up(found->peak_requested / ESTIMATE_PARTS + 1, UNIT);

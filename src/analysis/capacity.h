@@ -13,6 +13,7 @@ typedef struct vrk_min_capacity {
     bool is_proven;        /* every smaller multiple of 2 MiB is known to fail */
     size_t known_failure;  /* where the search goes on from */
     size_t peak_requested;
+    size_t peak_reserved; /* on a device that nothing fills */
 } vrk_min_capacity;
 
 /* Bisects to within half a percent. */

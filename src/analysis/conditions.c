@@ -82,3 +82,18 @@ size_t vrk_room_under_limits(const vrk_settings *settings)
     }
     return vrk_max(vrk_min(capacity, settings->memory_limit), 1);
 }
+
+vrk_status vrk_place_as_recorded(vrk_recording *recording, const vrk_settings *settings,
+                                 const vrk_warner *warner)
+{
+    vrk_replay_plan plan = {.settings = *settings};
+    vrk_replay_result result;
+    VRK_TRY(vrk_replay(recording, &plan, &result));
+    if (result.refused_steps > 0) {
+        vrk_warn(warner, "a replay runs out of memory where the program did not, so the segments "
+                         "are those of an unlimited device");
+        plan.settings.sim_capacity = VRK_ROOMY_CAPACITY;
+        plan.settings.memory_limit = VRK_UNLIMITED;
+    }
+    return vrk_place(recording, &plan.settings, true);
+}

@@ -8,9 +8,15 @@ typedef struct edge {
     size_t size; /* 0 for pages */
     uint32_t stream;
     int change;
+    size_t order;
 } edge;
 
 typedef VRK_ARRAY(edge) edges;
+
+static bool is_same_place(const edge *a, const edge *b)
+{
+    return a->address == b->address && a->size == b->size;
+}
 
 static int compare_edges(const void *left, const void *right)
 {
@@ -19,7 +25,7 @@ static int compare_edges(const void *left, const void *right)
     if (a->address != b->address) {
         return VRK_ORDER(a->address, b->address);
     }
-    return a->size != b->size ? VRK_ORDER(a->size, b->size) : VRK_ORDER(a->stream, b->stream);
+    return a->size != b->size ? VRK_ORDER(a->size, b->size) : VRK_ORDER(a->order, b->order);
 }
 
 static vrk_status gather_edges(const vrk_note *notes, size_t count, edges *all)
@@ -32,38 +38,40 @@ static vrk_status gather_edges(const vrk_note *notes, size_t count, edges *all)
             continue;
         }
         size_t size = note->is_expandable ? 0 : note->size;
-        VRK_TRY(VRK_PUSH(*all, (edge){note->address, size, note->stream, change}));
+        VRK_TRY(VRK_PUSH(*all, (edge){note->address, size, note->stream, change, i}));
         if (note->is_expandable) {
-            VRK_TRY(VRK_PUSH(*all, (edge){note->address + note->size, 0, note->stream, -change}));
+            VRK_TRY(
+                VRK_PUSH(*all, (edge){note->address + note->size, 0, note->stream, -change, i}));
         }
     }
     VRK_SORT(*all, compare_edges);
     return VRK_OK;
 }
 
+/* Streams play no part in matching, since a segment may be released by another than made it. */
 static vrk_status sweep_edges(const edges *all, vrk_laid_segments *segments)
 {
-    struct run {
-        uint64_t start;
-        int cover;
-    } runs[VRK_RECORDING_MAX_STREAMS] = {{0}};
+    vrk_laid_segment run = {.is_expandable = true};
+    int cover = 0;
     for (size_t i = 0; i < all->count;) {
-        const edge *e = &all->items[i];
-        int change = 0;
-        for (; i < all->count && compare_edges(e, &all->items[i]) == 0; i++) {
-            change += all->items[i].change;
+        edge sum = {all->items[i].address, all->items[i].size, 0, 0, 0};
+        for (; i < all->count && is_same_place(&sum, &all->items[i]); i++) {
+            sum.change += all->items[i].change;
+            sum.stream = all->items[i].change > 0 ? all->items[i].stream : sum.stream;
         }
-        vrk_laid_segment found = {e->address, change > 0 ? e->size : 0, e->stream, !e->size, 0, 0};
-        if (found.is_expandable) {
-            struct run *run = &runs[e->stream];
-            run->start = run->cover > 0 ? run->start : e->address;
-            run->cover += change;
-            found.address = run->start;
-            found.size = run->cover > 0 ? 0 : e->address - run->start;
+        if (sum.size) {
+            vrk_laid_segment fixed = {
+                .address = sum.address, .size = sum.size, .stream = sum.stream};
+            VRK_TRY(sum.change > 0 ? VRK_PUSH(*segments, fixed) : VRK_OK);
+            continue;
         }
-        if (found.size) {
-            VRK_TRY(VRK_PUSH(*segments, found));
+        if (cover <= 0) {
+            run.address = sum.address;
+            run.stream = sum.stream;
         }
+        cover += sum.change;
+        run.size = sum.address - run.address;
+        VRK_TRY(cover <= 0 && run.size ? VRK_PUSH(*segments, run) : VRK_OK);
     }
     return VRK_OK;
 }

@@ -36,8 +36,9 @@ typedef struct vrk_layout {
 vrk_status vrk_layout_at(const vrk_recording *recording, vrk_cursor until, vrk_layout *layout);
 void vrk_layout_destroy(vrk_layout *layout);
 
-/* The segments that the notes, in any order, add more often than they release. Each mapped run of
- * an expandable range is one segment. Free the result even after a failure. */
+/* The segments that the notes add more often than they release, each on the stream that added it
+ * last. A mapped run of an expandable range is one segment. Free the result even after a failure.
+ */
 vrk_status vrk_net_segments(const vrk_note *notes, size_t count, vrk_laid_segments *segments);
 
 #endif

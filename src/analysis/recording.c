@@ -124,6 +124,16 @@ size_t vrk_recording_count_failures(const vrk_recording *recording)
     return count;
 }
 
+const vrk_note *vrk_recording_first_failure(const vrk_recording *recording)
+{
+    for (size_t i = 0; i < recording->notes.count; i++) {
+        if (recording->notes.items[i].kind == VRK_NOTE_OOM) {
+            return &recording->notes.items[i];
+        }
+    }
+    return NULL;
+}
+
 const vrk_note *vrk_recording_last_failure(const vrk_recording *recording)
 {
     for (size_t i = recording->notes.count; i-- > 0;) {

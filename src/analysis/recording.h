@@ -137,6 +137,7 @@ static inline bool vrk_cursor_is_earlier(const vrk_cursor *at, const vrk_recordi
 }
 
 size_t vrk_recording_count_failures(const vrk_recording *recording);
+const vrk_note *vrk_recording_first_failure(const vrk_recording *recording);
 const vrk_note *vrk_recording_last_failure(const vrk_recording *recording);
 
 /* Whether nothing was allocated after the last request that failed. */

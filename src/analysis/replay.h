@@ -42,6 +42,10 @@ double vrk_modelled_driver_seconds(const vrk_sim_calls *calls);
  * recorded failures stay if `keeps_failures`; the replay's own are added. */
 vrk_status vrk_place(vrk_recording *recording, const vrk_settings *settings, bool keeps_failures);
 
+/* The same, but no allocation that the program really had is lost to the replay's shortage. */
+vrk_status vrk_place_as_recorded(vrk_recording *recording, const vrk_settings *settings,
+                                 const vrk_warner *warner);
+
 /* The recorded settings, with the memory that the allocator could have had as sim_capacity: what
  * it held and what was free when it failed, or else the whole device, or VRK_ROOMY_CAPACITY. */
 vrk_status vrk_recorded_conditions(const vrk_recording *recording, const vrk_warner *warner,

@@ -214,7 +214,13 @@ static vrk_status survey_segments(work *w)
             return vrk_fail(status, "segment %zu: %s", i + 1, vrk_error_draft());
         }
     }
+    /* Undoing runs backwards: the final state first, the oldest event last. */
     const vrk_notes *notes = &w->undone.recording.notes;
+    for (size_t i = 0; i < notes->count / 2; i++) {
+        vrk_note held = notes->items[i];
+        notes->items[i] = notes->items[notes->count - 1 - i];
+        notes->items[notes->count - 1 - i] = held;
+    }
     return vrk_net_segments(notes->items, notes->count, &w->earlier_segments);
 }
 

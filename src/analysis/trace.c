@@ -10,7 +10,8 @@
 #define BLANKS " \t"
 
 enum {
-    MOST_NUMBERS = 4
+    MOST_NUMBERS = 4,
+    FEW_MARKERS = 16
 };
 
 typedef struct reader {
@@ -182,13 +183,15 @@ static vrk_status read_oom(reader *r, const event *e)
     return vrk_builder_note(r->device, note, e->numbers[1]);
 }
 
-/* A marker belongs to the program, so each device has it. */
+/* A marker belongs to the program, so each device in use has it, and any other has the first few.
+ */
 static vrk_status read_marker(reader *r, const event *e)
 {
     vrk_note note = {.kind = VRK_NOTE_MARKER, .time_us = r->time_us};
     VRK_TRY(vrk_origins_keep_text(&r->origins, e->text, &note.text));
     for (vrk_builder *device = r->devices; device < r->devices + VRK_MAX_DEVICES; device++) {
-        if (device == r->device || device->recording.step_count || device->recording.total_bytes) {
+        if (device == r->device || device->recording.step_count ||
+            device->recording.notes.count < FEW_MARKERS) {
             VRK_TRY(vrk_builder_note(device, note, 0));
         }
     }

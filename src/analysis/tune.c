@@ -4,9 +4,11 @@
 
 #include <string.h>
 
+#define NOTICEABLY 1.25 /* costlier in driver time */
+
 enum {
     SHOWN = 4,
-    TIE_PARTS = 200 /* smallest devices within one such part count as equal */
+    TIE_PARTS = 100 /* smallest devices within one such part count as equal */
 };
 
 typedef struct tuner {
@@ -90,7 +92,7 @@ static size_t smallest_of(const vrk_candidate *candidate)
     return candidate->smallest.bytes ? candidate->smallest.bytes : 2 * VRK_ROOMY_CAPACITY;
 }
 
-static vrk_status measure_on(const tuner *t, vrk_candidate *candidate, size_t capacity, bool *fits)
+static vrk_status replay_on(const tuner *t, vrk_candidate *candidate, size_t capacity, bool *fits)
 {
     vrk_replay_plan plan = {.settings = candidate->settings, .stops_at_oom = true};
     vrk_replay_result result;
@@ -99,6 +101,21 @@ static vrk_status measure_on(const tuner *t, vrk_candidate *candidate, size_t ca
     *fits = result.ooms == 0;
     candidate->peak_reserved = (size_t)result.stats.reserved_bytes.all.peak;
     candidate->calls = result.calls;
+    return VRK_OK;
+}
+
+/* With no device to fit, calls are counted on the smallest, since that is the one promised: a
+ * setting may reach it only by flushing the cache again and again. */
+static vrk_status measure_on_smallest(const tuner *t, vrk_candidate *candidate)
+{
+    bool fits = false;
+    if (candidate->smallest.bytes) {
+        VRK_TRY(replay_on(t, candidate, candidate->smallest.bytes, &fits));
+    }
+    if (t->tuning->capacity == VRK_ROOMY_CAPACITY) {
+        candidate->fits = fits;
+        candidate->peak_reserved = candidate->smallest.peak_reserved;
+    }
     return VRK_OK;
 }
 
@@ -143,7 +160,9 @@ static vrk_status try_conf(tuner *t, const char *conf)
     VRK_TRY(vrk_settings_apply(settings, conf, "the candidate", NULL));
     candidate->is_estimate = tuning->is_for_pytorch && settings->expandable;
     VRK_TRY(vrk_estimate_min_capacity(t->recording, settings, &candidate->smallest));
-    VRK_TRY(measure_on(t, candidate, tuning->capacity, &candidate->fits));
+    VRK_TRY(tuning->capacity == VRK_ROOMY_CAPACITY
+                ? measure_on_smallest(t, candidate)
+                : replay_on(t, candidate, tuning->capacity, &candidate->fits));
     judge(candidate, tuning->capacity);
     return VRK_OK;
 }
@@ -195,9 +214,23 @@ static vrk_status try_candidates(tuner *t)
     return try_conf(t, conf);
 }
 
-static int grade_of(const vrk_candidate *candidate)
+typedef enum grade {
+    FAILS,
+    MARGINAL,
+    AT_EASE
+} grade;
+
+static grade grade_of(const vrk_candidate *candidate)
 {
-    return candidate->fits ? 2 - candidate->is_marginal : 0;
+    return !candidate->fits ? FAILS : candidate->is_marginal ? MARGINAL : AT_EASE;
+}
+
+/* Where there is room to spare, a device this much larger than the tightest is as good. */
+static bool needs_about_as_little(const vrk_candidate *candidate, const vrk_candidate *tightest)
+{
+    size_t slack = grade_of(tightest) == AT_EASE ? smallest_of(tightest) / TIE_PARTS : 0;
+    return grade_of(candidate) == grade_of(tightest) &&
+           smallest_of(candidate) <= smallest_of(tightest) + slack;
 }
 
 /* Among those that fit best and need about the least, the one that troubles the driver least. */
@@ -210,10 +243,10 @@ static size_t pick_best(const vrk_candidate *candidates, size_t count)
             tightest = c;
         }
     }
-    size_t slack = grade_of(tightest) == 2 ? smallest_of(tightest) / TIE_PARTS : 0;
+
     const vrk_candidate *best = tightest;
     for (const vrk_candidate *c = candidates; c < candidates + count; c++) {
-        if (grade_of(c) == grade_of(best) && smallest_of(c) <= smallest_of(tightest) + slack &&
+        if (needs_about_as_little(c, tightest) &&
             vrk_modelled_driver_seconds(&c->calls) < vrk_modelled_driver_seconds(&best->calls)) {
             best = c;
         }
@@ -237,10 +270,8 @@ static vrk_status refine(tuner *t, vrk_candidate *candidate)
     VRK_TRY(vrk_refine_min_capacity(t->recording, &candidate->settings, &candidate->smallest));
     candidate->is_refined = true;
     judge(candidate, t->tuning->capacity);
-    bool fits;
-    return candidate->fits || !candidate->smallest.bytes
-               ? VRK_OK
-               : measure_on(t, candidate, candidate->smallest.bytes, &fits);
+    bool is_measured = candidate->fits && t->tuning->capacity != VRK_ROOMY_CAPACITY;
+    return is_measured ? VRK_OK : measure_on_smallest(t, candidate);
 }
 
 /* Settings that come to the same thing would crowd the others out. */
@@ -266,9 +297,12 @@ static void conclude(const tuner *t)
     }
     const vrk_candidate *kept = tuning->as_recorded;
     const vrk_candidate *best = &tuning->ranking[0];
-    bool is_at_ease = tuning->capacity != VRK_ROOMY_CAPACITY && grade_of(kept) == 2 &&
+    bool is_at_ease = tuning->capacity != VRK_ROOMY_CAPACITY && grade_of(kept) == AT_EASE &&
                       !vrk_recording_last_failure(t->recording);
-    bool is_as_good = grade_of(kept) == grade_of(best) && smallest_of(kept) <= smallest_of(best);
+
+    bool is_as_good = needs_about_as_little(kept, best) &&
+                      vrk_modelled_driver_seconds(&kept->calls) <=
+                          NOTICEABLY * vrk_modelled_driver_seconds(&best->calls);
     tuning->advised = best = is_at_ease || is_as_good ? kept : best;
     if (!best->fits && best->smallest.bytes) {
         size_t enough =

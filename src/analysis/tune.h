@@ -19,7 +19,8 @@ typedef struct vrk_candidate {
     bool is_refined;
     bool fits;
     bool is_marginal;
-    /* On the device if it fits there, and else on its smallest. */
+    /* On the device if it fits there, and else on its smallest. With no device to fit, the peak is
+     * that on an unlimited one. */
     size_t peak_reserved;
     vrk_sim_calls calls;
 } vrk_candidate;

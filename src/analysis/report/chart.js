@@ -58,6 +58,7 @@ const MARGIN = {left: 66, right: 10, top: 20, bottom: 22};
 class Chart {
   // `curves` are {name, label, colour}, naming columns in which a negative value is unknown.
   // The values are bytes unless there is a `unit`. No curve is drawn across more than `longestGap`.
+  // A `ceiling` far above the curves is left out, unless `isToScale`.
   constructor(axis, columns, curves, options) {
     Object.assign(this, {axis, columns, curves, flags: [], longestGap: Infinity}, options);
     this.canvas = element("canvas", {role: "img", ariaLabel: curves.map(c => c.label).join(", ")});
@@ -110,7 +111,7 @@ class Chart {
     this.width = Math.max(this.canvas.clientWidth - MARGIN.left - MARGIN.right, 1);
     const ranges = this.curves.map(curve => this.ranges(curve));
     const peak = Math.max(...ranges.map(range => highest(range.highs)), 1);
-    const showsCeiling = this.ceiling > 0 && this.ceiling < 2 * peak;
+    const showsCeiling = this.ceiling > 0 && (this.isToScale || this.ceiling < 2 * peak);
     const top = 1.04 * Math.max(peak, showsCeiling ? this.ceiling : 0);
     const floor = this.height - MARGIN.bottom;
     const y = value => floor - value / top * (floor - MARGIN.top);

@@ -20,8 +20,10 @@ function longestGapIn(times, isThinned) {
   return pauses.length ? 3 * pauses[Math.floor((pauses.length - 1) * (isThinned ? 0.99 : 0.5))] : 1000;
 }
 
-const subjectTitle = subject => subject.is_process
-  ? `Process ${subject.pid} on GPU ${subject.device || "?"}` : `GPU ${subject.device}`;
+function subjectTitle({is_process, pid, device, simulated}) {
+  const gpu = `GPU ${device || "?"}${/^true$/i.test(simulated) ? " (simulated)" : ""}`;
+  return is_process ? `Process ${pid} on ${gpu}` : gpu;
+}
 
 function subjectSection(subject, axis, isThinned) {
   const {columns} = subject, isKnown = curve => highest(columns[curve.name]) >= 0;
@@ -34,14 +36,14 @@ function subjectSection(subject, axis, isThinned) {
   const longestGap = longestGapIn(columns.time, isThinned);
   const memory = new Chart(axis, columns, MEMORY_CURVES.filter(isKnown), {
     height: subject.is_process ? 150 : 200, flags, longestGap,
-    ceiling: highest(columns.total_bytes), ceilingLabel: "total"});
+    ceiling: highest(columns.total_bytes), ceilingLabel: "total", isToScale: true});
   const sensors = (subject.is_process ? [] : SENSOR_CURVES.filter(isKnown)).map(curve => {
     const chart = new Chart(axis, columns, [curve], {height: 110, unit: curve.unit, longestGap});
     return box("", chart.keys(), chart.element);
   });
   const about = subject.is_process ? [subject.user, subject.command] : [subject.name, subject.uuid];
   return section(
-    box("bar", heading(subjectTitle(subject)), /^true$/i.test(subject.simulated) && badge("simulated"),
+    box("bar", heading(subjectTitle(subject)),
         subject.marks && badge(`last seen: ${subject.marks}`), memory.keys(), axis.buttons()),
     box("soft code", about.filter(Boolean).join("  ")), memory.element, box("trio", sensors));
 }
@@ -64,7 +66,8 @@ function logVerdict(data, subjects, first, last) {
   const story = `It runs from ${date(first)} to ${date(last)} UTC.` +
     (processes.length ? ` ${subjectTitle(processes[0])} held the most, ${bytes(peakOf(processes[0]))}.` : "");
   return verdict({...data, tone, headline, story}, [], [
-    figure("GPUs", count(gpus.length)), figure("Processes", count(processes.length + data.left_out)),
+    figure("GPUs", count(gpus.length)),
+    figure("Processes shown", count(new Set(processes.map(process => process.pid)).size)),
     fullest && figure(`Peak on ${subjectTitle(fullest)}`,
                       `${bytes(peakOf(fullest))} (${count(100 * fullness(fullest))}%)`)]);
 }

@@ -122,7 +122,7 @@ static bool read_time(const char *text, int64_t *milliseconds)
 }
 
 /* A spreadsheet may have saved it as 8.59E+10, or, beside semicolons, with a decimal comma. */
-static bool read_number(const reader *r, const char *text, int64_t *number)
+static bool read_number(const reader *r, const char *text, bool is_whole, int64_t *number)
 {
     *number = -1;
     if (!*text || !strcasecmp(text, "NA") || !strcasecmp(text, "N/A") || !strcasecmp(text, "nan") ||
@@ -141,15 +141,16 @@ static bool read_number(const reader *r, const char *text, int64_t *number)
         return false;
     }
     *number = (int64_t)(2 * value + 1) / 2;
-    return true;
+    return !is_whole || (double)*number == value; /* 1.024 bytes may mean 1024 */
 }
 
 static vrk_status read_numbers(const reader *r, int64_t *numbers)
 {
     for (int column = 0; column < VRK_LOG_NUMBER_COUNT; column++) {
         const char *text = field(r, column);
-        if (column == VRK_LOG_TIME ? !read_time(text, &numbers[column])
-                                   : !read_number(r, text, &numbers[column])) {
+        if (column == VRK_LOG_TIME
+                ? !read_time(text, &numbers[column])
+                : !read_number(r, text, column <= VRK_LOG_OOMS, &numbers[column])) {
             return vrk_refuse("%s is \"%s\", and must be %s", vrk_log_column_names[column],
                               vrk_show(text, strlen(text)).text,
                               column == VRK_LOG_TIME ? "like 2026-01-31T23:59:00Z"

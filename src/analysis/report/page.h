@@ -18,10 +18,13 @@ typedef struct vrk_page {
     /* Either a log, or a placed recording and the rest. */
     vrk_monitor_log *log;
     const vrk_recording *recording;
-    size_t room;              /* what the allocator could have had; or VRK_ROOMY_CAPACITY */
-    size_t total;             /* of the device; 0 if unknown */
-    const char *settings;     /* that placed it; may be NULL */
-    bool is_replayed;         /* its segments are a replay's */
+    size_t room;          /* what the allocator could have had; or VRK_ROOMY_CAPACITY */
+    size_t total;         /* of the device; 0 if unknown */
+    const char *settings; /* that placed it; may be NULL */
+    bool is_replayed;     /* its segments are a replay's */
+    bool keeps_cache;     /* until memory runs short */
+    size_t event_count;
+    const vrk_note *failure;  /* the one to explain; may be NULL */
     const vrk_tuning *tuning; /* may be NULL */
 } vrk_page;
 

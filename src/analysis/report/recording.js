@@ -12,13 +12,14 @@ function pasteLine(line) {
 
 function recordingVerdict(data) {
   const {tuning} = data, [first] = data.moments;
-  return verdict(data, [tuning?.verdict && element("p", {}, element("b", {}, tuning.verdict)),
-                        tuning?.line && pasteLine(tuning.line)], [
+  const advice = tuning ? [element("p", {}, "By simulation: ", element("b", {}, tuning.verdict)),
+                           tuning.line && pasteLine(tuning.line)] : [];
+  return verdict(data, advice, [
     figure("Peak allocated", bytes(data.peak_allocated)),
     figure("Peak reserved", bytes(data.peak_reserved)),
     data.room > 0 && figure("Room on the device", bytes(data.room)),
     first.request > 0 && figure("Failed request", bytes(first.request)),
-    first.request > 0 && figure("Largest hole then", bytes(first.largest_hole)),
+    first.request > 0 && figure("Largest hole", bytes(first.largest_hole)),
     figure("Events", count(data.events))]);
 }
 

@@ -14,7 +14,8 @@ enum {
     MOST_FLAGS = 5000, /* markers and failures on the curves */
     MOST_FRAMES_SHOWN = 12,
     TREND_PARTS = 8,
-    WARM_UP_PARTS = 2
+    WARM_UP_PARTS = 2,
+    FEW_FLUSHES = 2
 };
 
 typedef struct moment {
@@ -32,8 +33,8 @@ typedef struct survey {
     size_t peak_allocated;
     size_t peak_reserved;
     size_t flag_count;
-    const vrk_note *last_failure;
-    moment failure; /* the last, if `at.note` is set */
+
+    moment failure; /* if `at.note` is set */
     moment peak;
     moment end;
     bool *is_shown; /* by origin */
@@ -42,7 +43,7 @@ typedef struct survey {
 static void emit_flag(survey *s, const moment *now)
 {
     const vrk_note *note = now->at.note;
-    if (s->flag_count++ < MOST_FLAGS || note == s->last_failure) {
+    if (s->flag_count++ < MOST_FLAGS || note == s->page->failure) {
         vrk_emit_row(s->emitter, NULL, NULL);
         vrk_emit_count(s->emitter, "event", NULL, (int64_t)now->at.steps);
         vrk_emit_count(s->emitter, "time", NULL, (int64_t)now->time_us);
@@ -77,7 +78,7 @@ static vrk_status follow(survey *s)
             s->peak = now;
         }
         s->peak_reserved = vrk_max(s->peak_reserved, reserved);
-        s->failure = note && note->kind == VRK_NOTE_OOM ? now : s->failure;
+        s->failure = note && note == s->page->failure ? now : s->failure;
         if (note && (note->kind == VRK_NOTE_OOM || note->kind == VRK_NOTE_MARKER)) {
             emit_flag(s, &now);
         }
@@ -109,6 +110,20 @@ static size_t steady_rise(const survey *s)
     return last - first > s->peak_allocated / 20 ? last - first : 0;
 }
 
+/* The times that segments went back to the driver, though the program had not asked for it. */
+static size_t count_flushes(const survey *s)
+{
+    const vrk_note *notes = s->recording->notes.items;
+    size_t count = 0;
+    for (size_t i = 1; i < s->recording->notes.count && s->page->keeps_cache; i++) {
+        bool goes_on =
+            notes[i - 1].step == notes[i].step && (notes[i - 1].kind == VRK_NOTE_SEGMENT_RELEASED ||
+                                                   notes[i - 1].kind == VRK_NOTE_EMPTY_CACHE);
+        count += notes[i].kind == VRK_NOTE_SEGMENT_RELEASED && !goes_on;
+    }
+    return count;
+}
+
 #define SAY(...) vrk_append(story, VRK_MESSAGE_MAX, __VA_ARGS__)
 
 static const char *explain_failure(const survey *s, char *story)
@@ -120,13 +135,18 @@ static const char *explain_failure(const survey *s, char *story)
     SAY("A request for %s failed while the program held %s. ", vrk_bytes(request).text,
         vrk_bytes(layout->requested).text);
     if (request > total) {
-        SAY("The whole device has %s.", vrk_bytes(total).text);
+        if (total == VRK_ROOMY_CAPACITY) {
+            SAY("Look for a negative or overflowed size.");
+        } else {
+            SAY("The whole device has %s.", vrk_bytes(total).text);
+        }
         return "Out of memory: one request is larger than the device";
     }
     if (layout->requested + request <= room) {
-        SAY("Another %s was reserved and unused, but its largest piece was %s.",
+        SAY("There was room for both, but %s was reserved in holes of at most %s",
             vrk_bytes(layout->reserved - layout->requested).text,
             vrk_bytes(layout->largest_hole).text);
+        SAY(", and only %s more could be had.", vrk_bytes(vrk_excess(room, layout->reserved)).text);
         return "Out of memory through fragmentation";
     }
     SAY("Together they need %s, and the allocator could have %s",
@@ -145,7 +165,10 @@ static void emit_verdict(const survey *s)
     size_t idle = vrk_excess(s->peak_reserved, s->peak_allocated);
     bool is_wasteful = idle > s->peak_reserved / 5 && idle > 64 * VRK_MIB;
     size_t rise = steady_rise(s);
+    size_t flushes = count_flushes(s);
+    bool ran_short = flushes > FEW_FLUSHES;
     const char *headline = rise          ? "No failure, but allocated memory keeps climbing"
+                           : ran_short   ? "No failure, but memory keeps running short"
                            : is_wasteful ? "No failure, but much more is reserved than used"
                                          : "No failure, and little is wasted";
     if (s->failure.at.note) {
@@ -154,15 +177,19 @@ static void emit_verdict(const survey *s)
         SAY("The program held at most %s, and the allocator reserved up to %s more.",
             vrk_bytes(s->peak_allocated).text, vrk_bytes(idle).text);
     }
+    if (ran_short && !s->failure.at.note) {
+        SAY(" The cache was flushed %zu times to make room, and each flush stalls the device.",
+            flushes);
+    }
     if (rise) {
         SAY(" The low points of allocated memory rose steadily, by %s; if that is not meant, look "
             "at who holds memory at the end.",
             vrk_bytes(rise).text);
     }
     vrk_emit_text(s->emitter, "tone", NULL,
-                  s->failure.at.note    ? "bad"
-                  : rise || is_wasteful ? "fair"
-                                        : "good");
+                  s->failure.at.note                 ? "bad"
+                  : rise || ran_short || is_wasteful ? "fair"
+                                                     : "good");
     vrk_emit_text(s->emitter, "headline", NULL, headline);
     vrk_emit_text(s->emitter, "story", NULL, story);
 }
@@ -255,7 +282,7 @@ static void emit_facts(const survey *s)
     vrk_emit_text(emitter, "kind", NULL, "recording");
     vrk_emit_text(emitter, "writer", NULL, s->recording->is_from_pytorch ? "PyTorch" : "vramkeep");
     vrk_emit_count(emitter, "device", NULL, s->recording->device);
-    vrk_emit_count(emitter, "events", NULL, (int64_t)s->recording->step_count);
+    vrk_emit_count(emitter, "events", NULL, (int64_t)page->event_count);
     vrk_emit_bool(emitter, "replayed", NULL, page->is_replayed);
     vrk_emit_bool(emitter, "simulated", NULL, s->recording->is_simulated);
     vrk_emit_text(emitter, "settings", NULL, page->settings ? page->settings : "");
@@ -302,7 +329,7 @@ vrk_status vrk_page_emit_recording(const vrk_page *page, vrk_emitter *emitter)
     survey s = {.page = page,
                 .recording = page->recording,
                 .emitter = emitter,
-                .last_failure = vrk_recording_last_failure(page->recording),
+
                 .curves = {.width = CURVE_COUNT},
                 .is_shown = calloc(page->recording->origins.list.count + 1, sizeof(bool))};
     vrk_status status = s.is_shown ? emit_all(&s) : vrk_fail_host_memory();

@@ -49,23 +49,6 @@ static vrk_status choose_writer(const char *path, vrk_output_writer *write)
                                vrk_show(path, strlen(path)).text);
 }
 
-/* A snapshot needs addresses. Where the recorded device would lose an allocation that the program
- * really had, a device that nothing fills gives them. */
-static vrk_status place(vrk_recording *recording, const vrk_settings *settings)
-{
-    vrk_replay_plan plan = {.settings = *settings};
-    vrk_replay_result result;
-    VRK_TRY(vrk_replay(recording, &plan, &result));
-    if (result.refused_steps > 0) {
-        plan.settings.sim_capacity = VRK_ROOMY_CAPACITY;
-        plan.settings.memory_limit = VRK_UNLIMITED;
-    }
-    vrk_warn(&vrk_cli_warner, "the recording has no segments, so a replay on a simulated device "
-                              "gives them and the addresses");
-    recording->is_simulated = true;
-    return vrk_place(recording, &plan.settings, true);
-}
-
 static vrk_status convert(const vrk_arguments *arguments)
 {
     const char *path = arguments->flags[OUTPUT];
@@ -79,8 +62,13 @@ static vrk_status convert(const vrk_arguments *arguments)
     VRK_TRY(vrk_cli_read_recording(&input,
                                    (vrk_recording_flags){.device = arguments->flags[DEVICE]},
                                    &vrk_cli_warner, &recording, &settings));
-    vrk_status status =
-        recording.is_placed || write == write_trace ? VRK_OK : place(&recording, &settings);
+    vrk_status status = VRK_OK;
+    if (!recording.is_placed && write != write_trace) {
+        vrk_warn(&vrk_cli_warner, "the recording has no segments, so a replay on a simulated "
+                                  "device gives them and the addresses");
+        recording.is_simulated = true;
+        status = vrk_place_as_recorded(&recording, &settings, &vrk_cli_warner);
+    }
     if (status == VRK_OK) {
         status = vrk_output_write(path, write, &recording);
     }

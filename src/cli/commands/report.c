@@ -61,9 +61,19 @@ static vrk_status draw_recording(const vrk_arguments *arguments, vrk_recording *
         page.tuning = &tuning;
     }
     page.is_replayed = is_what_if || !recording->is_placed;
-    if (page.is_replayed) {
-        VRK_TRY(vrk_place(recording, settings, !is_what_if));
+    page.event_count = recording->step_count;
+    if (is_what_if) {
+        VRK_TRY(vrk_place(recording, settings, false));
+    } else if (page.is_replayed) {
+        VRK_TRY(vrk_place_as_recorded(recording, settings, warner));
     }
+    /* A replay's first failure is where the program would have stopped. */
+    page.failure =
+        is_what_if ? vrk_recording_first_failure(recording) : vrk_recording_last_failure(recording);
+    if (is_what_if && page.failure) {
+        vrk_warn(warner, "the replay goes on without the allocations that fail");
+    }
+    page.keeps_cache = settings->caching && settings->gc_threshold == 0;
     page.recording = recording;
     page.room = vrk_room_under_limits(settings);
     page.total = flags[CAPACITY] ? settings->sim_capacity : recording->total_bytes;

@@ -21,7 +21,7 @@ static void print_ranking(const vrk_tuning *tuning)
     printf("%s%s\n\n", has_device ? " of " : "",
            has_device ? vrk_bytes(tuning->capacity).text : "");
     static const char columns[] = "%-7s %11s %11s %7s %11s  %s%s%s\n";
-    printf(columns, "", "Smallest", "Peak", "Driver", "Driver ms", "", "", "");
+    printf("%19s %11s %7s %11s\n", "Smallest", "Peak", "Driver", "Driver ms");
     printf(columns, has_device ? "Fits" : "", "device", "reserved", "calls", "(modelled)",
            "Settings", "", "");
     for (const vrk_candidate *c = tuning->ranking; c < tuning->ranking + tuning->count; c++) {

@@ -1,0 +1,5 @@
+find_package(ZLIB REQUIRED)
+vrk_add_test(analysis SOURCES helpers.c formats.c refusals.c tuning.c pages.c end_to_end.c
+  LIBRARIES vrk_analysis ZLIB::ZLIB)
+vrk_add_fuzzer(snapshot LIBRARIES vrk_analysis)
+vrk_add_fuzzer(log LIBRARIES vrk_analysis)

@@ -1,0 +1,179 @@
+/* The page: its verdicts, its data, and what a browser makes of it. */
+#include "analysis/report/columns.h"
+#include "suite.h"
+
+#include <unistd.h>
+
+#define PAGE scratch_path("page.html")
+
+TEST(each_trouble_gets_its_own_verdict)
+{
+    static const char *const cases[][2] = {
+        {"a 1 20971520\n", "little is wasted"},
+        {"a 1 209715200\nf 1\na 1 230686720\n", "more is reserved than used"},
+        {"c 104857600\na 1 62914560 0\nf 1\na 1 62914560 1\nf 1\nw pytorch\n"
+         "a 1 62914560 2\nf 1\na 1 62914560 3\n",
+         "keeps running short"},
+        {"c 104857600\no 209715200 0 104857600\n", "larger than the device"},
+        {"c 104857600\na 1 62914560\no 62914560 0 41943040\n", "fill the device"},
+        {"c 209715200\na 1 62914560\no 62914560 0 1048576\n", "another user"},
+    };
+    for (size_t i = 0; i < VRK_COUNT(cases); i++) {
+        expect(0, "report", scratch_text("in", cases[i][0]), "-o", PAGE);
+        assert_contains(json_text(data_of_page(PAGE), "headline"), cases[i][1]);
+    }
+    char leak[2048] = "";
+    for (int i = 1; i < 40; i++) {
+        vrk_append(leak, sizeof leak, "a 0 9000\na %d 1000\nf 0\n", i);
+    }
+    expect(0, "report", scratch_text("in", leak), "-o", PAGE);
+    assert_contains(json_text(data_of_page(PAGE), "headline"), "keeps climbing");
+}
+
+TEST(other_settings_or_another_device_are_drawn_from_a_replay)
+{
+    const char *path = FIXTURE("snapshot-1.pickle");
+    expect(0, "report", path, "-o", PAGE);
+    assert_false(json_flag(data_of_page(PAGE), "replayed"));
+    expect(0, "report", path, "-o", PAGE, "--conf", "expandable_segments:True");
+    assert_true(json_flag(data_of_page(PAGE), "replayed"));
+    assert_contains(json_text(data_of_page(PAGE), "headline"), "No failure");
+    expect(0, "report", path, "-o", PAGE, "--capacity", "600MiB");
+    const json_t *failure = json_array_get(json_object_get(data_of_page(PAGE), "moments"), 0);
+    assert_int_equal(json_count(failure, "allocated"), 270 * MIB);
+}
+
+TEST(thinning_keeps_order_ends_and_extremes)
+{
+    uint64_t seed = 1;
+    vrk_columns columns = {.width = 2};
+    for (int64_t i = 0; i < 10000; i++) {
+        int64_t value = i == 4321 ? 5000 : i == 777 ? -5 : (int64_t)random_below(&seed, 1000);
+        assert_ok(vrk_columns_add(&columns, (int64_t[]){i, value}));
+    }
+    assert_true(vrk_columns_thin(&columns, 100, 1));
+    size_t length = vrk_columns_length(&columns);
+    assert_in_range(length, 50, 102);
+    int found = 0;
+    for (size_t i = 1; i < length; i++) {
+        const int64_t *row = vrk_columns_row(&columns, i);
+        assert_true(row[0] > vrk_columns_row(&columns, i - 1)[0]);
+        found += row[1] == 5000 || row[1] == -5 || row[0] == 9999;
+    }
+    assert_int_equal(found, 3);
+    free(columns.cells.items);
+}
+
+static char *curves_of_log(const char *text)
+{
+    expect(0, "report", scratch_text("log", text), "-o", PAGE);
+    return json_dumps(json_object_get(data_of_page(PAGE), "subjects"), 0);
+}
+
+TEST(a_log_reads_the_same_however_it_was_saved)
+{
+    static const char *const saved[] = {
+        VRK_BOM "A title\r\n\r\nScope;Used Bytes;Time;power_watts\r\n;;;\r\n"
+                "GPU; 2E+3 ;2026-01-01 00:00:02;\r\ngpu;1000;2026-01-01T02:00:01.000+02:00;70,4",
+        "time\tscope\tused_bytes\tpower_watts\n\"2026-01-01T00:00:01Z\"\tgpu\t1000\t70\n2026-01\n"
+        "time\tscope\tused_bytes\tpower_watts\n2026-01-01T00:00:02Z\tgpu\t2000\tN/A\n"};
+    char *clean = curves_of_log("time,scope,used_bytes,power_watts\n"
+                                "2026-01-01T00:00:01Z,gpu,1000,70.4\n"
+                                "2026-01-01T00:00:02Z,gpu,2000,\n");
+    for (size_t i = 0; i < VRK_COUNT(saved); i++) {
+        char *other = curves_of_log(saved[i]);
+        assert_string_equal(other, clean);
+        free(other);
+    }
+    free(clean);
+}
+
+TEST(a_bad_log_is_refused_by_line)
+{
+    static const char *const cases[][2] = {
+        {"time,scope,used_bytes\n", "no rows"},
+        {"scope,used_bytes\ngpu,1\n", "needs the columns"},
+        {"time,scope,used_bytes\n01/02/2026 10:00,gpu,1\n", "line 2: time is \"01/02/2026 10:00\""},
+        {"time,scope,used_bytes\n2026-01-01T00:00:01Z,gpu,lots\n", "used_bytes is \"lots\""},
+        {"time;scope;used_bytes\n2026-01-01T00:00:01Z;gpu;1.024\n", "used_bytes is \"1.024\""},
+        {"format,time,scope,used_bytes\nvramkeep-top-2,,gpu,1\n", "reads vramkeep-top-1"},
+    };
+    for (size_t i = 0; i < VRK_COUNT(cases); i++) {
+        assert_contains(expect(2, "report", scratch_text("log", cases[i][0]), "-o", PAGE)->err,
+                        cases[i][1]);
+    }
+}
+
+/* Opens the page with a script added, and gives the JSON that the script leaves in the title. */
+static json_t *drive(const char *script_path)
+{
+    const char *browser = getenv("VRK_CHROMIUM") ? getenv("VRK_CHROMIUM") : "/usr/bin/chromium";
+    if (access(browser, X_OK) != 0) {
+        print_message("skipped, as %s is missing; VRK_CHROMIUM names another\n", browser);
+        skip();
+    }
+    char *script = contents_of(script_path, NULL);
+    FILE *page = fopen(PAGE, "a");
+    fprintf(page, "<script>%s</script>", script);
+    fclose(page);
+    free(script);
+    char profile[600];
+    snprintf(profile, sizeof profile, "--user-data-dir=%s", scratch_path("profile"));
+    const command_result *run = run_program((const char *[]){
+        browser, "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking",
+        "--no-first-run", "--window-size=1200,1600", profile, "--dump-dom", PAGE, NULL});
+    const char *title = strstr(run->out, "<title>{");
+    json_t *seen =
+        title ? json_loads(title + strlen("<title>"), JSON_DISABLE_EOF_CHECK, NULL) : NULL;
+    if (!seen) {
+        fail_msg("the page did not run: %.2000s", run->err);
+    }
+    return seen;
+}
+
+#define SCRIPT(name) (VRK_SOURCE_DIR "/tests/analysis/" name)
+
+TEST(a_browser_draws_zooms_and_keeps_text_as_text)
+{
+    const char *path = scratch_text(
+        "in", "c 10737418240\nt 1000000\ns 1 </script><img src=x><!--\nk 1 7 main\t<b>.c\n"
+              "a 1 8589934592 0\nf 1\nt 2000000\nm <i>epoch\na 2 4294967296 0 1\n"
+              "a 3 1073741824 0\nt 5000000\no 4294967296 0 2147483648\n");
+    expect(0, "report", path, "-o", PAGE);
+    json_t *seen = drive(SCRIPT("drive_recording.js"));
+    assert_string_equal(json_text(seen, "headline"), "Out of memory through fragmentation");
+    assert_int_equal(json_count(seen, "injected"), 0);
+    assert_true(json_flag(seen, "tag_is_shown"));
+    assert_contains(json_text(seen, "curve_tip"), "Reserved: 8.00 GiB\nAllocated: 5.00 GiB");
+    assert_contains(json_text(seen, "map_tip"), "A hole of 3.00 GiB");
+    assert_in_range(json_count(seen, "hole_percent"), 36, 39);
+    assert_in_range(json_count(seen, "zoomed_us"), 950000, 1050000);
+    assert_int_equal(json_count(seen, "reset_us"), 4000000);
+    assert_true(json_flag(seen, "zoom_redraws"));
+    assert_contains(json_text(seen, "peak_summary"), "0 B is unused");
+    json_decref(seen);
+}
+
+TEST(a_browser_draws_a_log_of_version_1)
+{
+    expect(0, "report", FIXTURE("top-1.csv"), "-o", PAGE);
+    json_t *seen = drive(SCRIPT("drive_log.js"));
+    assert_contains(json_text(seen, "titles"), "GPU 0 (simulated),GPU 1,Process");
+    assert_int_equal(json_count(seen, "blank_charts"), 0);
+    assert_contains(json_text(seen, "tip"), "Used (driver): 3.00 GiB");
+    json_decref(seen);
+}
+
+int run_page_tests(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_trouble_gets_its_own_verdict),
+        cmocka_unit_test(other_settings_or_another_device_are_drawn_from_a_replay),
+        cmocka_unit_test(thinning_keeps_order_ends_and_extremes),
+        cmocka_unit_test(a_log_reads_the_same_however_it_was_saved),
+        cmocka_unit_test(a_bad_log_is_refused_by_line),
+        cmocka_unit_test(a_browser_draws_zooms_and_keeps_text_as_text),
+        cmocka_unit_test(a_browser_draws_a_log_of_version_1),
+    };
+    return run_isolated(tests);
+}

@@ -1,0 +1,7 @@
+#include "suite.h"
+
+int main(void)
+{
+    return run_format_tests() | run_refusal_tests() | run_tuning_tests() | run_page_tests() |
+           run_end_to_end_tests();
+}
