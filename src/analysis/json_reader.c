@@ -27,6 +27,14 @@ static vrk_status add_text(vrk_document *document, const char *text, vrk_value *
     return VRK_OK;
 }
 
+/* JSON has one kind of number, and some tools write 512 as 512.0. */
+static vrk_node node_for_real(double real)
+{
+    bool is_whole = real > -9e15 && real < 9e15 && (double)(int64_t)real == real;
+    return is_whole ? (vrk_node){.type = VRK_NODE_INTEGER, .integer = (int64_t)real}
+                    : (vrk_node){.type = VRK_NODE_REAL, .real = real};
+}
+
 /* Jansson bounds the recursion, and the document then refuses what is too deep for it. */
 static vrk_status add(vrk_document *document, json_t *json, vrk_value *value)
 {
@@ -51,8 +59,7 @@ static vrk_status add(vrk_document *document, json_t *json, vrk_value *value)
     case JSON_STRING:
         return add_text(document, json_string_value(json), value);
     case JSON_REAL:
-        return vrk_document_add(
-            document, (vrk_node){.type = VRK_NODE_REAL, .real = json_real_value(json)}, value);
+        return vrk_document_add(document, node_for_real(json_real_value(json)), value);
     case JSON_NULL:
         *value = VRK_NO_VALUE;
         return VRK_OK;

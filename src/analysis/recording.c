@@ -207,6 +207,10 @@ void vrk_recording_warn(const vrk_recording *recording, const vrk_warner *warner
                  "have needed more",
                  recording->earlier_steps);
     }
+    if (recording->unknown_events > 0) {
+        vrk_warn(warner, "entries of the history with an unknown action are left out: %zu",
+                 recording->unknown_events);
+    }
     if (recording->has_private_pools) {
         vrk_warn(warner, "some memory was in private pools, as CUDA graphs use; a replay shares it "
                          "with the rest, and so may need less");

@@ -86,6 +86,7 @@ typedef struct vrk_recording {
     uint64_t devices_in_file; /* a bit each */
     size_t total_bytes;       /* of the device; 0 if unknown */
     char *settings;           /* in force at the end; NULL if unknown */
+    size_t unknown_events;    /* left out */
     bool is_placed;           /* it has segments, and the address of each block */
     bool is_from_pytorch;
     bool is_simulated;

@@ -2,6 +2,7 @@
  * the one in which they began. */
 #include "analysis/layout.h"
 #include "analysis/snapshot_reader.h"
+#include "config/table.h"
 #include "pool/sizes.h"
 
 #include <string.h>
@@ -36,6 +37,7 @@ typedef struct work {
     VRK_ARRAY(size_t) latest; /* for each address, its last entry in the history */
     vrk_laid_segments earlier_segments;
     size_t blocks_seen;
+    size_t next_demand; /* the first entry, from a release on, that asks for memory */
 } work;
 
 static vrk_status need_number(const vrk_snapshot_reader *r, vrk_value dict, const char *key,
@@ -49,7 +51,7 @@ static vrk_status need_number(const vrk_snapshot_reader *r, vrk_value dict, cons
     return VRK_OK;
 }
 
-static vrk_status parse_entry(const vrk_snapshot_reader *r, vrk_value value, entry *e)
+static vrk_status parse_entry(vrk_snapshot_reader *r, vrk_value value, entry *e)
 {
     static const struct {
         const char *name;
@@ -74,6 +76,8 @@ static vrk_status parse_entry(const vrk_snapshot_reader *r, vrk_value value, ent
         }
     }
     if (e->action == OTHER) {
+        r->builder.recording.unknown_events +=
+            !vrk_is_one_of(name, "free_requested snapshot annotate");
         return *name ? VRK_OK : vrk_refuse("it has no \"action\"");
     }
     e->stream = vrk_number_field(r, value, "stream");
@@ -120,7 +124,7 @@ static int compare_addresses(const void *left, const void *right)
 
 static vrk_status survey_history(work *w)
 {
-    const vrk_snapshot_reader *r = w->reader;
+    vrk_snapshot_reader *r = w->reader;
     for (size_t i = 0; i < vrk_list_length(r->document, r->history); i++) {
         entry e;
         vrk_status status = parse_entry(r, vrk_list_at(r->document, r->history, i), &e);
@@ -298,7 +302,7 @@ static size_t reserved_after(const entry *e, size_t reserved)
 
 /* A snapshot does not say why segments went back. It was not for want of memory if no growth
  * followed, or if the device was seen at some time to hold both them and that growth. */
-static bool was_cache_emptied(const work *w, size_t first_release, size_t reserved, size_t peak)
+static bool was_cache_emptied(work *w, size_t first_release, size_t reserved, size_t peak)
 {
     const entry *e = &w->history.items[first_release];
     const entry *end = w->history.items + w->history.count;
@@ -306,9 +310,11 @@ static bool was_cache_emptied(const work *w, size_t first_release, size_t reserv
         (first_release > 0 && e[-1].action == SEGMENT_RELEASED)) {
         return false;
     }
-    while (e < end && e->action != ALLOC && e->action != SEGMENT_ADDED && e->action != OOM) {
+    e = &w->history.items[vrk_max(first_release, w->next_demand)];
+    while (e < end && (e->action == FREE || e->action == SEGMENT_RELEASED)) {
         e++;
     }
+    w->next_demand = (size_t)(e - w->history.items);
     return e == end || e->action == ALLOC || (e->action != OOM && reserved + e->size <= peak);
 }
 

@@ -85,6 +85,9 @@ static vrk_status read_line(reader *r, bool *has_line)
         ungetc(c, r->in);
         c = '\r';
     }
+    while (length > 0 && strchr(BLANKS, r->line[length - 1])) {
+        length--;
+    }
     r->line[length] = '\0';
     *has_line = c != EOF || (length > 0 && !r->is_streamed);
     return VRK_OK;

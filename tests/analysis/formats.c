@@ -57,6 +57,22 @@ TEST(snapshots_from_mid_run_start_with_their_blocks_in_place)
     assert_earlier_blocks_in_place("snapshots/gpu_selectn_multistream.pickle", 195, 131);
 }
 
+/* That GPU flushed its cache again and again. The snapshot does not give its size, so the peak of
+ * reserved memory stands in. The figures are the snapshot's own. */
+TEST(a_run_under_pressure_replays_to_what_the_gpu_did)
+{
+    const char *path = shared_path("snapshots/gpu_selectn_multistream.pickle");
+    expect(0, "report", path, "-o", scratch_path("page.html"), "--no-tune");
+    const json_t *json = data_of_page(scratch_path("page.html"));
+    assert_contains(json_text(json, "headline"), "running short");
+    char peak[32];
+    snprintf(peak, sizeof peak, "%lld", json_count(json, "peak_reserved"));
+    json = expect(0, "replay", path, "--capacity", peak, "--json")->json;
+    assert_int_equal(json_count(json, "final_segments"), 136);
+    assert_int_equal(json_count(json, "final_reserved_bytes"), 18566086656);
+    assert_int_equal(json_count(json, "driver_frees"), 579);
+}
+
 /* A 40 MiB segment held blocks at 0, 10 and 30 MiB. The history frees the second. */
 static const char mid_run[] =
     "{\"segments\": [{\"device\": 0, \"address\": 1073741824, \"total_size\": 41943040, "
@@ -90,6 +106,18 @@ TEST(a_bare_list_of_segments_has_no_history)
     assert_int_equal(json_count(run->json, "peak_requested_bytes"), 1000);
     assert_int_equal(json_count(run->json, "device"), 2);
     assert_contains(run->err, "no history");
+}
+
+TEST(files_that_other_tools_have_touched_still_read)
+{
+    const char *path =
+        scratch_text("odd", "{\"segments\": [], \"device_traces\": [[{\"action\": \"teleport\"}, "
+                            "{\"action\": \"alloc\", \"addr\": 4096.0, \"size\": 1e3}]]}");
+    const command_result *run = expect(0, "replay", path, "--json");
+    assert_int_equal(json_count(run->json, "peak_requested_bytes"), 1000);
+    assert_contains(run->err, "unknown action are left out: 1");
+    path = scratch_text("padded", "s 1 weights \t\r\na 1 512 0 1  \r\n");
+    assert_contains(expect(0, "convert", path, "-o", "-")->out, "s 1 weights\n");
 }
 
 TEST(a_release_that_memory_did_not_force_is_an_emptied_cache)
@@ -232,8 +260,10 @@ int run_format_tests(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(decomfl_replays_to_what_the_gpu_had),
         cmocka_unit_test(snapshots_from_mid_run_start_with_their_blocks_in_place),
+        cmocka_unit_test(a_run_under_pressure_replays_to_what_the_gpu_did),
         cmocka_unit_test(earlier_holes_cause_the_recorded_failure_again),
         cmocka_unit_test(a_bare_list_of_segments_has_no_history),
+        cmocka_unit_test(files_that_other_tools_have_touched_still_read),
         cmocka_unit_test(a_release_that_memory_did_not_force_is_an_emptied_cache),
         cmocka_unit_test(the_device_that_failed_is_chosen_unless_another_is_named),
         cmocka_unit_test(a_streamed_file_loses_only_its_unfinished_line),

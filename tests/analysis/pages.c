@@ -86,6 +86,10 @@ TEST(a_log_reads_the_same_however_it_was_saved)
         free(other);
     }
     free(clean);
+    char *floats =
+        curves_of_log("time,scope,pid,used_bytes\n2026-01-01T00:00:01Z,process,42.0,9.0");
+    assert_contains(floats, "\"pid\": \"42\"");
+    free(floats);
 }
 
 TEST(a_bad_log_is_refused_by_line)
@@ -107,7 +111,8 @@ TEST(a_bad_log_is_refused_by_line)
 /* Opens the page with a script added, and gives the JSON that the script leaves in the title. */
 static json_t *drive(const char *script_path)
 {
-    const char *browser = getenv("VRK_CHROMIUM") ? getenv("VRK_CHROMIUM") : "/usr/bin/chromium";
+    const char *browser = getenv("VRK_CHROMIUM");
+    browser = browser ? browser : "/usr/bin/chromium";
     if (access(browser, X_OK) != 0) {
         print_message("skipped, as %s is missing; VRK_CHROMIUM names another\n", browser);
         skip();

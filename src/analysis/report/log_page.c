@@ -35,8 +35,8 @@ vrk_status vrk_page_emit_log(const vrk_page *page, vrk_emitter *emitter)
 {
     vrk_monitor_log *log = page->log;
     VRK_SORT(log->subjects, compare_subjects);
-    size_t most_points =
-        VRK_PAGE_MOST_POINTS / 2 / vrk_min(log->subjects.count, MOST_GPUS + MOST_PROCESSES);
+    size_t shown = vrk_min(log->subjects.count, MOST_GPUS + MOST_PROCESSES);
+    size_t most_points = VRK_PAGE_MOST_POINTS / 2 / vrk_max(shown, 1);
     size_t room[] = {MOST_GPUS, MOST_PROCESSES};
     size_t left_out = 0;
     bool is_thinned = false;

@@ -160,6 +160,15 @@ static vrk_status read_numbers(const reader *r, int64_t *numbers)
     return VRK_OK;
 }
 
+/* pandas writes a column that has empty cells as floats, and so pid 42 as 42.0. */
+static void drop_zero_fraction(const reader *r, int column)
+{
+    char *point = strchr(field(r, column), '.');
+    if (point && !point[1 + strspn(point + 1, "0")]) {
+        *point = '\0';
+    }
+}
+
 static vrk_status keep_row(reader *r, bool is_process, const int64_t *numbers)
 {
     vrk_monitor_log *log = r->log;
@@ -207,6 +216,8 @@ static vrk_status read_row(reader *r)
     }
     int64_t numbers[VRK_LOG_NUMBER_COUNT];
     VRK_TRY(read_numbers(r, numbers));
+    drop_zero_fraction(r, VRK_LOG_DEVICE);
+    drop_zero_fraction(r, VRK_LOG_PID);
     return keep_row(r, is_process, numbers);
 }
 

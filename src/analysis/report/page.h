@@ -29,7 +29,7 @@ typedef struct vrk_page {
 } vrk_page;
 
 /* A vrk_output_writer, of a vrk_page. */
-vrk_status vrk_page_write(const void *page, FILE *out);
+vrk_status vrk_page_write(const void *subject, FILE *out);
 
 vrk_status vrk_page_emit_recording(const vrk_page *page, vrk_emitter *emitter);
 vrk_status vrk_page_emit_log(const vrk_page *page, vrk_emitter *emitter);
