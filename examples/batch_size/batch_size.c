@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <vramkeep/vramkeep.h>
-#include <vramkeep/watch.h>
 
 #define MIB ((size_t)1 << 20)
 

@@ -8,11 +8,12 @@
 #include <unistd.h>
 
 /* Columns are fixed for a format, so this list does not follow the table of figures. */
-#define LOGGED(X)                                                                              \
-    X(used_bytes)                                                                              \
-    X(total_bytes) X(allocated_bytes) X(reserved_bytes) X(fragmented_bytes)                    \
-        X(peak_allocated_bytes) X(ooms) X(utilization_percent) X(temperature_c) X(fan_percent) \
-            X(power_watts) X(ecc_errors) X(cpu_percent) X(host_bytes)
+/* clang-format off */
+#define LOGGED(X)                                                                           \
+    X(used_bytes) X(total_bytes) X(allocated_bytes) X(reserved_bytes) X(fragmented_bytes)   \
+    X(peak_allocated_bytes) X(ooms) X(utilization_percent) X(temperature_c) X(fan_percent)  \
+    X(power_watts) X(ecc_errors) X(cpu_percent) X(host_bytes)
+/* clang-format on */
 
 #define TITLE(key) #key ","
 #define HEADER \

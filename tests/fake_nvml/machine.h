@@ -26,10 +26,11 @@ enum {
     MOST_RECORDS = 2048
 };
 
-#define NUMBERS(X)                                                                           \
-    X(init)                                                                                  \
-    X(old) X(total) X(reserved) X(used) X(util) X(temp) X(slowdown) X(fan) X(power) X(limit) \
-        X(ecc) X(handle) X(error) X(list) X(pid) X(bytes) X(graphics) X(mps)
+/* clang-format off */
+#define NUMBERS(X)                                                                          \
+    X(init) X(old) X(total) X(reserved) X(used) X(util) X(temp) X(slowdown) X(fan) X(power) \
+    X(limit) X(ecc) X(handle) X(error) X(list) X(pid) X(bytes) X(graphics) X(mps)
+/* clang-format on */
 
 typedef enum record_kind {
     DRIVER,

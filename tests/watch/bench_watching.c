@@ -18,9 +18,39 @@ enum {
 
 static int device;
 
+/* On a busy machine only the second says much. */
+typedef struct moment {
+    double wall, cpu;
+} moment;
+
+typedef struct timings {
+    double wall[ROUNDS], cpu[ROUNDS];
+} timings;
+
+static moment now(void)
+{
+    return (moment){vrk_monitor_clock(), (double)clock() / CLOCKS_PER_SEC};
+}
+
+static void stop(moment start, timings *times, int round)
+{
+    moment end = now();
+    times->wall[round] = end.wall - start.wall;
+    times->cpu[round] = end.cpu - start.cpu;
+}
+
 static int compare_times(const void *a, const void *b)
 {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static void report(const char *label, timings *times, double scale, const char *unit)
+{
+    qsort(times->wall, ROUNDS, sizeof(double), compare_times);
+    qsort(times->cpu, ROUNDS, sizeof(double), compare_times);
+    printf("  %-32s median %5.1f %s, of which %5.1f on the CPU\n", label,
+           times->wall[ROUNDS / 2] * scale, unit, times->cpu[ROUNDS / 2] * scale);
+    fflush(stdout);
 }
 
 static void hold_memory(void)
@@ -33,20 +63,20 @@ static void hold_memory(void)
 }
 
 /* From reading NVML to having written the JSON. */
-static double time_refresh(vrk_monitor *monitor, FILE *out, const int *pids)
+static void time_refresh(vrk_monitor *monitor, FILE *out, const int *pids, timings *times,
+                         int round)
 {
     static const vrk_selection everything;
     vrk_sample *sample;
-    double start = vrk_monitor_clock();
-    assert_ok(vrk_monitor_refresh(monitor, start, &sample));
+    moment start = now();
+    assert_ok(vrk_monitor_refresh(monitor, start.wall, &sample));
     vrk_select(sample, &everything);
     assert_ok(vrk_write_json(out, sample));
-    double taken = vrk_monitor_clock() - start;
+    stop(start, times, round);
     for (int i = 0; i < PROCESSES; i++) {
         const vrk_process_row *row = row_of(sample, pids[i]);
         assert_true(row && row->is_listed && row->figures.allocated_bytes == 100 * MIB);
     }
-    return taken * 1e3;
 }
 
 static void time_refreshes(void)
@@ -64,21 +94,19 @@ static void time_refreshes(void)
     }
     describe_machine("%s", machine);
     FILE *out = fopen("/dev/null", "w");
-    double times[2][ROUNDS];
+    timings first;
+    timings later;
     for (int round = 0; round < ROUNDS; round++) {
         vrk_monitor *monitor;
         assert_ok(vrk_monitor_open("/proc", &monitor));
-        times[0][round] = time_refresh(monitor, out, pids);
-        times[1][round] = time_refresh(monitor, out, pids);
+        time_refresh(monitor, out, pids, &first, round);
+        time_refresh(monitor, out, pids, &later, round);
         vrk_monitor_close(monitor);
     }
     fclose(out);
     printf("A refresh of %d GPUs and %d processes, on the fake NVML:\n", GPUS, PROCESSES);
-    for (int is_later = 0; is_later < 2; is_later++) {
-        qsort(times[is_later], ROUNDS, sizeof(double), compare_times);
-        printf("  %-32s median %5.1f ms, worst %5.1f ms\n", is_later ? "later" : "the first",
-               times[is_later][ROUNDS / 2], times[is_later][ROUNDS - 1]);
-    }
+    report("the first", &first, 1e3, "ms");
+    report("each later one", &later, 1e3, "ms");
     for (int i = 0; i < PROCESSES; i++) {
         kill_program(pids[i]);
     }
@@ -91,19 +119,17 @@ static void ignore(const vrk_watermark_info *info, void *unused)
 
 static void time_pairs(const char *label)
 {
-    double times[ROUNDS];
+    timings times;
     for (int round = 0; round < ROUNDS; round++) {
-        double start = vrk_monitor_clock();
+        moment start = now();
         for (int i = 0; i < PAIRS; i++) {
             void *block;
             vrk_malloc(&block, 4096, 0);
             vrk_free(block);
         }
-        times[round] = (vrk_monitor_clock() - start) * 1e9 / PAIRS;
+        stop(start, &times, round);
     }
-    qsort(times, ROUNDS, sizeof *times, compare_times);
-    printf("  %-32s median %5.1f ns, best  %5.1f ns\n", label, times[ROUNDS / 2], times[0]);
-    fflush(stdout);
+    report(label, &times, 1e9 / PAIRS, "ns");
 }
 
 static void time_unpublished(void)

@@ -6,8 +6,6 @@
 #include "support/check.h"
 #include "support/command.h"
 
-#include <vramkeep/watch.h>
-
 /* Forks a process that applies the settings, runs `work`, and then waits to be killed, which it is
  * when this one ends. The caller must not have used the library. */
 int start_program(const char *settings, void (*work)(void));
