@@ -170,17 +170,17 @@ void vrk_put_bar(vrk_pen *pen, int width, vrk_stack stack)
     }
 }
 
-/* A cell has two colours: the layer at its foot, and behind it the main one above that. */
+/* A cell has two colours: the layer at its foot, and behind it the layer at its head. */
 static void draw_cell(vrk_pen *pen, const vrk_stack *stack, int foot, int steps)
 {
     static const char *const blocks[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
     static const char *const letters[] = {"_", "_", ".", ".", "-", "=", "#", "#"};
     size_t lower = layer_at(stack, foot, steps);
+    size_t upper = layer_at(stack, foot + EIGHTHS - 1, steps);
     if (lower == stack->count) {
         return;
     }
-    bool is_full = layer_at(stack, foot + EIGHTHS - 1, steps) < stack->count;
-    bool has_two = is_full && has_backgrounds && has_unicode;
+    bool has_two = upper < stack->count && has_backgrounds && has_unicode;
     int height = 1;
     for (; height < EIGHTHS; height++) {
         size_t layer = layer_at(stack, foot + height, steps);
@@ -189,8 +189,7 @@ static void draw_cell(vrk_pen *pen, const vrk_stack *stack, int foot, int steps)
         }
     }
     size_t front = has_two ? lower : layer_at(stack, foot + height / 2, steps);
-    size_t back = layer_at(stack, foot + (height + EIGHTHS - 1) / 2, steps);
-    choose(stack->tones[front], has_two ? (int)stack->tones[back] : 0, A_NORMAL);
+    choose(stack->tones[front], has_two ? (int)stack->tones[upper] : 0, A_NORMAL);
     bool needs_texture = height == EIGHTHS && !has_tones;
     write_text(pen, needs_texture ? vrk_swatch(stack->tones[front])
                                   : vrk_glyph(blocks[height - 1], letters[height - 1]));
