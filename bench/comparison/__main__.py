@@ -152,7 +152,9 @@ def main() -> int:
             options.output.mkdir(parents=True, exist_ok=True)
             output.write_folder(results, options.output)
             say(f"Wrote {options.output} after {time.monotonic() - started:.0f} s\n")
-        text = output.as_json(results) if options.json else output.as_text(results, options.each_trace)
+        text = (
+            output.as_json(results) if options.json else output.as_text(results, options.each_trace)
+        )
         print(text, end="")
         if options.update_docs:
             output.update_docs(results)
