@@ -115,7 +115,7 @@ void vrk_describe(vrk_allocator *allocator, const vrk_tracker *tracker, vrk_past
     sighting seen = look_for(allocator, tracker, address);
     bool is_pending = seen.cache && seen.block.state == VRK_BLOCK_PENDING;
     vrk_append(text, capacity, "%p is ", (void *)address);
-    if (seen.block.pointer) {
+    if (seen.cache && seen.block.pointer) {
         append_taken(&seen, address, text, capacity);
     } else {
         append_untaken(&seen, text, capacity);
