@@ -1,4 +1,5 @@
 /* Streaming to record_file. */
+#include "api/process.h"
 #include "suite.h"
 
 #include <fcntl.h>
@@ -199,6 +200,20 @@ TEST(exit_completes_the_file)
     assert_string_equal(text_of(scratch_path("stderr")), "");
 }
 
+/* As when a signal handler calls exit in the middle of a cached call. */
+static void exit_with_the_lock_held(void)
+{
+    configure("driver:sim,leak_report:True,record_file:%s", TRACE);
+    churn(1);
+    alarm(60);
+    vrk_lock_acquire(&vrk_process_allocator()->caches->lock);
+}
+
+TEST(exit_from_a_signal_handler_does_not_hang)
+{
+    assert_int_equal(run_to_exit(exit_with_the_lock_held), 0);
+}
+
 static void assert_costs_one_warning(const char *path, const char *reason)
 {
     static warning_log log;
@@ -280,6 +295,7 @@ int run_file_tests(void)
         cmocka_unit_test(slow_reader_loses_nothing),
         cmocka_unit_test(file_is_readable_after_kill_9),
         cmocka_unit_test(exit_completes_the_file),
+        cmocka_unit_test(exit_from_a_signal_handler_does_not_hang),
         cmocka_unit_test(full_disk_costs_a_warning),
         cmocka_unit_test(missing_folder_costs_a_warning),
         cmocka_unit_test(size_limit_leaves_a_readable_file),
