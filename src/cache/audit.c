@@ -117,7 +117,8 @@ const char *vrk_cache_audit(const vrk_cache *cache)
     if (fences != cache->fence_count) {
         return "the count of fences is wrong";
     }
-    const vrk_ledger *ledger = cache->ledger;
+    vrk_ledger *ledger = cache->ledger;
+    vrk_ledger_catch_up(ledger);
 #define COMPARE(name, ...)                                                   \
     if (vrk_gauge_now(&ledger->pools[0].name) != pools[0].name ||            \
         vrk_gauge_now(&ledger->pools[1].name) != pools[1].name ||            \

@@ -60,15 +60,17 @@ VRK_INLINE void vrk_hand_out(vrk_cache *cache, vrk_heap *heap, vrk_block *block,
 
     VRK_RISE(ledger, pool, allocation, 1);
     VRK_RISE(ledger, pool, allocated_bytes, size);
-    VRK_RISE(ledger, pool, active, 1);
-    VRK_RISE(ledger, pool, active_bytes, size);
     VRK_RISE(ledger, pool, requested_bytes, requested);
+    if (VRK_UNLIKELY(ledger->pending_blocks)) {
+        VRK_RISE(ledger, pool, active, 1);
+        VRK_RISE(ledger, pool, active_bytes, size);
+    }
 }
 
 /* The first half of a free: the program no longer has the block. */
 VRK_INLINE void vrk_count_freed(vrk_cache *cache, const vrk_block *block)
 {
-    vrk_gauges *pool = &cache->ledger->pools[block->heap->is_large];
+    vrk_gauges *pool = vrk_gauges_of(cache->ledger, block->heap);
     size_t size = block->size;
     VRK_FALL(cache->ledger, pool, allocation, 1);
     VRK_FALL(cache->ledger, pool, allocated_bytes, size);
@@ -82,9 +84,11 @@ VRK_INLINE void vrk_take_back(vrk_cache *cache, vrk_block *block, uint64_t stamp
     vrk_gauges *pool = vrk_gauges_of(ledger, heap);
     size_t size = block->size;
     size_t requested = block->requested;
-    VRK_FALL(ledger, pool, active, 1);
-    VRK_FALL(ledger, pool, active_bytes, size);
     VRK_FALL(ledger, pool, requested_bytes, requested);
+    if (VRK_UNLIKELY(ledger->pending_blocks)) {
+        VRK_FALL(ledger, pool, active, 1);
+        VRK_FALL(ledger, pool, active_bytes, size);
+    }
 
     int merges;
     const vrk_block *merged = vrk_heap_give(heap, &cache->block_records, block, stamp, &merges);

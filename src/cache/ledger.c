@@ -1,5 +1,40 @@
 #include "cache/ledger.h"
 
+static void follow(vrk_gauge *active, const vrk_gauge *allocated)
+{
+    active->peak = active->peak > allocated->peak ? active->peak : allocated->peak;
+    active->headroom = active->peak - (int64_t)vrk_gauge_now(allocated);
+    active->risen = allocated->risen;
+}
+
+void vrk_ledger_catch_up(vrk_ledger *ledger)
+{
+    vrk_gauges *const scopes[] = {&ledger->all, &ledger->pools[0], &ledger->pools[1]};
+    for (size_t i = 0; ledger->pending_blocks == 0 && i < VRK_COUNT(scopes); i++) {
+        follow(&scopes[i]->active, &scopes[i]->allocation);
+        follow(&scopes[i]->active_bytes, &scopes[i]->allocated_bytes);
+    }
+}
+
+void vrk_ledger_begin_pending(vrk_ledger *ledger)
+{
+    vrk_ledger_catch_up(ledger);
+    ledger->pending_blocks++;
+}
+
+void vrk_ledger_end_pending(vrk_ledger *ledger)
+{
+    ledger->pending_blocks--;
+}
+
+size_t vrk_ledger_pending_bytes(const vrk_ledger *ledger)
+{
+    if (ledger->pending_blocks == 0) {
+        return 0;
+    }
+    return vrk_gauge_now(&ledger->all.active_bytes) - vrk_gauge_now(&ledger->all.allocated_bytes);
+}
+
 static vrk_stat read_gauge(const vrk_gauge *gauge, int64_t risen)
 {
     int64_t current = (int64_t)vrk_gauge_now(gauge);
@@ -13,8 +48,9 @@ static vrk_stat_family read_family(const vrk_gauge *all, const vrk_gauge *small,
                              read_gauge(small, small->risen), read_gauge(large, large->risen)};
 }
 
-void vrk_ledger_read(const vrk_ledger *ledger, vrk_stats *stats)
+void vrk_ledger_read(vrk_ledger *ledger, vrk_stats *stats)
 {
+    vrk_ledger_catch_up(ledger);
 #define READ_FAMILY(name, ...) \
     stats->name = read_family(&ledger->all.name, &ledger->pools[0].name, &ledger->pools[1].name);
 #define READ_GAUGE(name, ...) stats->name = read_gauge(&ledger->name, ledger->name.risen);
@@ -26,6 +62,7 @@ void vrk_ledger_read(const vrk_ledger *ledger, vrk_stats *stats)
 
 static void visit_gauges(vrk_ledger *ledger, void (*visit)(vrk_gauge *))
 {
+    vrk_ledger_catch_up(ledger);
 #define VISIT_FAMILY(name, ...) \
     visit(&ledger->all.name), visit(&ledger->pools[0].name), visit(&ledger->pools[1].name);
 #define VISIT_GAUGE(name, ...) visit(&ledger->name);

@@ -23,6 +23,8 @@ typedef struct vrk_gauges {
 } vrk_gauges;
 
 typedef struct vrk_ledger {
+    /* While no block is pending, "active" is just "allocated", so its gauges are left to lag. */
+    size_t pending_blocks;
     vrk_gauges all;
     vrk_gauges pools[2]; /* small, large */
     VRK_STAT_OVERSIZES(VRK_DECLARE_GAUGE)
@@ -64,8 +66,17 @@ static inline size_t vrk_gauge_now(const vrk_gauge *gauge)
 #define VRK_FALL(ledger, pool, family, amount) \
     (vrk_gauge_fall(&(pool)->family, amount), vrk_gauge_fall(&(ledger)->all.family, amount))
 
+/* Brings the gauges that lag up to date. */
+void vrk_ledger_catch_up(vrk_ledger *ledger);
+
+/* Around the time for which a block is freed but still active. */
+void vrk_ledger_begin_pending(vrk_ledger *ledger);
+void vrk_ledger_end_pending(vrk_ledger *ledger);
+
+size_t vrk_ledger_pending_bytes(const vrk_ledger *ledger);
+
 /* Fills in all but struct_size and max_split_size. */
-void vrk_ledger_read(const vrk_ledger *ledger, vrk_stats *stats);
+void vrk_ledger_read(vrk_ledger *ledger, vrk_stats *stats);
 void vrk_ledger_reset_peaks(vrk_ledger *ledger);
 void vrk_ledger_reset_sums(vrk_ledger *ledger);
 

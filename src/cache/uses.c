@@ -42,6 +42,7 @@ static void finish_free(vrk_cache *cache, vrk_block *block, uint64_t freed_at)
     bool is_idle = block->heap->owner->own_graph || vrk_cache_is_host_visible(cache);
     vrk_notify_of_block(cache, VRK_EVENT_FREE_COMPLETED, block, NULL);
     vrk_take_back(cache, block, vrk_block_latest_free(block, is_idle ? 0 : freed_at));
+    vrk_ledger_end_pending(cache->ledger);
 }
 
 void vrk_use_end(vrk_use *use)
@@ -86,6 +87,7 @@ void vrk_block_retire(vrk_block *block, uint64_t now)
     vrk_cache *cache = vrk_cache_of(block);
     vrk_notify_of_block(cache, VRK_EVENT_FREE_REQUESTED, block, NULL);
     vrk_table_unlink(vrk_table_find(&cache->live, block->pointer), block);
+    vrk_ledger_begin_pending(cache->ledger);
     vrk_count_freed(cache, block);
     vrk_gauge_fall(&cache->ledger->oversize_allocations, (block->flags & VRK_BLOCK_OVERSIZE) != 0);
     for (vrk_use *use = block->uses, *next; use; use = next) {

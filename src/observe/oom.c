@@ -14,7 +14,7 @@ static void read_cache(vrk_cache *cache, vrk_oom_info *info)
     info->allocated_bytes = vrk_gauge_now(&cache->ledger->all.allocated_bytes);
     info->reserved_bytes = vrk_cache_reserved(cache);
     info->cached_bytes = info->reserved_bytes - info->allocated_bytes;
-    info->busy_bytes = vrk_gauge_now(&cache->ledger->all.active_bytes) - info->allocated_bytes;
+    info->busy_bytes = vrk_ledger_pending_bytes(cache->ledger);
     for (vrk_heap *heap = vrk_cache_next_heap(cache, NULL); heap;
          heap = vrk_cache_next_heap(cache, heap)) {
         info->busy_bytes += vrk_heap_busy_bytes(heap);

@@ -54,6 +54,23 @@ TEST(a_block_that_waits_is_active_but_not_allocated)
     assert_stat(stats_of(0).active.all, 1, 1, 2, 1);
 }
 
+TEST(active_figures_stay_exact_as_blocks_start_and_stop_waiting)
+{
+    configure("driver:sim");
+    assert_ok(vrk_free(allocate(30 * MIB, STREAM_A)));
+    assert_ok(vrk_free_on_stream(allocate(20 * MIB, STREAM_A), STREAM_B));
+    assert_ok(vrk_free(allocate(8 * MIB, STREAM_A)));
+    assert_stat(stats_of(0).active_bytes.all, 20 * MIB, 30 * MIB, 58 * MIB, 38 * MIB);
+    assert_ok(vrk_reset_peak_stats(0));
+    assert_ok(vrk_reset_accumulated_stats(0));
+    assert_ok(vrk_free(allocate(8 * MIB, STREAM_A)));
+    assert_ok(vrk_empty_cache());
+    allocate(20 * MIB, STREAM_A);
+    assert_stat(stats_of(0).active_bytes.all, 20 * MIB, 28 * MIB, 28 * MIB, 28 * MIB);
+    allocate(20 * MIB, STREAM_A);
+    assert_stat(stats_of(0).active_bytes.large_pool, 40 * MIB, 40 * MIB, 48 * MIB, 28 * MIB);
+}
+
 TEST(resets_touch_only_their_own_fields)
 {
     configure("driver:sim");
@@ -174,6 +191,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(families_have_pytorchs_meanings),
         cmocka_unit_test(a_block_that_waits_is_active_but_not_allocated),
+        cmocka_unit_test(active_figures_stay_exact_as_blocks_start_and_stop_waiting),
         cmocka_unit_test(resets_touch_only_their_own_fields),
         cmocka_unit_test(devices_are_counted_and_emptied_apart),
         cmocka_unit_test(the_summary_and_the_json_agree),

@@ -18,22 +18,32 @@ static bool is_legacy(vrk_stream stream)
     return (uintptr_t)stream <= (uintptr_t)VRK_STREAM_LEGACY;
 }
 
-static vrk_stream_key cuda_identify(vrk_driver *driver, vrk_stream stream)
+static vrk_stream_key key_by_context(const vrk_cuda_library *cu, unsigned kind)
 {
-    const vrk_cuda_library *cu = &vrk_cuda_of(driver)->cu;
     unsigned long long id;
-    if (is_legacy(stream)) {
-        return cu->CtxGetId(NULL, &id) ? VRK_NO_STREAM_KEY : make_key(id, KEY_LEGACY);
-    }
+    return cu->CtxGetId(NULL, &id) ? VRK_NO_STREAM_KEY : make_key(id, kind);
+}
+
+/* Out of line, so that the legacy stream's path saves no registers. */
+VRK_NOINLINE static vrk_stream_key identify_capturable(const vrk_cuda_library *cu,
+                                                       vrk_stream stream)
+{
     /* Capture comes first: asking a capturing stream for its id spoils the capture. */
     CUstreamCaptureStatus capture;
     if (cu->StreamIsCapturing(stream, &capture) || capture != CU_STREAM_CAPTURE_STATUS_NONE) {
         return VRK_NO_STREAM_KEY;
     }
     if (stream == VRK_STREAM_PER_THREAD) {
-        return cu->CtxGetId(NULL, &id) ? VRK_NO_STREAM_KEY : make_key(id, KEY_PER_THREAD);
+        return key_by_context(cu, KEY_PER_THREAD);
     }
+    unsigned long long id;
     return cu->StreamGetId(stream, &id) ? VRK_NO_STREAM_KEY : make_key(id, KEY_NAMED);
+}
+
+static vrk_stream_key cuda_identify(vrk_driver *driver, vrk_stream stream)
+{
+    const vrk_cuda_library *cu = &vrk_cuda_of(driver)->cu;
+    return is_legacy(stream) ? key_by_context(cu, KEY_LEGACY) : identify_capturable(cu, stream);
 }
 
 static vrk_status ask_about_capture(vrk_cuda *cuda, vrk_stream stream, vrk_stream_facts *facts)
