@@ -1,115 +1,141 @@
 #include "pool/bins.h"
 
-/* Only the shape of a tree depends on this, never which block is chosen. It comes from the
- * block's place, so a load that repeats meets the same shapes, and the processor predicts them. */
-static uint64_t priority(const vrk_block *block)
+#include "pool/treap.h"
+
+/* Steps from each end of a ring, beyond which a tree would have been quicker. */
+enum {
+    LONGEST_WALK = 32
+};
+
+static void turn_into_tree(vrk_bins *bins, size_t bin)
 {
-    uint64_t mixed = vrk_scatter(block->rank);
-    return vrk_scatter(mixed ^ (mixed >> 32));
+    vrk_block *block = bins->roots[bin];
+    bins->roots[bin] = NULL;
+    for (unsigned left = bins->lengths[bin]; left > 0; left--) {
+        vrk_block *next = block->links[VRK_LATER];
+        vrk_treap_insert(&bins->roots[bin], block);
+        block = next;
+    }
+    bins->lengths[bin] = VRK_BIN_IS_TREE;
 }
 
-static vrk_block **slot_of(vrk_bins *bins, const vrk_block *node)
+/* The member that the block belongs just before, if that is near either end of the ring. */
+static vrk_block *place_in_ring(vrk_block *first, const vrk_block *block)
 {
-    vrk_block *parent = node->parent;
-    return parent ? &parent->child[parent->child[1] == node] : &bins->roots[node->bin];
+    vrk_block *low = first;
+    vrk_block *high = first->links[VRK_EARLIER];
+    for (int steps = 0; steps < LONGEST_WALK; steps++) {
+        low = low->links[VRK_LATER];
+        if (vrk_block_precedes(block, low)) {
+            return low;
+        }
+        if (vrk_block_precedes(high->links[VRK_EARLIER], block)) {
+            return high;
+        }
+        high = high->links[VRK_EARLIER];
+    }
+    return NULL;
 }
 
-static void rotate_up(vrk_bins *bins, vrk_block *node)
+void vrk_bins_insert_inside(vrk_bins *bins, vrk_block *block)
 {
-    vrk_block *parent = node->parent;
-    bool side = parent->child[1] == node;
-    vrk_block *inner = node->child[!side];
-    *slot_of(bins, parent) = node;
-    node->parent = parent->parent;
-    node->child[!side] = parent;
-    parent->parent = node;
-    parent->child[side] = inner;
-    if (inner) {
-        inner->parent = parent;
+    size_t bin = block->bin;
+    vrk_block *place =
+        bins->lengths[bin] < VRK_LONGEST_RING ? place_in_ring(bins->roots[bin], block) : NULL;
+    if (place) {
+        vrk_ring_insert_before(place, block);
+        bins->lengths[bin]++;
+        return;
+    }
+    if (bins->lengths[bin] != VRK_BIN_IS_TREE) {
+        turn_into_tree(bins, bin);
+    }
+    vrk_treap_insert(&bins->roots[bin], block);
+}
+
+void vrk_bins_remove_from_tree(vrk_bins *bins, vrk_block *block)
+{
+    vrk_treap_remove(&bins->roots[block->bin], block);
+    if (!bins->roots[block->bin]) {
+        vrk_bins_mark_empty(bins, block->bin);
     }
 }
 
-void vrk_bins_insert_below(vrk_bins *bins, vrk_block *block)
+vrk_block *vrk_bins_best_fit_inside(const vrk_bins *bins, size_t bin, size_t size)
 {
-    vrk_block *parent;
-    vrk_block **slot = &bins->roots[block->bin];
-    do {
-        parent = *slot;
-        slot = &parent->child[vrk_block_precedes(parent, block)];
-    } while (*slot);
-    *slot = block;
-    block->parent = parent;
-    uint64_t own_priority = priority(block);
-    while (block->parent && priority(block->parent) < own_priority) {
-        rotate_up(bins, block);
+    vrk_block *block = bins->roots[bin];
+    if (bins->lengths[bin] == VRK_BIN_IS_TREE) {
+        block = vrk_treap_first_from(block, size);
+    } else if (block->links[VRK_EARLIER]->size < size) {
+        block = NULL;
     }
+    while (block && block->size < size) {
+        block = block->links[VRK_LATER];
+    }
+    return block ? block : vrk_bins_first_above(bins, bin);
 }
 
-/* The class keeps at least one other block, so the bitmap stands. */
-void vrk_bins_remove_inner(vrk_bins *bins, vrk_block *block)
+vrk_block *vrk_bins_first_after(const vrk_bins *bins, const vrk_block *key)
 {
-    while (block->child[0] && block->child[1]) {
-        rotate_up(bins, block->child[priority(block->child[0]) < priority(block->child[1])]);
+    size_t bin = vrk_bin_of(key->size);
+    vrk_block *block = bins->roots[bin];
+    if (bins->lengths[bin] == VRK_BIN_IS_TREE) {
+        block = vrk_treap_first_after(block, key);
+    } else if (block && !vrk_block_precedes(key, block->links[VRK_EARLIER])) {
+        block = NULL;
     }
-    vrk_block *heir = block->child[0] ? block->child[0] : block->child[1];
-    *slot_of(bins, block) = heir;
-    if (heir) {
-        heir->parent = block->parent;
+    while (block && !vrk_block_precedes(key, block)) {
+        block = block->links[VRK_LATER];
     }
+    return block ? block : vrk_bins_first_above(bins, bin);
 }
 
 vrk_block *vrk_bins_next(const vrk_bins *bins, const vrk_block *block)
 {
-    if (block->child[1]) {
-        return vrk_bins_leftmost(block->child[1]);
+    if (bins->lengths[block->bin] == VRK_BIN_IS_TREE) {
+        return vrk_bins_first_after(bins, block);
     }
-    while (block->parent && block->parent->child[1] == block) {
-        block = block->parent;
-    }
-    return block->parent ? block->parent : vrk_bins_first_above(bins, block->bin);
+    vrk_block *next = block->links[VRK_LATER];
+    return next != bins->roots[block->bin] ? next : vrk_bins_first_above(bins, block->bin);
 }
 
-vrk_block *vrk_bins_first_after(const vrk_bins *bins, const vrk_block *block)
-{
-    size_t bin = vrk_bin_of(block->size);
-    vrk_block *first = NULL;
-    for (vrk_block *node = bins->roots[bin]; node;) {
-        bool is_after = vrk_block_precedes(block, node);
-        first = is_after ? node : first;
-        node = node->child[!is_after];
-    }
-    return first ? first : vrk_bins_first_above(bins, bin);
-}
-
-static bool node_is_sound(const vrk_block *node)
-{
-    for (int side = 0; side < 2; side++) {
-        const vrk_block *child = node->child[side];
-        if (child && (child->parent != node || priority(child) > priority(node))) {
-            return false;
-        }
-    }
-    return node->state == VRK_BLOCK_FREE && node->bin == vrk_bin_of(node->size);
-}
-
-size_t vrk_bins_audit(const vrk_bins *bins)
+static bool bitmap_is_sound(const vrk_bins *bins)
 {
     for (size_t index = 0; index < VRK_BIN_WORDS; index++) {
         uint64_t word = 0;
         for (size_t bit = 0; bit < 64; bit++) {
-            word |= (uint64_t)(bins->roots[index * 64 + bit] != NULL) << bit;
+            word |= (uint64_t)(bins->lengths[index * 64 + bit] != 0) << bit;
         }
         if (word != bins->in_use[index] || (word != 0) != ((bins->words_in_use >> index) & 1)) {
-            return SIZE_MAX;
+            return false;
         }
     }
+    return true;
+}
+
+static bool ring_is_sound_at(const vrk_block *block)
+{
+    const vrk_block *later = block->links[VRK_LATER];
+    return later && later->links[VRK_EARLIER] == block;
+}
+
+size_t vrk_bins_audit(const vrk_bins *bins)
+{
     size_t count = 0;
-    const vrk_block *before = NULL;
-    for (const vrk_block *node = vrk_bins_best_fit(bins, (size_t)1 << VRK_BIN_LOWEST_POWER); node;
-         before = node, node = vrk_bins_next(bins, node), count++) {
-        if (!node_is_sound(node) || (before && !vrk_block_precedes(before, node))) {
-            return SIZE_MAX;
-        }
+    size_t in_this_bin = 0;
+    bool is_sound = bitmap_is_sound(bins);
+    for (const vrk_block *block = vrk_bins_best_fit(bins, (size_t)1 << VRK_BIN_LOWEST_POWER), *next;
+         block && is_sound; block = next, count++) {
+        size_t length = bins->lengths[block->bin];
+        next = vrk_bins_next(bins, block);
+        bool ends_bin = !next || next->bin != block->bin;
+        in_this_bin++;
+        is_sound = block->state == VRK_BLOCK_FREE && block->bin == vrk_bin_of(block->size) &&
+                   (!next || vrk_block_precedes(block, next)) &&
+                   (length == VRK_BIN_IS_TREE
+                        ? vrk_treap_node_is_sound(block)
+                        : ring_is_sound_at(block) && ends_bin == (in_this_bin == length));
+        in_this_bin = ends_bin ? 0 : in_this_bin;
     }
-    return count;
+    return is_sound ? count : SIZE_MAX;
 }

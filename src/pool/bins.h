@@ -1,8 +1,8 @@
 /* Free blocks in order of size and then rank, for exact best fit.
  *
- * A bitmap finds the first size class that has any block. Each class is a treap, so that one
- * crowded with a million equal blocks still answers quickly; most hold one block or none, and
- * those cases are inline. */
+ * A bitmap finds the first size class that has any block. A class is a sorted ring, because real
+ * loads nearly always take its first block, and add one at or near an end. A ring that grows long,
+ * or has to be searched far, becomes a tree until it is next empty. */
 #ifndef VRK_POOL_BINS_H
 #define VRK_POOL_BINS_H
 
@@ -16,12 +16,15 @@ enum {
     VRK_BIN_POWERS = 40,
     VRK_BIN_COUNT = VRK_BIN_POWERS << VRK_BIN_STEP_BITS,
     VRK_BIN_WORDS = VRK_BIN_COUNT / 64,
+    VRK_LONGEST_RING = 254,
+    VRK_BIN_IS_TREE = 255,
 };
 
 typedef struct vrk_bins {
     uint64_t words_in_use;
     uint64_t in_use[VRK_BIN_WORDS];
-    vrk_block *roots[VRK_BIN_COUNT];
+    uint8_t lengths[VRK_BIN_COUNT];  /* of each ring, or VRK_BIN_IS_TREE */
+    vrk_block *roots[VRK_BIN_COUNT]; /* of a ring, its first block */
 } vrk_bins;
 
 /* The exponent and leading digits of the size as a double are just such a scale. */
@@ -38,54 +41,84 @@ VRK_INLINE size_t vrk_bin_of(size_t size)
            ((EXPONENT_BIAS + VRK_BIN_LOWEST_POWER) << VRK_BIN_STEP_BITS);
 }
 
-VRK_INLINE bool vrk_block_precedes(const vrk_block *a, const vrk_block *b)
-{
-    return a->size != b->size ? a->size < b->size : a->rank < b->rank;
-}
+/* The cases that are not inline: a place between a ring's ends, and anything in a tree. */
+void vrk_bins_insert_inside(vrk_bins *bins, vrk_block *block);
+void vrk_bins_remove_from_tree(vrk_bins *bins, vrk_block *block);
+vrk_block *vrk_bins_best_fit_inside(const vrk_bins *bins, size_t bin, size_t size);
 
-void vrk_bins_insert_below(vrk_bins *bins, vrk_block *block);
-void vrk_bins_remove_inner(vrk_bins *bins, vrk_block *block);
-
-/* The block after this one, or NULL. */
+/* The block after one that is in the bins, and after one that need not be; or NULL. */
 vrk_block *vrk_bins_next(const vrk_bins *bins, const vrk_block *block);
+vrk_block *vrk_bins_first_after(const vrk_bins *bins, const vrk_block *key);
 
-/* The same for a block that is not in the bins. */
-vrk_block *vrk_bins_first_after(const vrk_bins *bins, const vrk_block *block);
+VRK_INLINE void vrk_ring_insert_before(vrk_block *place, vrk_block *block)
+{
+    vrk_block *earlier = place->links[VRK_EARLIER];
+    block->links[VRK_EARLIER] = earlier;
+    block->links[VRK_LATER] = place;
+    earlier->links[VRK_LATER] = block;
+    place->links[VRK_EARLIER] = block;
+}
 
 VRK_INLINE void vrk_bins_insert(vrk_bins *bins, vrk_block *block)
 {
     size_t bin = vrk_bin_of(block->size);
+    vrk_block *first = bins->roots[bin];
     block->bin = (uint16_t)bin;
-    block->child[0] = NULL;
-    block->child[1] = NULL;
-    if (bins->roots[bin]) {
-        vrk_bins_insert_below(bins, block);
+    if (!first) {
+        block->links[VRK_EARLIER] = block;
+        block->links[VRK_LATER] = block;
+        bins->roots[bin] = block;
+        bins->lengths[bin] = 1;
+        bins->in_use[bin / 64] |= (uint64_t)1 << (bin % 64);
+        bins->words_in_use |= (uint64_t)1 << (bin / 64);
         return;
     }
-    block->parent = NULL;
-    bins->roots[bin] = block;
-    bins->in_use[bin / 64] |= (uint64_t)1 << (bin % 64);
-    bins->words_in_use |= (uint64_t)1 << (bin / 64);
+    bool has_room = bins->lengths[bin] < VRK_LONGEST_RING;
+    if (has_room && vrk_block_precedes(block, first)) {
+        bins->roots[bin] = block;
+    } else if (!has_room || vrk_block_precedes(block, first->links[VRK_EARLIER])) {
+        vrk_bins_insert_inside(bins, block);
+        return;
+    }
+    vrk_ring_insert_before(first, block);
+    bins->lengths[bin]++;
 }
 
-VRK_INLINE void vrk_bins_remove(vrk_bins *bins, vrk_block *block)
+VRK_INLINE void vrk_bins_mark_empty(vrk_bins *bins, size_t bin)
 {
-    if ((uintptr_t)block->child[0] | (uintptr_t)block->child[1] | (uintptr_t)block->parent) {
-        vrk_bins_remove_inner(bins, block);
-        return;
-    }
-    size_t bin = block->bin;
     bins->roots[bin] = NULL;
+    bins->lengths[bin] = 0;
     uint64_t word = bins->in_use[bin / 64] ^= (uint64_t)1 << (bin % 64);
     bins->words_in_use ^= (uint64_t)(word == 0) << (bin / 64);
 }
 
-VRK_INLINE vrk_block *vrk_bins_leftmost(vrk_block *node)
+VRK_INLINE void vrk_bins_remove(vrk_bins *bins, vrk_block *block)
 {
-    while (node->child[0]) {
-        node = node->child[0];
+    size_t bin = block->bin;
+    uint8_t length = bins->lengths[bin];
+    if (length == 1) {
+        vrk_bins_mark_empty(bins, bin);
+    } else if (VRK_UNLIKELY(length == VRK_BIN_IS_TREE)) {
+        vrk_bins_remove_from_tree(bins, block);
+    } else {
+        vrk_block *earlier = block->links[VRK_EARLIER];
+        vrk_block *later = block->links[VRK_LATER];
+        earlier->links[VRK_LATER] = later;
+        later->links[VRK_EARLIER] = earlier;
+        bins->roots[bin] = bins->roots[bin] == block ? later : bins->roots[bin];
+        bins->lengths[bin] = (uint8_t)(length - 1);
     }
-    return node;
+}
+
+VRK_INLINE vrk_block *vrk_bins_first_in(const vrk_bins *bins, size_t bin)
+{
+    vrk_block *block = bins->roots[bin];
+    if (VRK_UNLIKELY(bins->lengths[bin] == VRK_BIN_IS_TREE)) {
+        while (block->links[VRK_EARLIER]) {
+            block = block->links[VRK_EARLIER];
+        }
+    }
+    return block;
 }
 
 /* The first block of the first class above `bin`, or NULL. */
@@ -101,23 +134,24 @@ VRK_INLINE vrk_block *vrk_bins_first_above(const vrk_bins *bins, size_t bin)
         index = (size_t)__builtin_ctzll(words);
         word = bins->in_use[index];
     }
-    return vrk_bins_leftmost(bins->roots[index * 64 + (size_t)__builtin_ctzll(word)]);
+    return vrk_bins_first_in(bins, index * 64 + (size_t)__builtin_ctzll(word));
 }
 
 /* The first block of at least `size` bytes, or NULL. */
 VRK_INLINE vrk_block *vrk_bins_best_fit(const vrk_bins *bins, size_t size)
 {
     size_t bin = vrk_bin_of(size);
-    vrk_block *best = NULL;
-    for (vrk_block *node = bins->roots[bin]; node;) {
-        bool is_too_small = node->size < size;
-        best = is_too_small ? best : node;
-        node = node->child[is_too_small];
+    vrk_block *first = bins->roots[bin];
+    if (!first) {
+        return vrk_bins_first_above(bins, bin);
     }
-    return best ? best : vrk_bins_first_above(bins, bin);
+    if (VRK_LIKELY(first->size >= size && bins->lengths[bin] != VRK_BIN_IS_TREE)) {
+        return first;
+    }
+    return vrk_bins_best_fit_inside(bins, bin, size);
 }
 
-/* Counts the blocks, or gives SIZE_MAX if the trees or the bitmap are out of order. */
+/* Counts the blocks, or gives SIZE_MAX if their order or the bitmap is wrong. */
 size_t vrk_bins_audit(const vrk_bins *bins);
 
 #endif

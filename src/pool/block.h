@@ -30,10 +30,15 @@ typedef enum vrk_block_state {
     VRK_BLOCK_LEAVING, /* on its way back to the driver */
 } vrk_block_state;
 
+enum {
+    VRK_EARLIER,
+    VRK_LATER
+};
+
 struct vrk_block {
     union {
-        struct { /* FREE: a node in the tree of its size class */
-            vrk_block *child[2];
+        struct {                 /* FREE: in the ring or the tree of its size class */
+            vrk_block *links[2]; /* its neighbours or its children, by VRK_EARLIER and VRK_LATER */
             vrk_block *parent;
             uint64_t freed_at; /* the owner's clock at the latest free within it */
         };
@@ -60,6 +65,12 @@ struct vrk_block {
     uint16_t bin;
     uint32_t note; /* the observer's, while LIVE or PENDING */
 };
+
+/* The order of best fit. */
+VRK_INLINE bool vrk_block_precedes(const vrk_block *a, const vrk_block *b)
+{
+    return a->size != b->size ? a->size < b->size : a->rank < b->rank;
+}
 
 static inline bool vrk_block_is_whole(const vrk_block *block)
 {

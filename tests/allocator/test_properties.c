@@ -1,6 +1,7 @@
 /* Seeded random calls against simple models, with the full consistency check after each. */
 #include "model.h"
 #include "modes.h"
+#include "pool/bins.h"
 
 #include <string.h>
 
@@ -51,6 +52,59 @@ TEST(compat_placement_follows_the_split_size)
 {
     configure("driver:sim,compat:pytorch,max_split_size_mb:32");
     check_placement(32 * MIB, 2);
+}
+
+static vrk_block *first_by_search(vrk_block *blocks, size_t count, const vrk_block *key)
+{
+    vrk_block *first = NULL;
+    for (vrk_block *block = blocks; block < blocks + count; block++) {
+        if (block->state == VRK_BLOCK_FREE && vrk_block_precedes(key, block) &&
+            (!first || vrk_block_precedes(block, first))) {
+            first = block;
+        }
+    }
+    return first;
+}
+
+TEST(crowded_size_classes_stay_in_order_as_rings_and_as_trees)
+{
+    enum {
+        BLOCKS = 1200,
+        SMALLEST = 1 << 20,
+        STEP = 8192
+    };
+    static vrk_block blocks[BLOCKS];
+    static vrk_bins bins;
+    uint64_t seed = 4;
+    size_t count = 0;
+    size_t times_a_tree = 0;
+    for (size_t i = 0; i < BLOCKS; i++) {
+        size_t size = SMALLEST + STEP * (i < BLOCKS / 3 ? 0 : 4 + random_below(&seed, 12));
+        blocks[i] = (vrk_block){.size = size, .rank = i + 1, .state = VRK_BLOCK_LIVE};
+    }
+    /* The tides fill and drain the classes: in order, which keeps them rings, and at random. */
+    for (size_t step = 0; step < (size_t)8 * BLOCKS; step++) {
+        size_t tide = step / BLOCKS;
+        vrk_block *block = &blocks[tide % 4 == 2 ? random_below(&seed, BLOCKS) : step % BLOCKS];
+        if (tide % 2 == 0 && block->state != VRK_BLOCK_FREE) {
+            block->state = VRK_BLOCK_FREE;
+            vrk_bins_insert(&bins, block);
+            count++;
+        } else if (block->state == VRK_BLOCK_FREE) {
+            vrk_bins_remove(&bins, block);
+            block->state = VRK_BLOCK_LIVE;
+            count--;
+        }
+        vrk_block key = {.size = SMALLEST + STEP * random_below(&seed, 17)};
+        assert_ptr_equal(vrk_bins_best_fit(&bins, key.size), first_by_search(blocks, BLOCKS, &key));
+        key.rank = random_below(&seed, BLOCKS);
+        assert_ptr_equal(vrk_bins_first_after(&bins, &key), first_by_search(blocks, BLOCKS, &key));
+        if (step % 16 == 0) {
+            assert_int_equal(vrk_bins_audit(&bins), count);
+        }
+        times_a_tree += bins.lengths[vrk_bin_of(block->size)] == VRK_BIN_IS_TREE;
+    }
+    assert_in_range(times_a_tree, BLOCKS, 7 * BLOCKS);
 }
 
 typedef struct held {
@@ -202,6 +256,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(placement_is_exact_best_fit),
         cmocka_unit_test(compat_placement_follows_the_split_size),
+        cmocka_unit_test(crowded_size_classes_stay_in_order_as_rings_and_as_trees),
         IN_BOTH_MODES(any_calls_keep_blocks_apart_and_statistics_exact),
     };
     return run_isolated(tests);
