@@ -96,6 +96,7 @@ typedef enum vrk_event_kind {
     VRK_EVENT_ALLOC,
     VRK_EVENT_FREE_REQUESTED,
     VRK_EVENT_FREE_COMPLETED,
+    VRK_EVENT_FREED, /* both of those at once */
     VRK_EVENT_SEGMENT_ALLOC,
     VRK_EVENT_SEGMENT_FREE,
     VRK_EVENT_SEGMENT_MAP,
@@ -110,7 +111,7 @@ typedef struct vrk_event {
     size_t size; /* for a block or a failure, as requested */
     vrk_stream stream;
     vrk_pool pool;
-    vrk_block *block; /* for the first three kinds */
+    vrk_block *block; /* for the first four kinds */
     const char *tag;  /* for an allocation; may be NULL */
 } vrk_event;
 

@@ -153,8 +153,7 @@ VRK_INLINE bool vrk_deallocate_cached(const vrk_caller *caller, void *pointer)
     bool is_plain = block && !block->flags && block->heap->owner->frees_plainly;
     if (VRK_LIKELY(is_plain)) {
         if (VRK_UNLIKELY(cache->observer.notify)) {
-            vrk_notify_of_block(cache, VRK_EVENT_FREE_REQUESTED, block, NULL);
-            vrk_notify_of_block(cache, VRK_EVENT_FREE_COMPLETED, block, NULL);
+            vrk_notify_of_block(cache, VRK_EVENT_FREED, block, NULL);
         }
         vrk_table_unlink(link, block);
         vrk_count_freed(cache, block);

@@ -126,7 +126,8 @@ static void show_memory(vrk_nvtx *nvtx, const vrk_entry *entry)
     heap *home = *link;
     if (home && entry->kind == VRK_EVENT_ALLOC) {
         add_region(nvtx, home, &range, vrk_site_of(nvtx->tracker->sites, entry->site)->tag);
-    } else if (home && entry->kind == VRK_EVENT_FREE_REQUESTED) {
+    } else if (home &&
+               (entry->kind == VRK_EVENT_FREE_REQUESTED || entry->kind == VRK_EVENT_FREED)) {
         nvtxMemRegionRef_t region = {.pointer = range.ptr};
         nvtxMemRegionsUnregister(nvtx->domain,
                                  STAMPED(nvtxMemRegionsUnregisterBatch_t,

@@ -172,7 +172,7 @@ static void put_history(snapshot *s, const vrk_entries *history)
     vrk_pickle_list(s->out);
     for (size_t i = 0; i < history->count; i++) {
         const vrk_entry *entry = &history->items[i];
-        if (entry->kind == VRK_ENTRY_FREED) {
+        if (entry->kind == VRK_EVENT_FREED) {
             put_action(s, entry, VRK_EVENT_FREE_REQUESTED);
             put_action(s, entry, VRK_EVENT_FREE_COMPLETED);
         } else if (entry->kind != VRK_ENTRY_EMPTIED) {

@@ -169,7 +169,7 @@ VRK_INLINE void put_entry(vrk_trace_writer *writer, const vrk_entry *entry)
         at = put_hex(put_hex(at, entry->size), entry->stream);
         at = site ? put_decimal(at, site) : at;
         break;
-    case VRK_ENTRY_FREED:
+    case VRK_EVENT_FREED:
     case VRK_EVENT_FREE_COMPLETED:
         at = put_hex(begin_event(writer, entry->time_us, 'f'), entry->address);
         break;

@@ -138,7 +138,7 @@ VRK_INLINE bool complete_last(vrk_entries *list, const vrk_block *block)
     if (last->kind != VRK_EVENT_FREE_REQUESTED || last->address != block->address) {
         return false;
     }
-    last->kind = VRK_ENTRY_FREED;
+    last->kind = VRK_EVENT_FREED;
     return true;
 }
 
@@ -188,7 +188,7 @@ void vrk_tracker_notice(const vrk_event *event, vrk_tracker *tracker, uint32_t s
         event->block->note = site;
         log->peak.allocated =
             vrk_max(log->peak.allocated, vrk_gauge_now(&cache->ledger->all.allocated_bytes));
-    } else if (kind != VRK_EVENT_FREE_REQUESTED) {
+    } else if (kind != VRK_EVENT_FREED && kind != VRK_EVENT_FREE_REQUESTED) {
         if (kind != VRK_EVENT_OOM) { /* that is added later, with what the device had free */
             notice_segment(event, tracker, log, site);
         }

@@ -9,10 +9,9 @@
 #include "observe/census.h"
 #include "observe/sites.h"
 
-/* The kinds of entry are those of vrk_event, and these. */
+/* The kinds of entry are those of vrk_event, and this. */
 enum {
-    VRK_ENTRY_FREED = 32, /* requested and completed at once */
-    VRK_ENTRY_EMPTIED
+    VRK_ENTRY_EMPTIED = 32
 };
 
 typedef struct vrk_entry {
