@@ -17,6 +17,7 @@ from . import builds, measure, output
 from .model import (
     LARGE_LOAD,
     LOADS_FOR_MALLOC,
+    SLOW_TO_COUNT,
     THREADED_LOADS,
     BenchError,
     Cell,
@@ -60,6 +61,10 @@ def takes_part(who: Contestant, load: str) -> bool:
     return not (who.is_yardstick and load.endswith("kernels"))
 
 
+def is_quick_to_count(who: Contestant, load: str) -> bool:
+    return block_count(load) < LARGE_LOAD and who.name not in SLOW_TO_COUNT
+
+
 def in_parallel(title: str, entries: list[Entry], job: Callable[[Entry], None]) -> None:
     """For figures that do not depend on what else is running."""
 
@@ -94,7 +99,7 @@ def take_measurements(
             (load, who, cell)
             for load, who, cell in entries
             if load not in THREADED_LOADS
-            and (who.is_ours or options.contestants or block_count(load) < LARGE_LOAD)
+            and (who.is_ours or options.contestants or is_quick_to_count(who, load))
         ]
         counted.sort(key=lambda entry: -block_count(entry[0]))
         in_parallel(

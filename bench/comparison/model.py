@@ -72,6 +72,7 @@ SYNTHETIC_LOADS = {
 }
 LARGE_LOAD = 100_000  # blocks
 THREADED_LOADS = ("two-streams", "two-devices", "two-processes", "handoff")
+SLOW_TO_COUNT = ("pytorch-exp", "rmm-arena")
 LOADS_FOR_MALLOC = ("hot", *THREADED_LOADS)
 
 
