@@ -1,0 +1,7 @@
+if(VRK_HAVE_CUDA)
+  add_library(vrk_doctor STATIC
+    doctor.c exam.c machine.c checks.c capture_questions.c memory_questions.c latencies.c)
+else()
+  add_library(vrk_doctor STATIC absent.c)
+endif()
+target_link_libraries(vrk_doctor PUBLIC vrk_internal vramkeep_static Threads::Threads)

@@ -1,0 +1,177 @@
+/* The doctor on the fake driver: healthy, limited, and lying. */
+#include "doctor/doctor.h"
+#include "support/check.h"
+#include "support/command.h"
+
+#include <fake_cuda.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char *field(const json_t *report, const char *probe, const char *key)
+{
+    const json_t *entry = json_object_get(json_object_get(report, "probes"), probe);
+    const json_t *value = json_object_get(entry, key);
+    value = value ? value : json_object_get(json_object_get(entry, "findings"), key);
+    if (!json_is_string(value)) {
+        fail_msg("no %s for %s in %s", key, probe, json_dumps(entry, 0));
+    }
+    return json_string_value(value);
+}
+
+static const json_t *examine(const char *probe, const char *status, int exit_status)
+{
+    const command_result *result = run_vramkeep("doctor", "--json", "--only", probe);
+    assert_string_equal(field(result->json, probe, "status"), status);
+    assert_int_equal(result->exit_status, exit_status);
+    return result->json;
+}
+
+TEST(a_sound_driver_passes_every_check)
+{
+    setenv("FAKE_CUDA_REPORT_REFUSALS", "0", 1);
+    setenv("VRAMKEEP_ALLOC_CONF", "driver:sim", 1);
+    const command_result *result = run_vramkeep("doctor", "--json", "--device", "1");
+    assert_int_equal(result->exit_status, 0);
+    assert_contains(json_string_value(json_object_get(result->json, "summary")),
+                    "device 1: 14 passed, 0 failed");
+    assert_string_equal(field(result->json, "neighbours", "One mapping"),
+                        "CUDA_ERROR_INVALID_VALUE");
+    assert_contains(field(result->json, "capture_queries", "cuStreamGetId, global"), "spoils");
+    assert_string_equal(field(result->json, "after_reset", "The context keeps its id"), "no");
+    assert_contains(field(result->json, "memory_times", "cuMemAlloc, 2.00 MiB"), " us");
+}
+
+TEST(answers_follow_the_driver)
+{
+    static const char *const cases[][5] = {
+        {"FAKE_CUDA_CAPTURE_QUERIES", "2", "capture_queries", "cuStreamGetId, global", "works"},
+        {"FAKE_CUDA_UNMAP_SPOILS_CAPTURE", "0", "capture_pages", "cuMemUnmap, thread relaxed",
+         "works"},
+        {"FAKE_CUDA_PARTIAL_MAPS", "1", "partial_maps", "Its first half", "works"},
+        {"FAKE_CUDA_RESET_REVOKES_ACCESS", "0", "after_reset", "Writing to an earlier mapping",
+         "works"},
+        {"FAKE_CUDA_RESET_KEEPS_CONTEXT_ID", "1", "after_reset", "The context keeps its id", "yes"},
+        {"FAKE_CUDA_DEFAULT_STREAMS_SHARE_ID", "0", "stream_ids", "In another thread",
+         "legacy: same; per-thread: differs"},
+    };
+    setenv("FAKE_CUDA_REPORT_REFUSALS", "0", 1);
+    for (size_t i = 0; i < VRK_COUNT(cases); i++) {
+        setenv(cases[i][0], cases[i][1], 1);
+        assert_string_equal(field(examine(cases[i][2], "answered", 0), cases[i][2], cases[i][3]),
+                            cases[i][4]);
+    }
+}
+
+/* The children inherit a driver that says it has made this call, and has not. */
+static const char *skipped_call;
+
+static CUresult pretend(void)
+{
+    return CUDA_SUCCESS;
+}
+
+static CUresult look_up(const char *name, void **function, int version, cuuint64_t flags,
+                        CUdriverProcAddressQueryResult *found)
+{
+    CUresult result = cuGetProcAddress(name, function, version, flags, found);
+    if (!strcmp(name, skipped_call)) {
+        *function = (void *)(uintptr_t)pretend;
+    }
+    return result;
+}
+
+void *__real_dlsym(void *library, const char *name);
+void *__wrap_dlsym(void *library, const char *name);
+void *__wrap_dlsym(void *library, const char *name)
+{
+    bool is_lookup = skipped_call && !strcmp(name, "cuGetProcAddress_v2");
+    return is_lookup ? (void *)(uintptr_t)look_up : __real_dlsym(library, name);
+}
+
+TEST(each_check_fails_on_a_driver_that_lies)
+{
+    static const char *const lies[][2] = {
+        {"data", "cuMemcpyDtoDAsync"},
+        {"streams", "cuEventQuery"},
+        {"graphs", "cuGraphLaunch"},
+        {"witness", "cuStreamWaitEvent"},
+        {"limit", "cuMemsetD8Async"},
+        {"expandable", "cuMemSetAccess"},
+        {"expandable_graphs", "cuGraphExecDestroy"},
+        {"shareable", "cuMemGetAddressRange"},
+        {"peers", "cuCtxEnablePeerAccess"},
+        {"expandable_peers", "cuMemsetD8Async"},
+        {"host_kinds", "cuMemcpyDtoDAsync"},
+        {"reset", "cuMemcpyDtoH"},
+    };
+    for (size_t i = 0; i < VRK_COUNT(lies); i++) {
+        FILE *out = fopen(scratch_path("report"), "w+");
+        bool is_healthy = true;
+        skipped_call = lies[i][1];
+        assert_ok(vrk_doctor_run(&(vrk_doctor_plan){.only = lies[i][0]}, out, VRK_FORMAT_JSON,
+                                 &is_healthy));
+        rewind(out);
+        json_t *report = json_loadf(out, 0, NULL);
+        assert_non_null(report);
+        assert_string_equal(field(report, lies[i][0], "status"), "failed");
+        print_message("%s: %s\n", lies[i][0], field(report, lies[i][0], "reason"));
+        assert_false(is_healthy);
+        json_decref(report);
+        fclose(out);
+    }
+}
+
+TEST(what_a_machine_lacks_is_skipped_or_warned_of)
+{
+    setenv("FAKE_CUDA_DEVICE_COUNT", "1", 1);
+    examine("peers", "skipped", 0);
+    setenv("FAKE_CUDA_VMM", "0", 1);
+    examine("expandable", "skipped", 0);
+    setenv("FAKE_CUDA_DRIVER_VERSION", "12000", 1);
+    examine("driver", CUDA_VERSION > 12000 ? "warning" : "ok", 0);
+    examine("graphs", "ok", 0);
+    setenv("FAKE_CUDA_CAPACITY", "8M", 1);
+    assert_contains(field(examine("data", "failed", 1), "data", "reason"), "vrk_malloc failed");
+}
+
+TEST(no_driver_is_a_negative_answer_and_a_bad_flag_is_bad_usage)
+{
+    assert_int_equal(run_vramkeep("doctor", "--device", "2")->exit_status, 2);
+    assert_int_equal(run_vramkeep("doctor", "--device", "one")->exit_status, 2);
+    assert_contains(run_vramkeep("doctor", "--only", "graph")->err, "graphs");
+    setenv("FAKE_CUDA_DRIVER_VERSION", "11040", 1);
+    const command_result *result = run_vramkeep("doctor");
+    assert_int_equal(result->exit_status, 1);
+    assert_contains(result->out, "too old");
+    assert_lacks(result->out, "passed");
+}
+
+TEST(nvml_is_compared_with_cuda)
+{
+#ifdef FAKE_NVML_FOLDER
+    char path[8192];
+    snprintf(path, sizeof path, "%s:%s", FAKE_NVML_FOLDER, getenv("LD_LIBRARY_PATH"));
+    setenv("LD_LIBRARY_PATH", path, 1);
+    assert_string_equal(field(examine("nvml", "ok", 0), "nvml", "This process"),
+                        "listed, with its memory");
+    setenv("FAKE_NVML", "gpu total=16G", 1);
+    assert_contains(field(examine("nvml", "warning", 0), "nvml", "reason"), "CUDA gives it 80");
+    setenv("FAKE_NVML", "driver init=18", 1);
+    examine("nvml", "warning", 0);
+#else
+    skip();
+#endif
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_sound_driver_passes_every_check),
+        cmocka_unit_test(answers_follow_the_driver),
+        cmocka_unit_test(each_check_fails_on_a_driver_that_lies),
+        cmocka_unit_test(what_a_machine_lacks_is_skipped_or_warned_of),
+        cmocka_unit_test(no_driver_is_a_negative_answer_and_a_bad_flag_is_bad_usage),
+        cmocka_unit_test(nvml_is_compared_with_cuda),
+    };
+    return run_isolated(tests);
+}

@@ -1,0 +1,17 @@
+# These need a GPU and NVIDIA's runtime, and nothing else: no test library.
+if(VRK_HAVE_NVCC)
+  add_executable(test_gpu test_gpu.cu)
+  target_link_libraries(test_gpu PRIVATE vramkeep::vramkeep Threads::Threads)
+  target_compile_features(test_gpu PRIVATE cuda_std_17)
+  file(STRINGS test_gpu.cu cases REGEX "^CASE\\(")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS test_gpu.cu)
+  list(TRANSFORM cases REPLACE "^CASE\\((.*)\\)$" "\\1")
+  foreach(case ${cases})
+    foreach(mode False True)
+      set(name gpu.${case}.expandable_${mode})
+      add_test(NAME ${name} COMMAND test_gpu ${case})
+      set_tests_properties(${name} PROPERTIES LABELS gpu SKIP_RETURN_CODE 77 TIMEOUT 120
+        RESOURCE_LOCK gpu ENVIRONMENT VRAMKEEP_ALLOC_CONF=expandable_segments:${mode})
+    endforeach()
+  endforeach()
+endif()
