@@ -35,7 +35,8 @@ static void add(author *a, bench_script *script, bench_action action, size_t slo
         }
         *script = (bench_script){steps, script->count, capacity};
     }
-    script->steps[script->count++] = (bench_step){size, (uint32_t)slot, a->stream, action};
+    script->steps[script->count++] =
+        (bench_step){size, (uint32_t)slot, a->stream, (uint16_t)action};
     a->load->slot_count = (uint32_t)vrk_max(a->load->slot_count, slot + 1);
     a->load->stream_count = (uint32_t)vrk_max(a->load->stream_count, a->stream + 1U);
 }

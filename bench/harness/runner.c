@@ -247,21 +247,20 @@ static vrk_status open_devices(bench_runner *r)
 vrk_status bench_start(const bench_load *load, const bench_contestant *contestant,
                        const bench_platform *platform, bench_runner **runner)
 {
+    /* Off the heap, so that they share no cache line with a contestant's records. */
+    size_t slot_bytes = vrk_round_up(load->slot_count * sizeof(void *), CACHE_LINES);
+    size_t bytes = sizeof(bench_runner) + slot_bytes + load->stream_count * sizeof(vrk_stream);
+    int sharing = load->spans_processes ? MAP_SHARED : MAP_PRIVATE;
     bench_runner *r = *runner =
-        mmap(NULL, sizeof *r, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS, -1, 0);
     if (r == MAP_FAILED) {
         return vrk_fail_host_memory();
     }
     r->load = load;
     r->contestant = *contestant;
     r->platform = *platform;
-    /* Threads write the slots, so nothing else may share their cache lines. */
-    r->slots =
-        aligned_alloc(CACHE_LINES, vrk_round_up(load->slot_count * sizeof *r->slots, CACHE_LINES));
-    r->streams = calloc(load->stream_count + CACHE_LINES, sizeof *r->streams);
-    if (!r->slots || !r->streams) {
-        return vrk_fail_host_memory();
-    }
+    r->slots = (void **)(r + 1);
+    r->streams = (vrk_stream *)(r->slots + slot_bytes / sizeof(void *));
     /* Touched now, so that they do not count as the contestant's host memory. */
     memset(r->slots, 1, load->slot_count * sizeof *r->slots);
     for (int i = 0; i < BENCH_MOST_THREADS; i++) {

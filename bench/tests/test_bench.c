@@ -9,28 +9,24 @@
 
 static atomic_size_t allocations, live_bytes, peak_bytes, wrong_frees;
 
-typedef struct receipt {
-    size_t size;
-    vrk_stream stream;
-} receipt;
+static void *receipt_for(size_t size, vrk_stream stream)
+{
+    return (void *)(size << 16 | (uintptr_t)stream);
+}
 
 static void *give_receipt(void *state, size_t size, vrk_stream stream)
 {
     (void)state;
-    receipt *given = malloc(sizeof *given);
-    *given = (receipt){size, stream};
     allocations++;
-    peak_bytes = vrk_max(peak_bytes, live_bytes += size);
-    return given;
+    peak_bytes = vrk_max(peak_bytes, atomic_fetch_add(&live_bytes, size) + size);
+    return receipt_for(size, stream);
 }
 
 static void check_receipt(void *state, void *ptr, size_t size, vrk_stream stream)
 {
     (void)state;
-    receipt *given = ptr;
-    wrong_frees += given->size != size || given->stream != stream;
+    wrong_frees += ptr != receipt_for(size, stream);
     live_bytes -= size;
-    free(given);
 }
 
 static const bench_contestant auditor = {NULL, give_receipt, check_receipt};

@@ -189,7 +189,7 @@ CUresult vrk_page_take_step(const vrk_exam *exam, vrk_page *page, vrk_page_step 
 vrk_status vrk_page_advance(const vrk_exam *exam, vrk_page *page, vrk_page_step from,
                             vrk_page_step before)
 {
-    for (vrk_page_step step = from; step < before; step++) {
+    for (vrk_page_step step = from; step < before && step < VRK_PAGE_STEP_COUNT; step++) {
         CUresult result = vrk_page_take_step(exam, page, step);
         EXPECT(result == CUDA_SUCCESS, "%s gave %s", vrk_page_step_names[step],
                vrk_exam_result(exam, result));
