@@ -14,7 +14,7 @@ VRK_API vrk_status vrk_push_tag(const char *tag);
 VRK_API vrk_status vrk_pop_tag(void);
 
 /* Puts a marker, such as "epoch 3", in whatever is being recorded. */
-VRK_API vrk_status vrk_mark(const char *text);
+VRK_API vrk_status vrk_add_marker(const char *text);
 
 /* Writes the segments of every device, and the history if one is kept, in PyTorch's snapshot
  * format. In the name %p is the process id, %r the rank and %h the host. */

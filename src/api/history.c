@@ -61,7 +61,7 @@ static vrk_status mark(const char *text)
     return status;
 }
 
-vrk_status vrk_mark(const char *text)
+vrk_status vrk_add_marker(const char *text)
 {
     return vrk_publish(mark(text));
 }

@@ -12,7 +12,7 @@ static void fragment_until_failure(void)
 {
     for (;;) {
         void *scratch;
-        assert_ok(vrk_mark("another round"));
+        assert_ok(vrk_add_marker("another round"));
         if (vrk_malloc(&scratch, 530 * MIB, NULL) != VRK_OK) {
             return;
         }

@@ -43,7 +43,7 @@ def take_snapshot(library: ctypes.CDLL, settings: str, path: Path) -> Any:
         assert library.vrk_free(allocate(library, 100)) == 0
     blocks = [allocate(library, 1000 + 700_000 * i, 64 * (i % 2)) for i in range(30)]
     assert library.vrk_pop_tag() == 0
-    assert library.vrk_mark(b"epoch 1") == 0
+    assert library.vrk_add_marker(b"epoch 1") == 0
     for block in blocks[::3]:
         assert library.vrk_free(block) == 0
     assert library.vrk_empty_cache() == 0

@@ -53,7 +53,7 @@ TEST(file_has_every_kind_of_line)
     configure("driver:sim,sim_devices:2,sim_capacity_mb:64,record_file:%s", TRACE);
     assert_ok(vrk_sim_set_device(1));
     void *block = allocate_tagged(1000, "#1\nf 0");
-    assert_ok(vrk_mark("epoch #3"));
+    assert_ok(vrk_add_marker("epoch #3"));
     assert_ok(vrk_free(block));
     assert_ok(vrk_empty_cache());
     configure("expandable_segments:True");
@@ -101,7 +101,7 @@ static void *churn_on_own_device(void *device)
 {
     assert_ok(vrk_sim_set_device((int)(intptr_t)device));
     churn(5000);
-    assert_ok(vrk_mark("done"));
+    assert_ok(vrk_add_marker("done"));
     return NULL;
 }
 
@@ -187,7 +187,7 @@ static void fork_and_return(void)
     churn(10);
     pid_t child = fork();
     if (child == 0) {
-        _exit(vrk_mark("child") != VRK_ERROR_FORKED);
+        _exit(vrk_add_marker("child") != VRK_ERROR_FORKED);
     }
     int status;
     assert_true(waitpid(child, &status, 0) == child && status == 0);
@@ -223,7 +223,7 @@ static void assert_costs_one_warning(const char *path, const char *reason)
     assert_status(vrk_flush_recording(), VRK_ERROR_IO);
     assert_contains(vrk_last_error(), reason);
     churn(5000);
-    assert_ok(vrk_mark("still going"));
+    assert_ok(vrk_add_marker("still going"));
     assert_int_equal(log.count, 1);
     assert_contains(log.text, reason);
     assert_contains(log.text, path);

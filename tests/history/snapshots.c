@@ -102,7 +102,7 @@ TEST(events_have_times_streams_and_markers_between)
     uint64_t start = now_us();
     for (int i = 0; i < 20; i++) {
         allocate(512, (vrk_stream)0x7000);
-        assert_ok(vrk_mark("epoch"));
+        assert_ok(vrk_add_marker("epoch"));
     }
     usleep(30000);
     uint64_t after_pause = now_us();

@@ -160,7 +160,7 @@ TEST(nvtx_shows_blocks_and_activity)
     allocate(512, NULL);
     assert_ok(vrk_push_tag("weights"));
     assert_ok(vrk_free(allocate(1000, NULL)));
-    assert_ok(vrk_mark("epoch 3"));
+    assert_ok(vrk_add_marker("epoch 3"));
     assert_ok(vrk_release_device(0));
     assert_ok(vrk_empty_cache());
     assert_string_equal(
