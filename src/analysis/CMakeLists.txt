@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c report/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c formats/*.c report/*.c tuning/*.c)
 file(GLOB page_parts CONFIGURE_DEPENDS report/*.html report/*.css report/*.js)
 add_custom_command(OUTPUT page_template.c DEPENDS ${page_parts} report/embed.cmake
   COMMAND ${CMAKE_COMMAND} -DOUTPUT=page_template.c

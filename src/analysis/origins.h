@@ -2,8 +2,8 @@
 #ifndef VRK_ANALYSIS_ORIGINS_H
 #define VRK_ANALYSIS_ORIGINS_H
 
-#include "analysis/array.h"
 #include "analysis/id_map.h"
+#include "base/array.h"
 
 /* Longer texts and deeper stacks are cut. */
 enum {

@@ -1,7 +1,7 @@
 #include "analysis/recording.h"
 
-#include "analysis/snapshot.h"
-#include "analysis/trace.h"
+#include "analysis/formats/snapshot.h"
+#include "analysis/formats/trace.h"
 
 #include <string.h>
 

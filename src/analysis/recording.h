@@ -2,7 +2,7 @@
 #ifndef VRK_ANALYSIS_RECORDING_H
 #define VRK_ANALYSIS_RECORDING_H
 
-#include "analysis/input.h"
+#include "analysis/formats/input.h"
 #include "analysis/origins.h"
 #include "config/settings.h"
 

@@ -1,32 +1,11 @@
 #include "base/pickle_writer.h"
 
 #include "base/error.h"
+#include "base/pickle_opcodes.h"
 #include "base/text.h"
 
 #include <errno.h>
 #include <string.h>
-
-enum {
-    OP_PROTO = 0x80,
-    OP_STOP = '.',
-    OP_MARK = '(',
-    OP_EMPTY_DICT = '}',
-    OP_SETITEMS = 'u',
-    OP_EMPTY_LIST = ']',
-    OP_APPENDS = 'e',
-    OP_TUPLE2 = 0x86,
-    OP_NONE = 'N',
-    OP_NEWTRUE = 0x88,
-    OP_NEWFALSE = 0x89,
-    OP_BININT1 = 'K',
-    OP_BININT = 'J',
-    OP_LONG1 = 0x8a,
-    OP_BINFLOAT = 'G',
-    OP_BINUNICODE = 'X',
-    OP_BINGET = 'h',
-    OP_LONG_BINGET = 'j',
-    OP_LONG_BINPUT = 'r',
-};
 
 enum {
     LONGEST_BATCH = 1000

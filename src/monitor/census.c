@@ -1,12 +1,13 @@
 #include "monitor/census.h"
 
+#include "base/array.h"
 #include "base/text.h"
-#include "monitor/sample.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -90,7 +91,7 @@ vrk_status vrk_census_refresh(vrk_census *census, double now)
     for (const struct dirent *entry; has_room && (entry = readdir(listing));) {
         char *end;
         long pid = strtol(entry->d_name, &end, 10);
-        has_room = vrk_make_room(&residents, &capacity, count, sizeof *residents);
+        has_room = vrk_array_reserve(&residents, &capacity, count + 1, sizeof *residents) == VRK_OK;
         if (has_room && !*end && pid > 0 && pid <= INT_MAX) {
             count += visit(census, (int)pid, now, uptime, &residents[count]);
         }

@@ -1,5 +1,7 @@
 #include "monitor/sources.h"
 
+#include "base/array.h"
+
 #include <pwd.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -19,7 +21,8 @@ static void name_user(vrk_user_names *names, vrk_process_row *row)
     } else {
         snprintf(row->user, sizeof row->user, "%lld", row->uid);
     }
-    if (vrk_make_room(&names->items, &names->capacity, names->count, sizeof *names->items)) {
+    if (vrk_array_reserve(&names->items, &names->capacity, names->count + 1,
+                          sizeof *names->items) == VRK_OK) {
         struct vrk_user_name *known = &names->items[names->count++];
         known->uid = row->uid;
         snprintf(known->name, sizeof known->name, "%s", row->user);

@@ -1,5 +1,6 @@
 #include "monitor/sample.h"
 
+#include "base/array.h"
 #include "base/text.h"
 
 #include <stdarg.h>
@@ -28,26 +29,10 @@ vrk_short_text vrk_mark_words(unsigned marks)
     return words;
 }
 
-bool vrk_make_room(void *items, size_t *capacity, size_t count, size_t item_size)
-{
-    if (count < *capacity) {
-        return true;
-    }
-    void *array;
-    size_t larger = 2 * count + 16;
-    memcpy(&array, items, sizeof array);
-    if (!(array = reallocarray(array, larger, item_size))) {
-        return false;
-    }
-    memcpy(items, &array, sizeof array);
-    *capacity = larger;
-    return true;
-}
-
 vrk_gpu_row *vrk_sample_add_gpu(vrk_sample *sample)
 {
-    if (!vrk_make_room(&sample->gpus, &sample->gpu_capacity, sample->gpu_count,
-                       sizeof *sample->gpus)) {
+    if (vrk_array_reserve(&sample->gpus, &sample->gpu_capacity, sample->gpu_count + 1,
+                          sizeof *sample->gpus) != VRK_OK) {
         return NULL;
     }
     vrk_gpu_row *gpu = &sample->gpus[sample->gpu_count++];
@@ -57,8 +42,8 @@ vrk_gpu_row *vrk_sample_add_gpu(vrk_sample *sample)
 
 vrk_process_row *vrk_sample_add_process(vrk_sample *sample, size_t gpu, int pid)
 {
-    if (!vrk_make_room(&sample->processes, &sample->process_capacity, sample->process_count,
-                       sizeof *sample->processes)) {
+    if (vrk_array_reserve(&sample->processes, &sample->process_capacity, sample->process_count + 1,
+                          sizeof *sample->processes) != VRK_OK) {
         return NULL;
     }
     vrk_process_row *process = &sample->processes[sample->process_count++];

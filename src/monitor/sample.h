@@ -168,7 +168,4 @@ void vrk_sample_destroy(vrk_sample *sample);
 /* Such as 2026-12-25T06:13:12.345Z */
 vrk_short_text vrk_sample_time(const vrk_sample *sample);
 
-/* Makes room in an array for an item after its first `count`. `items` is the array's address. */
-bool vrk_make_room(void *items, size_t *capacity, size_t count, size_t item_size);
-
 #endif

@@ -102,21 +102,49 @@ static ssize_t write_output(void *cookie, const char *bytes, size_t size)
     return (ssize_t)size;
 }
 
-vrk_status vrk_output_open(vrk_output *output, const char *path)
+/* Beside the file, under a name that is short enough however long the file's own is. */
+static void name_draft(vrk_output *output)
 {
-    struct stat status;
+    const char *slash = strrchr(output->path, '/');
+    int folder_length = slash ? (int)(slash + 1 - output->path) : 0;
+    snprintf(output->draft, sizeof output->draft, "%.*s.%d.part", folder_length + NAME_MAX - 32,
+             output->path, (int)gettid());
+}
+
+static vrk_status open_output(vrk_output *output, const char *path, int flags)
+{
+    struct stat earlier;
     *output = (vrk_output){.path = path};
-    if (lstat(path, &status) != 0 || S_ISREG(status.st_mode)) {
-        snprintf(output->draft, sizeof output->draft, "%s.%d.part", path, (int)getpid());
+    bool exists = lstat(path, &earlier) == 0;
+    bool replaces = exists && S_ISREG(earlier.st_mode);
+    if (replaces && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) != 0) {
+        return vrk_fail_to_write(path);
+    }
+    if (replaces || !exists) {
+        name_draft(output);
+        flags |= O_NOFOLLOW;
     }
     output->file = open(output->draft[0] ? output->draft : path,
-                        O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NONBLOCK, 0666);
+                        O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | flags, 0666);
     if (output->file < 0) {
         return vrk_fail_to_write(path);
+    }
+    if (replaces) {
+        fchmod(output->file, earlier.st_mode & 0777);
     }
     fcntl(output->file, F_SETFL, 0);
     output->stream = fopencookie(output, "w", (cookie_io_functions_t){.write = write_output});
     return output->stream ? VRK_OK : vrk_output_close(output, vrk_fail_host_memory());
+}
+
+vrk_status vrk_output_open(vrk_output *output, const char *path)
+{
+    return open_output(output, path, O_NONBLOCK);
+}
+
+vrk_status vrk_output_open_waiting(vrk_output *output, const char *path)
+{
+    return open_output(output, path, 0);
 }
 
 vrk_status vrk_output_close(vrk_output *output, vrk_status status)

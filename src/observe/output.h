@@ -26,7 +26,10 @@ typedef struct vrk_output {
     char draft[PATH_MAX + 32]; /* empty for a device, pipe or link, which is written directly */
 } vrk_output;
 
+/* A file that it replaces must be writable, and passes on its permissions. A named pipe with no
+ * reader is a failure for the first, and is waited for by the second. */
 vrk_status vrk_output_open(vrk_output *output, const char *path);
+vrk_status vrk_output_open_waiting(vrk_output *output, const char *path);
 
 /* Keeps the file if `status` is VRK_OK and all was written, and gives the outcome. */
 vrk_status vrk_output_close(vrk_output *output, vrk_status status);

@@ -1,5 +1,5 @@
 /* Bad input is refused, with the cause. */
-#include "analysis/document.h"
+#include "analysis/formats/document.h"
 #include "suite.h"
 
 #include <unistd.h>

@@ -1,5 +1,5 @@
 /* The search for the smallest device, and the advice built on it. */
-#include "analysis/capacity.h"
+#include "analysis/tuning/capacity.h"
 #include "suite.h"
 
 #define FRAGMENTED FIXTURE("streamed-1.trace")

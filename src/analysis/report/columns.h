@@ -2,7 +2,7 @@
 #ifndef VRK_ANALYSIS_REPORT_COLUMNS_H
 #define VRK_ANALYSIS_REPORT_COLUMNS_H
 
-#include "analysis/array.h"
+#include "base/array.h"
 #include "base/emitter.h"
 
 /* Start it zeroed, with `width` set, and end it with free(cells.items). */

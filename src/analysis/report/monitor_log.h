@@ -2,7 +2,7 @@
 #ifndef VRK_ANALYSIS_REPORT_MONITOR_LOG_H
 #define VRK_ANALYSIS_REPORT_MONITOR_LOG_H
 
-#include "analysis/input.h"
+#include "analysis/formats/input.h"
 #include "analysis/origins.h"
 #include "analysis/report/columns.h"
 

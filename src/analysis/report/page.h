@@ -3,7 +3,7 @@
 #define VRK_ANALYSIS_REPORT_PAGE_H
 
 #include "analysis/report/monitor_log.h"
-#include "analysis/tune.h"
+#include "analysis/tuning/tune.h"
 #include "analysis/warnings.h"
 
 /* More points than this are thinned, peaks kept. */

@@ -1,7 +1,7 @@
-#include "analysis/output.h"
+#include "analysis/formats/output.h"
+#include "analysis/formats/snapshot.h"
+#include "analysis/formats/trace.h"
 #include "analysis/replay.h"
-#include "analysis/snapshot.h"
-#include "analysis/trace.h"
 #include "cli/recordings.h"
 
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "analysis/output.h"
+#include "analysis/formats/output.h"
 #include "analysis/report/page.h"
 #include "cli/recordings.h"
 

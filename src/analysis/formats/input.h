@@ -1,6 +1,6 @@
 /* A user's file as a stream of bytes, unzipped if need be, and what its first bytes say it is. */
-#ifndef VRK_ANALYSIS_INPUT_H
-#define VRK_ANALYSIS_INPUT_H
+#ifndef VRK_ANALYSIS_FORMATS_INPUT_H
+#define VRK_ANALYSIS_FORMATS_INPUT_H
 
 #include "base/error.h"
 #include "base/text.h"

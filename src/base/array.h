@@ -1,6 +1,6 @@
 /* A growing array of any type. Start it zeroed, and end it with free(array.items). */
-#ifndef VRK_ANALYSIS_ARRAY_H
-#define VRK_ANALYSIS_ARRAY_H
+#ifndef VRK_BASE_ARRAY_H
+#define VRK_BASE_ARRAY_H
 
 #include "base/error.h"
 

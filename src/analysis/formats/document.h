@@ -1,9 +1,9 @@
 /* Plain data, from a pickle or from JSON. Values are named by number, and may be shared. */
-#ifndef VRK_ANALYSIS_DOCUMENT_H
-#define VRK_ANALYSIS_DOCUMENT_H
+#ifndef VRK_ANALYSIS_FORMATS_DOCUMENT_H
+#define VRK_ANALYSIS_FORMATS_DOCUMENT_H
 
-#include "analysis/array.h"
-#include "analysis/input.h"
+#include "analysis/formats/input.h"
+#include "base/array.h"
 #include "base/bytes.h"
 
 #define VRK_PICKLE_MAX_BYTES (2 * VRK_GIB)

@@ -1,6 +1,6 @@
-#include "analysis/document.h"
+#include "analysis/formats/document.h"
+#include "analysis/formats/snapshot.h"
 #include "analysis/layout.h"
-#include "analysis/snapshot.h"
 #include "base/pickle_writer.h"
 #include "pool/sizes.h"
 

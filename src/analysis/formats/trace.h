@@ -1,6 +1,6 @@
 /* The text format of a recording, as docs/formats.md describes it. */
-#ifndef VRK_ANALYSIS_TRACE_H
-#define VRK_ANALYSIS_TRACE_H
+#ifndef VRK_ANALYSIS_FORMATS_TRACE_H
+#define VRK_ANALYSIS_FORMATS_TRACE_H
 
 #include "analysis/recording.h"
 

@@ -1,4 +1,4 @@
-#include "analysis/input.h"
+#include "analysis/formats/input.h"
 
 #include "base/bytes.h"
 

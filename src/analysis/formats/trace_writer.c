@@ -1,4 +1,4 @@
-#include "analysis/trace.h"
+#include "analysis/formats/trace.h"
 
 #include <inttypes.h>
 #include <string.h>

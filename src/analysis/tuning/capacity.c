@@ -1,4 +1,4 @@
-#include "analysis/capacity.h"
+#include "analysis/tuning/capacity.h"
 
 #include "pool/sizes.h"
 

@@ -1,6 +1,6 @@
 /* PyTorch's memory snapshots, which are ours too. docs/formats.md describes them. */
-#ifndef VRK_ANALYSIS_SNAPSHOT_H
-#define VRK_ANALYSIS_SNAPSHOT_H
+#ifndef VRK_ANALYSIS_FORMATS_SNAPSHOT_H
+#define VRK_ANALYSIS_FORMATS_SNAPSHOT_H
 
 #include "analysis/recording.h"
 

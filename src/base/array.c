@@ -1,4 +1,4 @@
-#include "analysis/array.h"
+#include "base/array.h"
 
 #include "base/bytes.h"
 

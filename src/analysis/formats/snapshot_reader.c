@@ -1,7 +1,7 @@
 /* A snapshot's devices, settings and call stacks. */
-#include "analysis/snapshot_reader.h"
+#include "analysis/formats/snapshot_reader.h"
 
-#include "analysis/snapshot.h"
+#include "analysis/formats/snapshot.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /* JSON, parsed by Jansson, as a document. */
-#include "analysis/document.h"
+#include "analysis/formats/document.h"
 
 #if VRK_WITH_JANSSON
 #include <jansson.h>

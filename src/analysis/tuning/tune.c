@@ -1,4 +1,4 @@
-#include "analysis/tune.h"
+#include "analysis/tuning/tune.h"
 
 #include "pool/sizes.h"
 

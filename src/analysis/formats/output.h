@@ -1,6 +1,6 @@
-/* A file that takes its name only once it is whole, so that a failure costs no earlier one. */
-#ifndef VRK_ANALYSIS_OUTPUT_H
-#define VRK_ANALYSIS_OUTPUT_H
+/* A command's output file, which a failure leaves as it was. */
+#ifndef VRK_ANALYSIS_FORMATS_OUTPUT_H
+#define VRK_ANALYSIS_FORMATS_OUTPUT_H
 
 #include "base/error.h"
 

@@ -1,8 +1,8 @@
 /* Replays a recording under candidate settings, and ranks them. */
-#ifndef VRK_ANALYSIS_TUNE_H
-#define VRK_ANALYSIS_TUNE_H
+#ifndef VRK_ANALYSIS_TUNING_TUNE_H
+#define VRK_ANALYSIS_TUNING_TUNE_H
 
-#include "analysis/capacity.h"
+#include "analysis/tuning/capacity.h"
 
 enum {
     VRK_TUNE_MOST_CANDIDATES = 16,

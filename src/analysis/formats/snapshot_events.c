@@ -1,7 +1,7 @@
 /* A snapshot has the final state and the latest events. Taking the events from that state gives
  * the one in which they began. */
+#include "analysis/formats/snapshot_reader.h"
 #include "analysis/layout.h"
-#include "analysis/snapshot_reader.h"
 #include "config/table.h"
 #include "pool/sizes.h"
 

@@ -1,4 +1,4 @@
-#include "analysis/document.h"
+#include "analysis/formats/document.h"
 
 #include <string.h>
 

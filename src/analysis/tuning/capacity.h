@@ -2,8 +2,8 @@
  *
  * Fitting is not monotonic: a smaller device flushes the cache sooner, and can fragment less. So
  * bisection finds only one edge, and the sizes on each side of it are then looked at too. */
-#ifndef VRK_ANALYSIS_CAPACITY_H
-#define VRK_ANALYSIS_CAPACITY_H
+#ifndef VRK_ANALYSIS_TUNING_CAPACITY_H
+#define VRK_ANALYSIS_TUNING_CAPACITY_H
 
 #include "analysis/replay.h"
 

@@ -1,9 +1,9 @@
 /* What the parts of the snapshot reader share. */
-#ifndef VRK_ANALYSIS_SNAPSHOT_READER_H
-#define VRK_ANALYSIS_SNAPSHOT_READER_H
+#ifndef VRK_ANALYSIS_FORMATS_SNAPSHOT_READER_H
+#define VRK_ANALYSIS_FORMATS_SNAPSHOT_READER_H
 
 #include "analysis/builder.h"
-#include "analysis/document.h"
+#include "analysis/formats/document.h"
 
 typedef struct vrk_snapshot_reader {
     const vrk_document *document;
