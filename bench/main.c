@@ -174,8 +174,8 @@ static void introduce(const trial *t, vrk_emitter *out)
                                 ? strstr(t->outcome->message, ". To run") - t->outcome->message
                                 : VRK_MESSAGE_MAX),
                       t->outcome->message);
-        vrk_emit_note(out, "These are host times on the simulated device, whose calls cost almost "
-                           "nothing. On a GPU\neach driver call adds microseconds or more.");
+        vrk_emit_note(out, "These are host times on the simulated device, which maps host memory. "
+                           "They do not show\nwhat a GPU's driver calls cost.");
     }
     vrk_emit_note(out, "A pair is an allocation and a free on a warm cache; 99.9%% is of single "
                        "calls. Driver calls are\nthose that take or return memory, for each pair.");
