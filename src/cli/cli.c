@@ -1,13 +1,15 @@
 #include "cli/cli.h"
 
 #include "base/text.h"
+#include "observe/output.h"
 
 #include <getopt.h>
 #include <string.h>
 
 /* getopt_long gives this plus the flag's index for a long flag. */
 enum {
-    LONG_FLAG = 256
+    LONG_FLAG = 256,
+    HELP_FLAG = LONG_FLAG + VRK_MOST_FLAGS
 };
 
 static size_t count_flags(const vrk_command *command)
@@ -42,6 +44,16 @@ static int refuse_usage(const vrk_command *command, const char *problem, const c
     return VRK_EXIT_BAD_INPUT;
 }
 
+/* For a flag that getopt_long gave '?' for. A letter may be in the middle of its word. */
+static int refuse_flag(const vrk_command *command, char **argv)
+{
+    if (optopt >= LONG_FLAG) {
+        return refuse_usage(command, "no value can go with", argv[optind - 1]);
+    }
+    char letter[] = {'-', (char)optopt, '\0'};
+    return refuse_usage(command, "unknown flag", optopt ? letter : argv[optind - 1]);
+}
+
 int vrk_cli_run(const vrk_command *command, int argc, char **argv)
 {
     size_t count = count_flags(command);
@@ -56,22 +68,30 @@ int vrk_cli_run(const vrk_command *command, int argc, char **argv)
             vrk_append(letters, sizeof letters, "%c%s", flag->letter, flag->value_name ? ":" : "");
         }
     }
-    options[count] = (struct option){"help", no_argument, NULL, 'h'};
+    options[count] = (struct option){"help", no_argument, NULL, HELP_FLAG};
 
     vrk_arguments arguments = {0};
     for (int found; (found = getopt_long(argc, argv, letters, options, NULL)) != -1;) {
-        if (found == 'h') {
+        if (found == 'h' || found == HELP_FLAG) {
             print_help(command);
-            return VRK_EXIT_SUCCESS;
+            return vrk_cli_finish_text();
         }
-        if (found == '?' || found == ':') {
-            return refuse_usage(command, found == '?' ? "unknown flag" : "a value must follow",
-                                argv[optind - 1]);
+        if (found == '?') {
+            return refuse_flag(command, argv);
+        }
+        if (found == ':') {
+            return refuse_usage(command, "a value must follow", argv[optind - 1]);
         }
         for (size_t i = 0; i < count; i++) {
-            if (found == LONG_FLAG + (int)i || found == command->flags[i].letter) {
-                arguments.flags[i] = optarg ? optarg : "";
+            const vrk_flag *flag = &command->flags[i];
+            if (found != LONG_FLAG + (int)i && found != flag->letter) {
+                continue;
             }
+            if (arguments.flags[i] && flag->value_name) {
+                vrk_warn(&vrk_cli_warner, "--%s is given again, and only its last value counts",
+                         flag->name);
+            }
+            arguments.flags[i] = flag->value_name ? optarg : "";
         }
     }
     arguments.operands = argv + optind;
@@ -102,6 +122,11 @@ int vrk_cli_finish_output(vrk_emitter *emitter, int exit_status)
     return vrk_emit_finish(emitter) == VRK_OK ? exit_status : vrk_cli_fail();
 }
 
+int vrk_cli_finish_text(void)
+{
+    return vrk_flush(stdout, "-") == VRK_OK ? VRK_EXIT_SUCCESS : vrk_cli_fail();
+}
+
 static void print_warning(const char *message, void *unused)
 {
     (void)unused;
@@ -124,6 +149,10 @@ vrk_status vrk_cli_size(const char *text, const char *flag, size_t *bytes)
                         "%s is \"%s\", and must be a size above 0: bytes, or with a unit, such as "
                         "40GiB",
                         flag, vrk_show(text, strlen(text)).text);
+    }
+    if (*bytes < VRK_MIB && !text[strspn(text, "0123456789")]) {
+        vrk_warn(&vrk_cli_warner, "%s %zu is in bytes; for more, add a unit, as in %zuGiB", flag,
+                 *bytes, *bytes);
     }
     return VRK_OK;
 }

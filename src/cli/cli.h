@@ -55,6 +55,9 @@ vrk_emitter vrk_cli_start_output(const char *json_flag);
 /* Gives `exit_status`, unless the output could not be written. */
 int vrk_cli_finish_output(vrk_emitter *emitter, int exit_status);
 
+/* Gives VRK_EXIT_SUCCESS, unless what was printed could not be written. */
+int vrk_cli_finish_text(void);
+
 /* Prints to standard error. */
 extern const vrk_warner vrk_cli_warner;
 

@@ -27,15 +27,19 @@ int main(int argc, char **argv)
         print_usage(stderr);
         return VRK_EXIT_BAD_INPUT;
     }
+    if (argc == 3 && !strcmp(argv[1], "help")) {
+        argv[1] = argv[2];
+        argv[2] = (char *)"--help";
+    }
     const char *word = argv[1];
     if (!strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help")) {
         print_usage(stdout);
-        return VRK_EXIT_SUCCESS;
+        return vrk_cli_finish_text();
     }
     if (!strcmp(word, "--version")) {
         printf("vramkeep %s%s\n", vrk_version(),
                VRK_WITH_CUDA ? "" : " (this build has only the simulated device)");
-        return VRK_EXIT_SUCCESS;
+        return vrk_cli_finish_text();
     }
     const vrk_command *nearest = commands[0];
     for (size_t i = 0; i < VRK_COUNT(commands); i++) {

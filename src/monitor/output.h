@@ -17,9 +17,4 @@ vrk_status vrk_write_prometheus(const char *path, const vrk_sample *sample);
 vrk_status vrk_csv_open(const char *path, FILE **log);
 vrk_status vrk_write_csv(FILE *log, const char *path, const vrk_sample *sample);
 
-static inline vrk_status vrk_flush(FILE *out, const char *path)
-{
-    return fflush(out) == 0 && !ferror(out) ? VRK_OK : vrk_fail_to_write(path);
-}
-
 #endif

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -93,6 +94,15 @@ vrk_status vrk_fail_to_write(const char *path)
                     reason);
 }
 
+vrk_status vrk_flush(FILE *out, const char *path)
+{
+    if (fflush(out) == 0 && !ferror(out)) {
+        return VRK_OK;
+    }
+    return out == stdout ? vrk_fail(VRK_ERROR_IO, "cannot write the output: %s", strerror(errno))
+                         : vrk_fail_to_write(path);
+}
+
 static ssize_t write_output(void *cookie, const char *bytes, size_t size)
 {
     vrk_output *output = cookie;
@@ -108,7 +118,7 @@ static void name_draft(vrk_output *output)
     const char *slash = strrchr(output->path, '/');
     int folder_length = slash ? (int)(slash + 1 - output->path) : 0;
     snprintf(output->draft, sizeof output->draft, "%.*s.%d.part", folder_length + NAME_MAX - 32,
-             output->path, (int)gettid());
+             output->path, (int)syscall(SYS_gettid));
 }
 
 static vrk_status open_output(vrk_output *output, const char *path, int flags)

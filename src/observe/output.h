@@ -17,6 +17,9 @@ bool vrk_write_all(int file, const char *bytes, size_t size);
 /* Says that `path` could not be written, for the reason in errno, and gives VRK_ERROR_IO. */
 vrk_status vrk_fail_to_write(const char *path);
 
+/* Fails if anything written to `out` was lost. `path` names it, unless it is standard output. */
+vrk_status vrk_flush(FILE *out, const char *path);
+
 /* A file that takes its name only once it is whole. It must not move while it is open. */
 typedef struct vrk_output {
     FILE *stream;

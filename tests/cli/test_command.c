@@ -1,9 +1,12 @@
-/* The replay and config commands, run as a user runs them. */
+/* What the commands share, and replay and config, run as a user runs them. */
 #include "support/check.h"
 #include "support/command.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 static const char *trace_of(const char *text)
 {
@@ -96,7 +99,66 @@ TEST(bad_usage_is_explained)
     assert_bad_usage(run_vramkeep("replay", two_blocks(), "--conf"), "a value must follow");
     assert_bad_usage(run_vramkeep("replay", two_blocks(), "--capacity", "lots"), "such as 40GiB");
     assert_bad_usage(run_vramkeep("config", "max_split_size_mb:5"), "Try \"max_split_size_mb:");
+    assert_bad_usage(run_vramkeep("top", "-xy"), "unknown flag -x\n");
+    assert_bad_usage(run_vramkeep("config", "--json=1"), "no value can go with --json=1");
+    assert_contains(run_vramkeep("top", "-p", "1", "--pid", "2")->err, "--pid is given again");
+    assert_bad_usage(run_vramkeep("report", two_blocks(), "-o", ""), "needs -o");
     assert_contains(run_vramkeep("replay", "--help")->out, "--min-capacity");
+    assert_contains(run_vramkeep("help", "replay")->out, "--min-capacity");
+    assert_contains(run_vramkeep("tune", two_blocks(), "--capacity", "40")->err, "as in 40GiB");
+}
+
+/* In the script, $0 is the command and $1 a trace. */
+static const command_result *run_in_shell(const char *script)
+{
+    return run_program((const char *[]){"/bin/sh", "-c", script, VRK_COMMAND, two_blocks(), NULL});
+}
+
+TEST(output_that_is_lost_is_a_failure)
+{
+    static const char *const words[] = {
+        "--help", "--version",     "top --help",         "top --once",
+        "config", "replay \"$1\"", "convert \"$1\" -o -"};
+    for (size_t i = 0; i < VRK_COUNT(words); i++) {
+        char script[64];
+        snprintf(script, sizeof script, "\"$0\" %s >/dev/full", words[i]);
+        assert_bad_usage(run_in_shell(script), "cannot write the output: No space");
+    }
+}
+
+TEST(the_file_on_standard_input_is_not_replaced)
+{
+    assert_bad_usage(run_in_shell("\"$0\" report - -o \"$1\" <\"$1\""), "is the input");
+}
+
+TEST(a_replaced_file_keeps_its_permissions_whatever_its_name)
+{
+    char name[NAME_MAX + 1];
+    snprintf(name, sizeof name, "%0*d.trace", NAME_MAX - (int)strlen(".trace"), 0);
+    const char *path = scratch_file(name, "old", 3);
+    assert_int_equal(chmod(path, 0600), 0);
+    assert_int_equal(run_vramkeep("convert", two_blocks(), "-o", path)->exit_status, 0);
+    assert_int_equal(json_count(run_vramkeep("replay", path, "--json")->json, "events"), 5);
+    struct stat file;
+    assert_int_equal(stat(path, &file), 0);
+    assert_int_equal(file.st_mode & 0777, 0600);
+
+    assert_int_equal(chmod(path, 0400), 0);
+    if (access(path, W_OK) != 0) { /* root can write anything */
+        assert_bad_usage(run_vramkeep("convert", two_blocks(), "-o", path), "Permission denied");
+    }
+}
+
+TEST(replay_says_when_the_variable_takes_part)
+{
+    const command_result *run = run_vramkeep("replay", two_blocks(), "--json");
+    assert_int_equal(json_array_size(json_object_get(run->json, "warnings")), 0);
+    setenv("VRAMKEEP_ALLOC_CONF", "expandable_segments:True", 1);
+    run = run_vramkeep("replay", two_blocks(), "--json");
+    assert_contains(run->err, "expandable_segments:True");
+    assert_contains(json_string_value(json_array_get(json_object_get(run->json, "warnings"), 0)),
+                    "VRAMKEEP_ALLOC_CONF");
+    assert_int_equal(json_count(run_vramkeep("tune", two_blocks(), "--json")->json, "device"), 0);
 }
 
 TEST(config_prints_the_argument_on_top_of_the_variable)
@@ -120,6 +182,10 @@ int main(void)
         cmocka_unit_test(a_trace_is_read_however_it_was_saved),
         cmocka_unit_test(a_bad_line_is_reported_with_its_number),
         cmocka_unit_test(bad_usage_is_explained),
+        cmocka_unit_test(output_that_is_lost_is_a_failure),
+        cmocka_unit_test(the_file_on_standard_input_is_not_replaced),
+        cmocka_unit_test(a_replaced_file_keeps_its_permissions_whatever_its_name),
+        cmocka_unit_test(replay_says_when_the_variable_takes_part),
         cmocka_unit_test(config_prints_the_argument_on_top_of_the_variable),
     };
     return run_isolated(tests);

@@ -96,6 +96,7 @@ void the_live_view_fits_any_terminal(void **state)
     assert_lacks(tmux("capture-pane", "-p", "-e")->out, "[38;5");
     static const char *const sizes[][3] = {{"2", "1", ""},
                                            {"12", "5", "vramkeep"},
+                                           {"40", "12", "8.0G     -"},
                                            {"300", "90", "15    Fake GPU"},
                                            {"80", "24", "more: press g"}};
     for (size_t i = 0; i < VRK_COUNT(sizes); i++) {

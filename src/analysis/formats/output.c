@@ -29,8 +29,9 @@ vrk_status vrk_output_spare(const char *path, const char *source)
 {
     struct stat a;
     struct stat b;
-    if (stat(path, &a) == 0 && stat(source, &b) == 0 && S_ISREG(a.st_mode) &&
-        a.st_dev == b.st_dev && a.st_ino == b.st_ino) {
+    int found = strcmp(source, "-") ? stat(source, &b) : fstat(STDIN_FILENO, &b);
+    if (found == 0 && stat(path, &a) == 0 && S_ISREG(a.st_mode) && a.st_dev == b.st_dev &&
+        a.st_ino == b.st_ino) {
         return vrk_refuse("%s is the input; choose another name for the output",
                           vrk_show(path, strlen(path)).text);
     }
@@ -77,9 +78,8 @@ vrk_status vrk_output_write(const char *path, vrk_output_writer write, const voi
         return vrk_fail(VRK_ERROR_NOT_SUPPORTED, "this build lacks zlib, and cannot write .gz");
     }
     if (!strcmp(path, "-")) {
-        vrk_status status = write(subject, stdout);
-        return fflush(stdout) != 0 || ferror(stdout) ? vrk_fail_to_write("standard output")
-                                                     : status;
+        VRK_TRY(write(subject, stdout));
+        return vrk_flush(stdout, path);
     }
     vrk_output output;
     VRK_TRY(vrk_output_open_waiting(&output, path));

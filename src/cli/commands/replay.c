@@ -1,5 +1,8 @@
 #include "analysis/tuning/capacity.h"
+#include "analysis/warnings.h"
 #include "cli/recordings.h"
+
+#include <string.h>
 
 enum {
     CONF,
@@ -11,20 +14,26 @@ enum {
 };
 
 /* The environment goes under --conf, and over the recorded settings. */
-static vrk_status finish_plan(const vrk_arguments *arguments, vrk_settings *settings)
+static vrk_status finish_plan(const vrk_arguments *arguments, const vrk_warner *warner,
+                              vrk_settings *settings)
 {
     size_t capacity = settings->sim_capacity;
-    VRK_TRY(vrk_settings_apply_environment(settings, &vrk_cli_warner));
+    const char *variable = getenv(VRK_SETTINGS_VARIABLE);
+    if (variable && *variable) {
+        vrk_warn(warner, "the replay also follows " VRK_SETTINGS_VARIABLE ", which is \"%s\"",
+                 vrk_show(variable, strlen(variable)).text);
+    }
+    VRK_TRY(vrk_settings_apply_environment(settings, warner));
     if (arguments->flags[CONF]) {
         VRK_TRY(vrk_settings_apply(settings, arguments->flags[CONF], "--conf", NULL));
     }
     settings->driver = VRK_DRIVER_SIM;
     settings->sim_capacity = arguments->flags[CAPACITY] ? capacity : settings->sim_capacity;
-    vrk_settings_warn_idle(settings, &vrk_cli_warner);
+    vrk_settings_warn_idle(settings, warner);
     if (settings->sim_capacity == VRK_ROOMY_CAPACITY &&
         (settings->memory_fraction < 1 ||
          (settings->gc_threshold > 0 && settings->memory_limit == VRK_UNLIMITED))) {
-        vrk_warn(&vrk_cli_warner, "a fraction of the device means nothing without --capacity");
+        vrk_warn(warner, "a fraction of the device means nothing without --capacity");
     }
     return VRK_OK;
 }
@@ -80,7 +89,7 @@ static void emit_min_capacity(vrk_emitter *emitter, vrk_min_capacity found)
 }
 
 static int replay(const vrk_arguments *arguments, const vrk_recording *recording,
-                  const vrk_replay_plan *plan)
+                  const vrk_replay_plan *plan, const vrk_warnings *warnings)
 {
     vrk_replay_result result;
     vrk_min_capacity smallest = {0};
@@ -97,26 +106,37 @@ static int replay(const vrk_arguments *arguments, const vrk_recording *recording
     if (result.ooms) {
         vrk_emit_count(&emitter, "first_oom_event", NULL, (int64_t)result.first_oom_step + 1);
         vrk_emit_text(&emitter, "first_oom_message", NULL, result.first_oom_message);
-        vrk_emit_note(&emitter, "\nThe first, at event %zu: %s", result.first_oom_step + 1,
+        vrk_emit_note(&emitter, "\nThe first, after %zu of the events: %s", result.first_oom_step,
                       result.first_oom_message);
     }
+    if (arguments->flags[JSON]) {
+        vrk_warnings_emit(warnings, &emitter);
+    }
     return vrk_cli_finish_output(&emitter, result.ooms ? VRK_EXIT_NEGATIVE : VRK_EXIT_SUCCESS);
+}
+
+static void print_and_keep(const char *message, void *warnings)
+{
+    vrk_warner keeper = vrk_warnings_warner(warnings);
+    vrk_warn(&keeper, "%s", message);
+    vrk_warn(&vrk_cli_warner, "%s", message);
 }
 
 static int run(const vrk_arguments *arguments)
 {
     vrk_recording_flags flags = {arguments->flags[DEVICE], arguments->flags[SKIP_FAILURES],
                                  arguments->flags[CAPACITY], arguments->flags[CONF]};
+    vrk_warnings warnings = {0};
+    vrk_warner warner = {print_and_keep, &warnings};
     vrk_replay_plan plan = {0};
     vrk_input input;
     vrk_recording recording;
     if (vrk_input_open(arguments->operands[0], &input) != VRK_OK ||
-        vrk_cli_read_recording(&input, flags, &vrk_cli_warner, &recording, &plan.settings) !=
-            VRK_OK) {
+        vrk_cli_read_recording(&input, flags, &warner, &recording, &plan.settings) != VRK_OK) {
         return vrk_cli_fail();
     }
-    int exit_status = finish_plan(arguments, &plan.settings) == VRK_OK
-                          ? replay(arguments, &recording, &plan)
+    int exit_status = finish_plan(arguments, &warner, &plan.settings) == VRK_OK
+                          ? replay(arguments, &recording, &plan, &warnings)
                           : vrk_cli_fail();
     vrk_recording_destroy(&recording);
     return exit_status;

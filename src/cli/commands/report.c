@@ -85,7 +85,7 @@ static vrk_status report(const vrk_arguments *arguments)
 {
     const char *const *flags = arguments->flags;
     const char *path = arguments->operands[0];
-    if (!flags[OUTPUT]) {
+    if (!flags[OUTPUT] || !*flags[OUTPUT]) {
         return vrk_refuse("report needs -o OUT.html");
     }
     vrk_warnings warnings = {0};
@@ -93,6 +93,9 @@ static vrk_status report(const vrk_arguments *arguments)
     /* Pages get passed around, and the folders of their source are nobody's business. */
     vrk_page page = {.file_name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path,
                      .warnings = &warnings};
+    if (!strcmp(path, "-")) {
+        page.file_name = "standard input";
+    }
     vrk_input input;
     VRK_TRY(vrk_output_spare(flags[OUTPUT], path));
     VRK_TRY(vrk_input_open(path, &input));

@@ -58,6 +58,7 @@ static int tune(const vrk_arguments *arguments, const vrk_recording *recording,
     } else {
         print_ranking(&tuning);
     }
+    vrk_emit_count(&emitter, "device", NULL, recording->device);
     vrk_emit_bool(&emitter, "ends_at_failure", NULL, vrk_recording_ends_at_failure(recording));
     vrk_warnings_emit(warnings, &emitter);
     return vrk_cli_finish_output(&emitter,

@@ -136,7 +136,8 @@ static void draw_on_one_line(vrk_box box, const vrk_gpu_row *gpu)
     put_name(&name, VRK_TONE_PLAIN, gpu);
     pen.x = name.end + 1;
     put_memory(&pen, gpu, FIGURES_WIDTH + box.width / 7);
-    vrk_put(&pen, VRK_TONE_LOAD, " util %4s  ",
+    bool has_room_for_word = pen.end - pen.x >= (int)strlen(" util 100%");
+    vrk_put(&pen, VRK_TONE_LOAD, "%s %4s  ", has_room_for_word ? " util" : "",
             vrk_short_number(gpu->figures.utilization_percent, "%").text);
     vrk_put_marks(&pen, gpu->marks);
     put_sensors(&pen, gpu);
