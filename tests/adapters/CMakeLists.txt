@@ -6,7 +6,8 @@ vrk_add_test(hosts ON_FAKE_CUDA)
 
 # The archive is named as a file, since its target would bring the shared library too.
 get_target_property(wrap_flags vramkeep_wrap VRK_WRAP_FLAGS)
-vrk_add_test(runtime ON_FAKE_CUDA LIBRARIES $<TARGET_FILE:vramkeep_wrap> fake_cudart_static)
+vrk_add_test(runtime ON_FAKE_CUDA THREADED
+  LIBRARIES $<TARGET_FILE:vramkeep_wrap> fake_cudart_static)
 target_link_options(test_runtime PRIVATE ${wrap_flags})
 add_dependencies(test_runtime vramkeep_wrap)
 

@@ -5,6 +5,8 @@
 #include <cuda_runtime_api.h>
 #include <fake_cuda.h>
 #include <pthread.h>
+#include <stdatomic.h>
+#include <unistd.h>
 
 #define assert_cuda(call) assert_int_equal(call, cudaSuccess)
 
@@ -225,6 +227,74 @@ TEST(peer_access_reaches_expandable_segments)
     assert_true(touch(NULL, ptr, 1));
 }
 
+TEST(free_waits_for_peers_too)
+{
+    start("");
+    char *ptr = cuda_malloc(MIB);
+    assert_cuda(cudaSetDevice(1));
+    assert_cuda(cudaDeviceEnablePeerAccess(0, 0));
+    fake_cuda_work work = touch(make_stream(cudaStreamNonBlocking), ptr, 1);
+    assert_cuda(cudaSetDevice(0));
+    assert_cuda(cudaFree(ptr));
+    assert_true(fake_cuda_is_finished(work));
+    assert_int_equal(info_of(cuda_malloc(MIB)).device, 0);
+}
+
+static void *reset(void *unused)
+{
+    assert_cuda(cudaDeviceReset());
+    return unused;
+}
+
+TEST(malloc_works_after_a_reset_by_another_thread)
+{
+    start("");
+    cuda_malloc(MIB);
+    pthread_t thread;
+    pthread_create(&thread, NULL, reset, NULL);
+    pthread_join(thread, NULL);
+    touch(NULL, cuda_malloc(MIB), 1);
+}
+
+static atomic_uint_fast64_t last_owner;
+
+static void *churn_beside_others(void *device)
+{
+    assert_cuda(cudaSetDevice((int)(intptr_t)device));
+    for (int i = 0; i < 300; i++) {
+        char *ptr = cuda_malloc((size_t)512 << i % 14);
+        touch(cudaStreamPerThread, ptr, ++last_owner);
+        assert_cuda(cudaFree(ptr));
+    }
+    assert_cuda(cudaGetLastError());
+    return NULL;
+}
+
+TEST(threads_free_while_another_captures)
+{
+    start("cuda_free_waits:False");
+    cudaStream_t stream = make_stream(cudaStreamDefault);
+    pthread_t threads[4];
+    for (size_t i = 0; i < VRK_COUNT(threads); i++) {
+        pthread_create(&threads[i], NULL, churn_beside_others, (void *)(i % 2));
+    }
+    while (last_owner < 300) {
+        sched_yield();
+    }
+    for (int i = 0; i < 20; i++) {
+        cudaGraph_t graph;
+        assert_cuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed));
+        usleep(200);
+        assert_cuda(cudaStreamEndCapture(stream, &graph));
+    }
+    for (size_t i = 0; i < VRK_COUNT(threads); i++) {
+        pthread_join(threads[i], NULL);
+    }
+    assert_cuda(cudaFree(cuda_malloc(1)));
+    assert_int_equal(vrk_memory_allocated(0) + vrk_memory_allocated(1), 0);
+    assert_consistent();
+}
+
 TEST(ipc_refuses_part_of_a_segment)
 {
     start("");
@@ -278,6 +348,9 @@ int main(void)
         cmocka_unit_test(and_on_the_simulated_device),
         cmocka_unit_test(a_reset_empties_its_device_alone),
         cmocka_unit_test(peer_access_reaches_expandable_segments),
+        cmocka_unit_test(free_waits_for_peers_too),
+        cmocka_unit_test(malloc_works_after_a_reset_by_another_thread),
+        cmocka_unit_test(threads_free_while_another_captures),
         cmocka_unit_test(ipc_refuses_part_of_a_segment),
         cmocka_unit_test(ipc_takes_every_shareable_block),
         cmocka_unit_test(a_free_during_a_capture_is_put_off),

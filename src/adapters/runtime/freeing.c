@@ -6,6 +6,7 @@
 #include "adapters/runtime/runtime.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdlib.h>
 
 enum {
@@ -22,6 +23,8 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic(postponed_free *) postponed; /* changed under the mutex */
 static _Atomic(const char *) reason_to_wait;
 static atomic_uint_fast64_t unwaited_devices; /* where a freed block may still be in use */
+static atomic_uint frees_skipping_wait;       /* that may be using the legacy stream right now */
+static atomic_uint_fast64_t peers_of[DEVICE_BITS]; /* the devices that can reach each one */
 
 static void synchronize_devices(uint64_t devices)
 {
@@ -47,9 +50,51 @@ void vrk_runtime_start_waiting(const char *reason)
     pthread_mutex_lock(&mutex);
     if (!reason_to_wait) {
         reason_to_wait = reason;
+        while (frees_skipping_wait > 0) {
+            sched_yield(); /* their events would spoil the capture that may be next */
+        }
         synchronize_devices(unwaited_devices);
     }
     pthread_mutex_unlock(&mutex);
+}
+
+void vrk_runtime_note_peer(int owner, int peer)
+{
+    peers_of[owner] |= (uint64_t)1 << peer;
+}
+
+void vrk_runtime_forget_peers(int device)
+{
+    peers_of[device] = 0;
+    for (int owner = 0; owner < DEVICE_BITS; owner++) {
+        peers_of[owner] &= ~((uint64_t)1 << device);
+    }
+}
+
+/* A peer's kernels may be using the block, and vrk_free_sync waits only for the contexts that it
+ * has been told of. */
+static vrk_status declare_peers(void *ptr)
+{
+    vrk_pointer_info info = {.struct_size = sizeof info};
+    int current;
+    if (!reason_to_wait || vrk_get_pointer_info(ptr, &info) != VRK_OK || !peers_of[info.device] ||
+        vrk_real_cudaGetDevice(&current)) {
+        return VRK_OK;
+    }
+    vrk_status status = VRK_OK;
+    for (int peer = 0; peer < DEVICE_BITS && status == VRK_OK; peer++) {
+        if (peers_of[info.device] >> peer & 1 && !vrk_real_cudaSetDevice(peer)) {
+            status = vrk_record_stream(ptr, VRK_STREAM_LEGACY);
+        }
+    }
+    vrk_real_cudaSetDevice(current);
+    return status;
+}
+
+static vrk_status wait_and_free(void *ptr)
+{
+    vrk_status status = declare_peers(ptr);
+    return status == VRK_OK || status == VRK_ERROR_SHUTTING_DOWN ? vrk_free_sync(ptr) : status;
 }
 
 static bool may_skip_wait(const vrk_pointer_info *info)
@@ -115,7 +160,7 @@ void vrk_runtime_free_postponed(void)
     }
     pthread_mutex_lock(&mutex);
     for (postponed_free *entry; (entry = postponed); free(entry)) {
-        if (vrk_free_sync(entry->ptr) == VRK_ERROR_CAPTURE) {
+        if (wait_and_free(entry->ptr) == VRK_ERROR_CAPTURE) {
             break;
         }
         postponed = entry->next;
@@ -131,11 +176,16 @@ int vrk_runtime_free(void *ptr)
         return vrk_runtime_result(CUDA_INVALID_VALUE);
     }
     if (!vrk_runtime_settings_in_force()->free_waits &&
-        vrk_get_pointer_info(ptr, &info) == VRK_OK && may_skip_wait(&info)) {
-        int error = order_blocking_streams();
-        return error ? error : vrk_runtime_status(vrk_free(ptr));
+        vrk_get_pointer_info(ptr, &info) == VRK_OK) {
+        frees_skipping_wait++;
+        bool skips = may_skip_wait(&info);
+        int error = skips ? order_blocking_streams() : CUDA_SUCCESS;
+        frees_skipping_wait--;
+        if (skips) {
+            return error ? error : vrk_runtime_status(vrk_free(ptr));
+        }
     }
-    vrk_status status = vrk_free_sync(ptr);
+    vrk_status status = wait_and_free(ptr);
     if (status == VRK_ERROR_INVALID_POINTER) {
         VRK_WARN_ONCE("cudaFree failed: %s", vrk_last_error());
     }

@@ -146,6 +146,7 @@ int vrk_serve_cudaDeviceReset(void)
             VRK_WARN_ONCE("cudaDeviceReset was refused: %s", vrk_last_error());
             return vrk_runtime_status(status);
         }
+        vrk_runtime_forget_peers(device);
     }
     has_context = false;
     return vrk_runtime_forwarded(vrk_real_cudaDeviceReset());
@@ -161,5 +162,12 @@ int vrk_serve_cudaDeviceEnablePeerAccess(int peer, unsigned flags)
     }
     vrk_runtime_start_waiting("enabled peer access");
     error = vrk_runtime_current_device(&device);
-    return error ? error : vrk_runtime_status(vrk_enable_peer_access(peer, device));
+    if (error) {
+        return error;
+    }
+    vrk_status status = vrk_enable_peer_access(peer, device);
+    if (status == VRK_OK) {
+        vrk_runtime_note_peer(peer, device);
+    }
+    return vrk_runtime_status(status);
 }

@@ -113,6 +113,10 @@ int vrk_runtime_free(void *ptr);
 /* Carries out the frees that a capture put off, if it has ended. */
 void vrk_runtime_free_postponed(void);
 
+/* From now on the free of a block of `owner` waits for `peer` too, until either is reset. */
+void vrk_runtime_note_peer(int owner, int peer);
+void vrk_runtime_forget_peers(int device);
+
 /* From now on cudaFree waits, whatever the setting. `reason` completes "the program ...". */
 void vrk_runtime_start_waiting(const char *reason);
 
