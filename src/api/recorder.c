@@ -59,9 +59,6 @@ static vrk_recorder *recorder_at_exit(void)
             return NULL;
         }
         vrk_lock_release(&cache->lock);
-        if (recorder->debugger && !is_idle(&recorder->debugger->mutexes[cache->device])) {
-            return NULL;
-        }
     }
     return is_idle(vrk_trace_writer_mutex(recorder->writer)) ? recorder : NULL;
 }
@@ -70,9 +67,15 @@ static vrk_recorder *recorder_at_exit(void)
 static void check_at_exit(void)
 {
     vrk_recorder *recorder = recorder_at_exit();
-    if (recorder && recorder->debugger) {
-        vrk_debugger_check(recorder->debugger);
+    if (!recorder || !recorder->debugger) {
+        return;
     }
+    for (vrk_cache *cache = recorder->tracker.allocator->caches; cache; cache = cache->next) {
+        if (!is_idle(&recorder->debugger->mutexes[cache->device])) {
+            return; /* a warning's callback may have called exit */
+        }
+    }
+    vrk_debugger_check(recorder->debugger);
 }
 
 /* As a destructor this runs after the program's exit handlers, which may free. */

@@ -1,5 +1,6 @@
 /* The lines that exit_summary prints. They need no driver call, which could fail by then. */
 #include "api/process.h"
+#include "observe/addresses.h"
 #include "observe/stats.h"
 
 #include <inttypes.h>
@@ -31,13 +32,23 @@ void vrk_summary_start(void)
 {
 }
 
+/* exit may have come from a signal handler or a warning's callback, with any lock held. */
+static bool wants_summary(vrk_cache *cache)
+{
+    if (!vrk_lock_unless_stuck(&cache->lock)) {
+        return false;
+    }
+    bool is_wanted = cache->settings.exit_summary;
+    vrk_lock_release(&cache->lock);
+    return is_wanted;
+}
+
 /* A destructor runs after the program's exit handlers, so their frees are counted. */
 __attribute__((destructor(101))) static void summarize(void)
 {
     vrk_allocator *allocator = vrk_process_allocator();
-    vrk_settings settings;
-    if (allocator && vrk_process_settings(&settings) == VRK_OK && settings.exit_summary) {
-        for (vrk_cache *cache = allocator->caches; cache; cache = cache->next) {
+    for (vrk_cache *cache = allocator ? allocator->caches : NULL; cache; cache = cache->next) {
+        if (wants_summary(cache)) {
             summarize_cache(allocator, cache);
         }
     }

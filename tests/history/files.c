@@ -153,11 +153,13 @@ TEST(slow_reader_loses_nothing)
     fclose(pipe);
 }
 
-/* It neither flushes nor marks: the writer's own thread must do it. */
+/* After its first pair it neither flushes nor marks: the writer's own thread must do it. */
 static void churn_until_killed(void)
 {
     configure("driver:sim,record_file:%s", TRACE);
-    churn(1000);
+    churn(1);
+    assert_ok(vrk_flush_recording()); /* a file with no event would be refused */
+    churn(999);
     while (count_steps(TRACE, 0) < 2000) {
         usleep(5000);
     }
@@ -203,15 +205,46 @@ TEST(exit_completes_the_file)
 /* As when a signal handler calls exit in the middle of a cached call. */
 static void exit_with_the_lock_held(void)
 {
-    configure("driver:sim,leak_report:True,record_file:%s", TRACE);
+    configure("driver:sim,leak_report:True,exit_summary:True,record_file:%s", TRACE);
     churn(1);
-    alarm(60);
+    alarm(20);
     vrk_lock_acquire(&vrk_process_allocator()->caches->lock);
 }
 
 TEST(exit_from_a_signal_handler_does_not_hang)
 {
     assert_int_equal(run_to_exit(exit_with_the_lock_held), 0);
+}
+
+static void exit_at_warning(const char *message, void *unused)
+{
+    (void)message, (void)unused;
+    alarm(20);
+    exit(3);
+}
+
+static void exit_within_a_change_of_settings(void)
+{
+    configure("driver:sim");
+    churn(1);
+    vrk_set_warning_callback(exit_at_warning, NULL);
+    configure("page_size_mb:4");
+}
+
+static void exit_within_a_check(void)
+{
+    configure("driver:sim,debug:True,record_file:%s", TRACE);
+    vrk_set_warning_callback(exit_at_warning, NULL);
+    char *pointer = allocate(100, NULL);
+    pointer[100] = 0;
+    vrk_free(pointer);
+}
+
+TEST(a_warning_callback_may_exit)
+{
+    assert_int_equal(run_to_exit(exit_within_a_change_of_settings), W_EXITCODE(3, 0));
+    assert_int_equal(run_to_exit(exit_within_a_check), W_EXITCODE(3, 0));
+    assert_contains(text_of(TRACE), "\np 0x");
 }
 
 static void assert_costs_one_warning(const char *path, const char *reason)
@@ -296,6 +329,7 @@ int run_file_tests(void)
         cmocka_unit_test(file_is_readable_after_kill_9),
         cmocka_unit_test(exit_completes_the_file),
         cmocka_unit_test(exit_from_a_signal_handler_does_not_hang),
+        cmocka_unit_test(a_warning_callback_may_exit),
         cmocka_unit_test(full_disk_costs_a_warning),
         cmocka_unit_test(missing_folder_costs_a_warning),
         cmocka_unit_test(size_limit_leaves_a_readable_file),
