@@ -47,7 +47,7 @@ vrk_status vrk_recorded_allocate(vrk_allocator *allocator, size_t size, vrk_stre
     }
     vrk_thread_site = tag_in_force;
     if (status == VRK_OK && debugger) {
-        vrk_debugger_adopt(debugger, caller, *pointer, stream, options->device);
+        vrk_debugger_adopt(debugger, caller, *pointer, stream, options);
     }
     end_call(recorder);
     return status;

@@ -33,10 +33,15 @@ typedef struct stretch {
 vrk_debugger *vrk_debugger_create(vrk_tracker *tracker)
 {
     vrk_debugger *debugger = calloc(1, sizeof *debugger);
+    /* So that an exit from a warning's callback does not wait for its own thread. */
+    pthread_mutexattr_t checked;
+    pthread_mutexattr_init(&checked);
+    pthread_mutexattr_settype(&checked, PTHREAD_MUTEX_ERRORCHECK);
     for (size_t i = 0; debugger && i < VRK_MAX_DEVICES; i++) {
         debugger->tracker = tracker;
-        pthread_mutex_init(&debugger->mutexes[i], NULL);
+        pthread_mutex_init(&debugger->mutexes[i], &checked);
     }
+    pthread_mutexattr_destroy(&checked);
     return debugger;
 }
 
@@ -62,6 +67,27 @@ static stretch poisoned_part(const subject *s)
     return (stretch){"use after free", 0, vrk_min(s->block.requested, most), VRK_POISON_BYTE};
 }
 
+/* Any use of the legacy stream spoils a blocking stream's capture, so none may begin meanwhile. */
+static vrk_status hold_off_captures(const subject *s)
+{
+    return vrk_captures_begin_quiet(&s->cache->allocator->captures, s->context->device)
+               ? VRK_OK
+               : vrk_fail(VRK_ERROR_CAPTURE, "memory cannot be checked during a graph capture");
+}
+
+static vrk_status read_bytes(const subject *s, uintptr_t address, size_t size, uint8_t *bytes)
+{
+    vrk_driver *driver = s->cache->driver;
+    if (s->cache->kind == VRK_MEMORY_PINNED) {
+        memcpy(bytes, (void *)address, size);
+        return VRK_OK;
+    }
+    VRK_TRY(hold_off_captures(s));
+    vrk_status status = driver->ops.read(driver, s->context, address, size, bytes);
+    vrk_captures_end_quiet(&s->cache->allocator->captures);
+    return status;
+}
+
 static bool fill(const subject *s, stretch part, vrk_stream stream, bool waits)
 {
     vrk_driver *driver = s->cache->driver;
@@ -70,7 +96,15 @@ static bool fill(const subject *s, stretch part, vrk_stream stream, bool waits)
         memset((void *)filling.address, part.byte, part.size);
         return true;
     }
-    return driver->ops.fill(driver, s->context, stream, filling) == VRK_OK;
+    bool is_legacy = !stream || stream == VRK_STREAM_LEGACY;
+    if (is_legacy && hold_off_captures(s) != VRK_OK) {
+        return false;
+    }
+    vrk_status status = driver->ops.fill(driver, s->context, stream, filling);
+    if (is_legacy) {
+        vrk_captures_end_quiet(&s->cache->allocator->captures);
+    }
+    return status == VRK_OK;
 }
 
 static void report_damage(const subject *s, stretch part, size_t first, size_t count)
@@ -98,19 +132,13 @@ static void report_damage(const subject *s, stretch part, size_t first, size_t c
 /* Damage is made good, so that it is reported once. */
 static vrk_status check_stretch(const subject *s, stretch part)
 {
-    vrk_driver *driver = s->cache->driver;
     uint8_t *bytes = malloc(vrk_min(part.size, READ_CHUNK));
     vrk_status status = bytes ? VRK_OK : vrk_fail_host_memory();
     size_t first = 0;
     size_t count = 0;
     for (size_t done = 0; status == VRK_OK && done < part.size; done += READ_CHUNK) {
         size_t size = vrk_min(part.size - done, READ_CHUNK);
-        uintptr_t address = s->block.pointer + (uintptr_t)part.offset + done;
-        if (s->cache->kind == VRK_MEMORY_PINNED) {
-            memcpy(bytes, (void *)address, size);
-        } else {
-            status = driver->ops.read(driver, s->context, address, size, bytes);
-        }
+        status = read_bytes(s, s->block.pointer + (uintptr_t)part.offset + done, size, bytes);
         if (status != VRK_OK || (bytes[0] == part.byte && !memcmp(bytes, bytes + 1, size - 1))) {
             continue;
         }
@@ -153,12 +181,16 @@ static void inspect_freed(vrk_debugger *debugger, vrk_block *block, bool poisons
 }
 
 /* The newest block stays even if it is over the limit by itself. */
+static bool is_within(vrk_quarantine_roll roll, size_t limit)
+{
+    return roll.count <= (limit > 0) || (roll.bytes <= limit && roll.count <= MOST_IN_QUARANTINE);
+}
+
 static bool evict_down_to(vrk_debugger *debugger, vrk_cache *cache, size_t limit)
 {
     for (bool has_evicted = false;; has_evicted = true) {
         vrk_quarantine_roll roll = vrk_quarantine_count(&debugger->quarantine, cache);
-        if (roll.count <= (limit > 0) ||
-            (roll.bytes <= limit && roll.count <= MOST_IN_QUARANTINE)) {
+        if (is_within(roll, limit)) {
             return has_evicted;
         }
         inspect_freed(debugger, roll.oldest, false);
@@ -204,7 +236,7 @@ static void check_device(const subject *s, const char *what, int device, uint32_
 }
 
 void vrk_debugger_adopt(vrk_debugger *debugger, const vrk_caller *caller, void *pointer,
-                        vrk_stream stream, int named_device)
+                        vrk_stream stream, const vrk_alloc_options *options)
 {
     vrk_block *block = vrk_lock_block(debugger->tracker->allocator, caller, pointer);
     if (!block) {
@@ -215,8 +247,17 @@ void vrk_debugger_adopt(vrk_debugger *debugger, const vrk_caller *caller, void *
     bool has_room = block->pointer - block->address >= VRK_GUARD_SIZE &&
                     !vrk_stream_is_alias(block->heap->owner->stream) &&
                     !vrk_arena_is_pinned(block->heap->owner);
+    /* A deferred free cannot make room, and a program may have no other kind. */
+    bool evicts = !(options->flags & VRK_ALLOC_NO_WAIT) &&
+                  !is_within(vrk_quarantine_count(&debugger->quarantine, s.cache),
+                             s.cache->settings.quarantine);
     vrk_cache_unlock(s.cache);
-    if (named_device == VRK_DEVICE_OF_STREAM) {
+    if (evicts) {
+        lock_for_eviction(debugger, s.cache);
+        evict_down_to(debugger, s.cache, s.cache->settings.quarantine);
+        unlock_after_eviction(debugger, s.cache);
+    }
+    if (options->device == VRK_DEVICE_OF_STREAM) {
         check_device(&s, "the stream of an allocation", s.context->device, s.block.note,
                      "allocated");
     }
@@ -255,7 +296,8 @@ static void check_devices_of_free(const subject *s, vrk_free_manner manner, vrk_
     vrk_stream_facts facts;
     check_device(s, "a block being freed", s->context->device, site, "freed");
     if (manner == VRK_FREE_ON_STREAM && driver->ops.current_device(driver) >= 0 &&
-        driver->ops.resolve(driver, stream, VRK_DEVICE_OF_STREAM, &facts) == VRK_OK) {
+        driver->ops.resolve(driver, stream, VRK_DEVICE_OF_STREAM, &facts) == VRK_OK &&
+        !facts.is_capturing) { /* such a stream cannot be asked for its context */
         check_device(s, "the stream of a free", facts.context->device, site, "freed");
     }
 }

@@ -19,9 +19,9 @@ typedef struct vrk_debugger {
 /* NULL for want of host memory. */
 vrk_debugger *vrk_debugger_create(vrk_tracker *tracker);
 
-/* Sets the guards of a block just allocated on `stream`. `named_device` is that of the options. */
+/* Sets the guards of a block just allocated on `stream`. */
 void vrk_debugger_adopt(vrk_debugger *debugger, const vrk_caller *caller, void *pointer,
-                        vrk_stream stream, int named_device);
+                        vrk_stream stream, const vrk_alloc_options *options);
 
 /* vrk_deallocate(), with checks. `site` is that of the free. */
 vrk_status vrk_debugger_free(vrk_debugger *debugger, vrk_caller *caller, void *pointer,

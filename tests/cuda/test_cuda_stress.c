@@ -4,11 +4,15 @@
  * VRK_STRESS_OPERATIONS is the length of each case, and VRK_STRESS_SEED its seed. */
 #include "api/process.h"
 #include "cuda/rig.h"
+#include "support/command.h"
 
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <vramkeep/debug.h>
+#include <vramkeep/history.h>
+#include <vramkeep/watch.h>
 
 enum {
     WORKERS = 8,
@@ -35,7 +39,9 @@ typedef struct worker {
 static pthread_mutex_t mail_mutex = PTHREAD_MUTEX_INITIALIZER;
 static item mailboxes[MAILBOXES];
 static vrk_pool shared_pool;
-static atomic_size_t allocations, refusals, captures;
+static atomic_size_t allocations, refusals, captures, crossings;
+static bool is_observed;
+static bool is_debugged;
 
 static size_t pick(worker *w, size_t bound)
 {
@@ -190,9 +196,73 @@ static void do_something_rare(worker *w, item *slot)
     }
 }
 
+static void count_crossing(const vrk_watermark_info *info, void *unused)
+{
+    (void)unused;
+    assert_true(info->allocated_bytes > info->watermark_bytes);
+    crossings++;
+}
+
+static char trace_path[1024];
+static char snapshot_path[1024];
+
+/* Switches an observer on or off, or reads one, under the other threads' feet. */
+static void observe(worker *w, item *slot)
+{
+    char text[2048];
+    char *list;
+    size_t bytes;
+    vrk_scope scope;
+    vrk_status status;
+    switch (pick(w, 10)) {
+    case 0:
+        snprintf(text, sizeof text, "record_file:\"%s\",record_events:%zu,record_stacks:%s",
+                 pick(w, 4) ? trace_path : "none", 100 * pick(w, 3), pick(w, 4) ? "False" : "True");
+        assert_ok(vrk_configure(text));
+        break;
+    case 1:
+        assert_ok(vrk_set_watermark(w->device, pick(w, 64) * MIB,
+                                    pick(w, 4) ? count_crossing : NULL, NULL));
+        break;
+    case 2:
+        assert_ok(vrk_scope_begin(&scope, w->device));
+        assert_ok(vrk_push_tag("scoped"));
+        assert_ok(vrk_free(try_take(w, any_stream(w), (vrk_alloc_options){0}).pointer));
+        assert_ok(vrk_pop_tag());
+        assert_ok(vrk_scope_end(scope, NULL));
+        break;
+    case 3:
+        assert_ok(vrk_add_marker("step"));
+        break;
+    case 4:
+        assert_ok(vrk_save_snapshot(snapshot_path));
+        break;
+    case 5:
+        assert_ok(vrk_format_holders(&list, w->device, VRK_GROUP_BY_SITE, VRK_FORMAT_TABLE));
+        free(list);
+        break;
+    case 6:
+        assert_ok(vrk_describe_address(slot->block.pointer, text, sizeof text));
+        break;
+    case 7:
+        status = is_debugged ? vrk_check_memory(&bytes) : VRK_OK;
+        assert_ok(status == VRK_ERROR_CAPTURE ? VRK_OK : status);
+        break;
+    case 8:
+        assert_ok(vrk_get_largest_allocation(any_stream(w), &bytes));
+        break;
+    default:
+        assert_ok(vrk_get_device_memory(
+            w->device, &(vrk_device_memory){.struct_size = sizeof(vrk_device_memory)}));
+    }
+}
+
 static void step(worker *w)
 {
     item *slot = &w->slots[pick(w, SLOTS)];
+    if (is_observed && pick(w, 24) == 0) {
+        observe(w, slot);
+    }
     size_t choice = pick(w, 100);
     if (choice == 0) {
         do_something_rare(w, slot);
@@ -264,7 +334,7 @@ static size_t number_from(const char *variable, size_t otherwise)
     return text ? strtoull(text, NULL, 10) : otherwise;
 }
 
-TEST(no_block_is_reused_early)
+static void run_workers(size_t usual_operations)
 {
     fake_cuda_config config = machine(256 * MIB);
     config.finish_after_queries = 8;
@@ -280,7 +350,7 @@ TEST(no_block_is_reused_early)
     vrk_process_allocator()->driver->ops.record = record_slowly;
     fake_cuda_set_blocking_hook(yield, NULL);
 
-    size_t operations = number_from("VRK_STRESS_OPERATIONS", 24000);
+    size_t operations = number_from("VRK_STRESS_OPERATIONS", usual_operations);
     uint64_t seed = number_from("VRK_STRESS_SEED", 1);
     worker workers[WORKERS];
     pthread_t threads[WORKERS];
@@ -309,8 +379,49 @@ TEST(no_block_is_reused_early)
     assert_int_equal(fake_cuda_count_live().streams, 0);
 }
 
+TEST(no_block_is_reused_early)
+{
+    run_workers(24000);
+}
+
+static void run_observed_workers(size_t usual_operations)
+{
+    is_observed = true;
+    snprintf(trace_path, sizeof trace_path, "%s", scratch_path("trace"));
+    snprintf(snapshot_path, sizeof snapshot_path, "%s", scratch_path("snapshot"));
+    run_workers(usual_operations);
+    assert_true(crossings > 0);
+    assert_ok(vrk_flush_recording());
+    configure("record_file:none");
+}
+
+TEST(nor_while_observers_come_and_go)
+{
+    run_observed_workers(8000);
+}
+
+/* Blocks pass between devices, which is the one thing that it should warn of. */
+static void expect_wrong_device(const char *message, void *unused)
+{
+    (void)unused;
+    assert_contains(message, "wrong device");
+}
+
+TEST(nor_in_debug_mode)
+{
+    is_debugged = true;
+    configure("debug:True,quarantine_mb:16");
+    vrk_set_warning_callback(expect_wrong_device, NULL);
+    run_observed_workers(4000);
+    size_t faults;
+    assert_ok(vrk_check_memory(&faults));
+    assert_int_equal(faults, 0);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {BOTH_MODES(no_block_is_reused_early)};
+    const struct CMUnitTest tests[] = {BOTH_MODES(no_block_is_reused_early),
+                                       BOTH_MODES(nor_while_observers_come_and_go),
+                                       BOTH_MODES(nor_in_debug_mode)};
     return run_isolated(tests);
 }

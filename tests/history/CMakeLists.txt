@@ -8,7 +8,7 @@ set_property(TEST history APPEND PROPERTY
 vrk_add_fuzzer(symbols)
 
 if(VRK_HAVE_CUDA)
-  vrk_add_test(debug_cuda ON_FAKE_CUDA LIBRARIES cuda_rig SOURCES nvtx_tool.c)
+  vrk_add_test(debug_cuda ON_FAKE_CUDA THREADED LIBRARIES cuda_rig SOURCES nvtx_tool.c)
   add_dependencies(test_debug_cuda vramkeep_command)
 endif()
 

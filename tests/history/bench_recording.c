@@ -11,6 +11,7 @@
 
 enum {
     LIVE_BLOCKS = 64,
+    CLOCKS = 3,
     ROUNDS = 21,
     TIMED_PAIRS = 200000
 };
@@ -53,7 +54,6 @@ static void run_pairs(long pairs)
         check(vrk_free(blocks[i % LIVE_BLOCKS]));
         check(vrk_malloc(&blocks[i % LIVE_BLOCKS], (size_t)512 << i % 15, NULL));
     }
-    check(vrk_flush_recording());
 }
 
 static void choose(const mode *chosen, const char *file)
@@ -77,8 +77,9 @@ static double median(double samples[ROUNDS])
 
 static void time_modes(const char *file)
 {
-    double wall[MODES][ROUNDS];
-    double processor[MODES][ROUNDS];
+    static const clockid_t clocks[] = {CLOCK_MONOTONIC, CLOCK_THREAD_CPUTIME_ID,
+                                       CLOCK_PROCESS_CPUTIME_ID};
+    double times[CLOCKS][MODES][ROUNDS];
     for (int step = 0; step < MODES * ROUNDS; step++) {
         /* All but the last take turns, so that they meet the same noise. */
         bool is_last = step >= (MODES - 1) * ROUNDS;
@@ -87,19 +88,26 @@ static void time_modes(const char *file)
         long pairs = is_last ? TIMED_PAIRS / 20 : TIMED_PAIRS;
         choose(&modes[m], file);
         run_pairs(pairs / 2);
-        double wall_start = seconds(CLOCK_MONOTONIC);
-        double processor_start = seconds(CLOCK_PROCESS_CPUTIME_ID);
+        check(vrk_flush_recording());
+        double starts[CLOCKS];
+        for (int c = 0; c < CLOCKS; c++) {
+            starts[c] = seconds(clocks[c]);
+        }
         run_pairs(pairs);
-        wall[m][round] = (seconds(CLOCK_MONOTONIC) - wall_start) * 1e9 / (double)pairs;
-        processor[m][round] =
-            (seconds(CLOCK_PROCESS_CPUTIME_ID) - processor_start) * 1e9 / (double)pairs;
+        check(vrk_flush_recording());
+        for (int c = 0; c < CLOCKS; c++) {
+            times[c][m][round] = (seconds(clocks[c]) - starts[c]) * 1e9 / (double)pairs;
+        }
     }
-    printf("Median ns a pair, on the simulated device\n%-8s %16s %24s\n", "", "elapsed",
-           "processor, all threads");
+    printf("Median ns a pair, on the simulated device\n%-8s %20s %20s %20s\n", "", "elapsed",
+           "this thread's CPU", "the process's CPU");
     for (int m = 0; m < MODES; m++) {
-        printf("%-8s %8.1f %6.2fx %16.1f %6.2fx\n", modes[m].name, median(wall[m]),
-               median(wall[m]) / median(wall[0]), median(processor[m]),
-               median(processor[m]) / median(processor[0]));
+        printf("%-8s", modes[m].name);
+        for (int c = 0; c < CLOCKS; c++) {
+            printf(" %12.1f %6.2fx", median(times[c][m]),
+                   median(times[c][m]) / median(times[c][0]));
+        }
+        printf("\n");
     }
 }
 
@@ -114,6 +122,7 @@ int main(int argc, char **argv)
         if (!strcmp(argv[2], modes[m].name)) {
             choose(&modes[m], argv[1]);
             run_pairs(strtol(argv[3], NULL, 10));
+            check(vrk_flush_recording());
             return 0;
         }
     }

@@ -3,8 +3,11 @@
 #include "nvtx_tool.h"
 #include "support/command.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 #include <vramkeep/debug.h>
 #include <vramkeep/history.h>
 
@@ -73,6 +76,7 @@ TEST(captures_and_their_graphs_are_unharmed)
     touch(input, stream);
     assert_ptr_equal(churn(MIB, stream), churn(MIB, stream));
     churn(MIB, other);
+    assert_ok(vrk_free_on_stream(take(MIB, stream).pointer, stream));
     size_t count;
     assert_status(vrk_check_memory(&count), VRK_ERROR_CAPTURE);
     assert_status(vrk_free_sync(input.pointer), VRK_ERROR_CAPTURE);
@@ -100,6 +104,82 @@ TEST(deferred_free_calls_no_driver)
     assert_int_equal(fake_cuda_calls(NULL), 0);
     assert_ok(vrk_empty_cache());
     assert_contains(warnings.text, "overrun");
+}
+
+TEST(deferred_frees_do_not_outgrow_the_quarantine)
+{
+    start_debugging();
+    CUstream stream = new_stream();
+    for (int i = 0; i < 100; i++) {
+        assert_ok(vrk_free_deferred(take_kind(MIB / 2, stream, VRK_MEMORY_DEVICE).pointer));
+    }
+    assert_in_range(stats_of(0).active_bytes.all.peak, 8 * MIB, 9 * MIB);
+}
+
+typedef struct rival {
+    CUstream stream;
+    pthread_t thread;
+    bool has_started;
+    atomic_bool is_capturing;
+    atomic_bool may_end;
+} rival;
+
+static void *capture_as_rival(void *argument)
+{
+    rival *r = argument;
+    fake_cuda_exempt_thread(true);
+    use_device(0);
+    assert_ok(vrk_suspend_sync());
+    assert_cu(cuStreamBeginCapture(r->stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+    r->is_capturing = true;
+    while (!r->may_end) {
+        usleep(100);
+    }
+    destroy_graph(end_capture(r->stream));
+    assert_ok(vrk_resume_sync());
+    return NULL;
+}
+
+/* Gives another thread time to begin a capture just before the guards are read. */
+static void let_rival_in(const char *function, void *argument)
+{
+    rival *r = argument;
+    if (strstr(function, "cuMemcpyDtoH") && !r->has_started) {
+        r->has_started = pthread_create(&r->thread, NULL, capture_as_rival, r) == 0;
+        for (int i = 0; i < 50 && !r->is_capturing; i++) {
+            usleep(1000);
+        }
+    }
+}
+
+TEST(checks_do_not_spoil_a_capture_that_another_thread_begins)
+{
+    start_debugging();
+    rival r = {0};
+    assert_cu(cuStreamCreate(&r.stream, CU_STREAM_DEFAULT));
+    void *pointer = allocate(1000, new_stream());
+    fake_cuda_set_blocking_hook(let_rival_in, &r);
+    assert_ok(vrk_free(pointer));
+    assert_true(r.has_started);
+    r.may_end = true;
+    pthread_join(r.thread, NULL);
+}
+
+TEST(a_peer_may_use_a_block_unwarned)
+{
+    start_debugging();
+    assert_ok(vrk_enable_peer_access(0, 1));
+    CUstream own = new_stream();
+    buffer block = take(1000, own);
+    fake_cuda_finish_all();
+    use_device(1);
+    CUstream peer = new_stream();
+    assert_ok(vrk_record_stream(block.pointer, peer));
+    touch(block, peer);
+    use_device(0);
+    assert_ok(vrk_mark_last_use(block.pointer, peer));
+    assert_ok(vrk_free(block.pointer));
+    assert_int_equal(faults() + (size_t)warnings.count, 0);
 }
 
 TEST(stream_of_another_device_is_warned_of)
@@ -180,6 +260,9 @@ int main(void)
         BOTH_MODES(correct_program_meets_no_race_and_no_warning),
         BOTH_MODES(captures_and_their_graphs_are_unharmed),
         FIXED(deferred_free_calls_no_driver),
+        FIXED(deferred_frees_do_not_outgrow_the_quarantine),
+        FIXED(checks_do_not_spoil_a_capture_that_another_thread_begins),
+        FIXED(a_peer_may_use_a_block_unwarned),
         FIXED(stream_of_another_device_is_warned_of),
         FIXED(after_a_fault_addresses_are_still_known),
         FIXED(free_that_waits_for_a_stream_is_recorded_twice),
