@@ -126,6 +126,16 @@ TEST(output_that_is_lost_is_a_failure)
     }
 }
 
+TEST(a_limit_on_file_size_leaves_nothing_behind)
+{
+    const command_result *run = run_in_shell(
+        "for end in trace trace.gz; do (ulimit -f 0; \"$0\" convert \"$1\" -o \"$1.$end\" 2>&1); "
+        "done | cat; ls \"$1\".*");
+    assert_contains(run->out, "trace.trace\": File too large");
+    assert_contains(run->out, "trace.gz\": File too large");
+    assert_int_not_equal(run->exit_status, 0);
+}
+
 TEST(the_file_on_standard_input_is_not_replaced)
 {
     assert_bad_usage(run_in_shell("\"$0\" report - -o \"$1\" <\"$1\""), "is the input");
@@ -183,6 +193,7 @@ int main(void)
         cmocka_unit_test(a_bad_line_is_reported_with_its_number),
         cmocka_unit_test(bad_usage_is_explained),
         cmocka_unit_test(output_that_is_lost_is_a_failure),
+        cmocka_unit_test(a_limit_on_file_size_leaves_nothing_behind),
         cmocka_unit_test(the_file_on_standard_input_is_not_replaced),
         cmocka_unit_test(a_replaced_file_keeps_its_permissions_whatever_its_name),
         cmocka_unit_test(replay_says_when_the_variable_takes_part),

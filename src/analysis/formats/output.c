@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 #if VRK_WITH_ZLIB
+#define ZLIB_CONST
 #include <zlib.h>
 #endif
 
@@ -39,36 +40,50 @@ vrk_status vrk_output_spare(const char *path, const char *source)
 }
 
 #if VRK_WITH_ZLIB
+typedef struct zipper {
+    z_stream state;
+    FILE *out;
+} zipper;
+
+/* A failure to write stays with the output, which reports it when closed. */
+static void zip(zipper *z, const char *bytes, size_t size, int flush)
+{
+    z->state.next_in = (const Bytef *)bytes;
+    z->state.avail_in = (uInt)size;
+    do {
+        Bytef zipped[16384];
+        z->state.next_out = zipped;
+        z->state.avail_out = sizeof zipped;
+        deflate(&z->state, flush);
+        fwrite(zipped, 1, sizeof zipped - z->state.avail_out, z->out);
+    } while (z->state.avail_out == 0);
+}
+
 static ssize_t write_zipped(void *cookie, const char *bytes, size_t size)
 {
-    return (ssize_t)gzfwrite(bytes, 1, size, cookie);
+    zip(cookie, bytes, size, Z_NO_FLUSH);
+    return (ssize_t)size;
 }
 
-static int close_zipped(void *cookie)
+static vrk_status write_through_gzip(FILE *out, vrk_output_writer write, const void *subject)
 {
-    return gzclose(cookie) == Z_OK ? 0 : EOF;
-}
-
-static vrk_status write_through_gzip(vrk_output *output, vrk_output_writer write,
-                                     const void *subject)
-{
-    int copy = dup(output->file);
-    gzFile zipped = copy < 0 ? NULL : gzdopen(copy, "wb");
-    cookie_io_functions_t functions = {.write = write_zipped, .close = close_zipped};
-    FILE *out = zipped ? fopencookie(zipped, "w", functions) : NULL;
-    if (!out) {
-        vrk_status status = vrk_fail_to_write(output->path);
-        if (zipped) {
-            gzclose(zipped);
-        } else if (copy >= 0) {
-            close(copy);
-        }
-        return status;
+    enum {
+        GZIP_WINDOW_BITS = MAX_WBITS + 16,
+        MEMORY_LEVEL = 8
+    };
+    zipper z = {.out = out};
+    if (deflateInit2(&z.state, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS, MEMORY_LEVEL,
+                     Z_DEFAULT_STRATEGY) != Z_OK) {
+        return vrk_fail_host_memory();
     }
-    vrk_status status = write(subject, out);
-    bool has_failed = ferror(out);
-    has_failed |= fclose(out) != 0;
-    return has_failed ? vrk_fail_to_write(output->path) : status;
+    FILE *plain = fopencookie(&z, "w", (cookie_io_functions_t){.write = write_zipped});
+    vrk_status status = plain ? write(subject, plain) : vrk_fail_host_memory();
+    if (plain) {
+        fclose(plain);
+        zip(&z, NULL, 0, Z_FINISH);
+    }
+    deflateEnd(&z.state);
+    return status;
 }
 #endif
 
@@ -85,7 +100,7 @@ vrk_status vrk_output_write(const char *path, vrk_output_writer write, const voi
     VRK_TRY(vrk_output_open_waiting(&output, path));
 #if VRK_WITH_ZLIB
     if (is_zipped(path)) {
-        return vrk_output_close(&output, write_through_gzip(&output, write, subject));
+        return vrk_output_close(&output, write_through_gzip(output.stream, write, subject));
     }
 #endif
     return vrk_output_close(&output, write(subject, output.stream));
