@@ -8,7 +8,7 @@ vrk_add_test(hosts ON_FAKE_CUDA)
 get_target_property(wrap_flags vramkeep_wrap VRK_WRAP_FLAGS)
 vrk_add_test(runtime ON_FAKE_CUDA THREADED
   LIBRARIES $<TARGET_FILE:vramkeep_wrap> fake_cudart_static)
-target_link_options(test_runtime PRIVATE ${wrap_flags})
+target_link_options(test_runtime PRIVATE ${wrap_flags} LINKER:--wrap=cudaEventRecord)
 add_dependencies(test_runtime vramkeep_wrap)
 
 find_package(Python3 3.9 COMPONENTS Interpreter QUIET)

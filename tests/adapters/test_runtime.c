@@ -295,6 +295,42 @@ TEST(threads_free_while_another_captures)
     assert_consistent();
 }
 
+static cudaStream_t rival_stream;
+static pthread_t rival;
+static atomic_bool rival_captures;
+
+static void *begin_rival_capture(void *unused)
+{
+    assert_cuda(cudaStreamBeginCapture(rival_stream, cudaStreamCaptureModeRelaxed));
+    rival_captures = true;
+    return unused;
+}
+
+cudaError_t __real_cudaEventRecord(cudaEvent_t event, cudaStream_t stream);
+cudaError_t __wrap_cudaEventRecord(cudaEvent_t event, cudaStream_t stream);
+
+/* Gives another thread time to begin a capture just before the adapter's event. */
+cudaError_t __wrap_cudaEventRecord(cudaEvent_t event, cudaStream_t stream)
+{
+    if (rival_stream) {
+        pthread_create(&rival, NULL, begin_rival_capture, NULL);
+        for (int i = 0; i < 50 && !rival_captures; i++) {
+            usleep(1000);
+        }
+    }
+    return __real_cudaEventRecord(event, stream);
+}
+
+TEST(a_free_under_way_does_not_spoil_a_new_capture)
+{
+    start("cuda_free_waits:False");
+    cudaGraph_t graph;
+    rival_stream = make_stream(cudaStreamDefault);
+    assert_cuda(cudaFree(cuda_malloc(MIB)));
+    pthread_join(rival, NULL);
+    assert_cuda(cudaStreamEndCapture(rival_stream, &graph));
+}
+
 TEST(ipc_refuses_part_of_a_segment)
 {
     start("");
@@ -351,6 +387,7 @@ int main(void)
         cmocka_unit_test(free_waits_for_peers_too),
         cmocka_unit_test(malloc_works_after_a_reset_by_another_thread),
         cmocka_unit_test(threads_free_while_another_captures),
+        cmocka_unit_test(a_free_under_way_does_not_spoil_a_new_capture),
         cmocka_unit_test(ipc_refuses_part_of_a_segment),
         cmocka_unit_test(ipc_takes_every_shareable_block),
         cmocka_unit_test(a_free_during_a_capture_is_put_off),
