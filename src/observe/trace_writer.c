@@ -15,6 +15,7 @@
 enum {
     BUFFER_SIZE = 1 << 17,
     LONGEST_LINE = VRK_SETTINGS_MAX_LENGTH + 64,
+    NS_PER_SECOND = 1000000000,
     IDLE_NAP_NS = 20000000,
     BUSY_NAP_NS = 200000,
     BUSY_ENTRIES = 256
@@ -25,8 +26,9 @@ struct vrk_trace_writer {
     atomic_int file; /* -1 if none is open */
 
     pthread_mutex_t mutex; /* guards the rest, and is taken before the allocator's */
-    int error;             /* the errno that ended the recording */
-    bool has_thread;       /* it ends by itself, once it finds no file open */
+    pthread_cond_t has_backlog;
+    int error;       /* the errno that ended the recording */
+    bool has_thread; /* it ends by itself, once it finds no file open */
     char path[PATH_MAX];
     vrk_entries batch;
     int device;
@@ -44,6 +46,11 @@ vrk_trace_writer *vrk_trace_writer_create(vrk_tracker *tracker)
         writer->tracker = tracker;
         writer->file = -1;
         pthread_mutex_init(&writer->mutex, NULL);
+        pthread_condattr_t steady;
+        pthread_condattr_init(&steady);
+        pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
+        pthread_cond_init(&writer->has_backlog, &steady);
+        pthread_condattr_destroy(&steady);
     }
     return writer;
 }
@@ -246,17 +253,27 @@ static size_t flush(vrk_trace_writer *writer)
     return count;
 }
 
+/* It lets go of the mutex meanwhile. */
+static void nap(vrk_trace_writer *writer, long nanoseconds)
+{
+    struct timespec end;
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    end.tv_nsec += nanoseconds;
+    end.tv_sec += end.tv_nsec / NS_PER_SECOND;
+    end.tv_nsec %= NS_PER_SECOND;
+    pthread_cond_timedwait(&writer->has_backlog, &writer->mutex, &end);
+}
+
 static void *keep_writing(void *argument)
 {
     vrk_trace_writer *writer = argument;
     pthread_setname_np(pthread_self(), "vramkeep-record");
-    for (bool goes_on = true; goes_on;) {
-        pthread_mutex_lock(&writer->mutex);
-        size_t count = flush(writer);
-        goes_on = writer->has_thread = writer->file >= 0;
-        pthread_mutex_unlock(&writer->mutex);
-        nanosleep(&(struct timespec){0, count < BUSY_ENTRIES ? IDLE_NAP_NS : BUSY_NAP_NS}, NULL);
+    pthread_mutex_lock(&writer->mutex);
+    while (writer->file >= 0) {
+        nap(writer, flush(writer) < BUSY_ENTRIES ? IDLE_NAP_NS : BUSY_NAP_NS);
     }
+    writer->has_thread = false;
+    pthread_mutex_unlock(&writer->mutex);
     return NULL;
 }
 
@@ -354,14 +371,20 @@ vrk_status vrk_trace_writer_flush(vrk_trace_writer *writer)
 
 void vrk_trace_writer_catch_up(vrk_trace_writer *writer)
 {
-    unsigned due = writer->tracker->flush_due;
-    if (due & VRK_FLUSH_NOW) {
-        pthread_mutex_lock(&writer->mutex);
-    } else if (!due || pthread_mutex_trylock(&writer->mutex) != 0) {
-        return;
+    atomic_uint *flush_due = &writer->tracker->flush_due;
+    /* Left to its nap, the writer would let a burst fill the queue. */
+    if (atomic_fetch_and(flush_due, ~(unsigned)VRK_WAKE_WRITER) & VRK_WAKE_WRITER) {
+        pthread_cond_signal(&writer->has_backlog);
     }
-    flush(writer);
-    pthread_mutex_unlock(&writer->mutex);
+    /* This thread can go on as soon as the writer has taken the queue, and before it is written. */
+    while (*flush_due & VRK_FLUSH_NOW && writer->file >= 0) {
+        pthread_cond_signal(&writer->has_backlog);
+        nanosleep(&(struct timespec){0, BUSY_NAP_NS}, NULL);
+    }
+    if (*flush_due && pthread_mutex_trylock(&writer->mutex) == 0) {
+        flush(writer);
+        pthread_mutex_unlock(&writer->mutex);
+    }
 }
 
 void vrk_trace_writer_note(vrk_trace_writer *writer, uint64_t time_us, char kind, const char *text)

@@ -6,8 +6,10 @@
 #include <time.h>
 
 enum {
-    ENTRIES_PER_READING = 32,
+    ENTRIES_PER_READING = 128,
+    PREFETCH_BYTES = 1024,
     FIRST_CAPACITY = 1 << 10,
+    WAKING_BACKLOG = 1 << 14,
     LONGEST_BACKLOG = 1 << 16
 };
 
@@ -52,7 +54,8 @@ static void review_direct(vrk_log *log)
 {
     bool is_file = log->readers == BIT(VRK_FOR_FILE);
     log->direct = &log->lists[is_file ? VRK_FOR_FILE : VRK_FOR_HISTORY];
-    log->direct_end = is_file ? vrk_min(log->direct->capacity, LONGEST_BACKLOG)
+    size_t backlog = log->direct->count <= WAKING_BACKLOG ? WAKING_BACKLOG : LONGEST_BACKLOG;
+    log->direct_end = is_file ? vrk_min(log->direct->capacity, backlog)
                       : log->readers == BIT(VRK_FOR_HISTORY) ? log->direct->capacity
                                                              : 0;
 }
@@ -71,9 +74,10 @@ static void append(vrk_tracker *tracker, vrk_cache *cache, unsigned readers, con
     if (readers & BIT(VRK_FOR_FILE)) {
         enqueue(log, VRK_FOR_FILE, entry);
         review_direct(log);
-        if (log->lists[VRK_FOR_FILE].count > LONGEST_BACKLOG) {
+        size_t backlog = log->lists[VRK_FOR_FILE].count;
+        if (backlog > LONGEST_BACKLOG || backlog == WAKING_BACKLOG + 1) {
             /* Nothing may wait here, so the next allocation is sent the long way, where it can. */
-            tracker->flush_due |= VRK_FLUSH_NOW;
+            tracker->flush_due |= backlog > LONGEST_BACKLOG ? VRK_FLUSH_NOW : VRK_WAKE_WRITER;
             vrk_streams_revoke_ready(cache);
         }
     }
@@ -110,6 +114,18 @@ VRK_NOINLINE static void log_block_for(const vrk_event *event, vrk_tracker *trac
     }
 }
 
+/* The writer's core was the last to read the queue, and the cache's next lock would wait for the
+ * line to come back. For x86-64 the builtin only shares it, unless built for a given processor. */
+VRK_INLINE void claim_ahead(const vrk_entry *entry)
+{
+    uintptr_t ahead = (uintptr_t)entry + PREFETCH_BYTES;
+#if defined(__x86_64__)
+    __asm__("prefetchw (%0)" : : "r"(ahead));
+#else
+    __builtin_prefetch((const void *)ahead, 1);
+#endif
+}
+
 /* The exact clock costs as much as a cached call, so a burst of entries shares one reading. The
  * coarse clock, which is cheap, shows when the burst is over. */
 VRK_NOINLINE static void log_block(const vrk_event *event, vrk_tracker *tracker, vrk_log *log)
@@ -123,7 +139,9 @@ VRK_NOINLINE static void log_block(const vrk_event *event, vrk_tracker *tracker,
     }
     vrk_entries *list = log->direct;
     if (VRK_LIKELY(list->count < log->direct_end)) {
-        describe(event, log, &list->items[list->count++]);
+        vrk_entry *entry = &list->items[list->count++];
+        claim_ahead(entry);
+        describe(event, log, entry);
     } else {
         log_block_for(event, tracker, log, log->readers);
     }

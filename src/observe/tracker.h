@@ -60,7 +60,8 @@ typedef struct vrk_log {
 /* What the next call that holds no lock should do about the file's queue. */
 enum {
     VRK_FLUSH_IF_IDLE = 1,
-    VRK_FLUSH_NOW = 2
+    VRK_FLUSH_NOW = 2,
+    VRK_WAKE_WRITER = 4
 };
 
 typedef struct vrk_tracker {
