@@ -160,6 +160,7 @@ TEST(checks_do_not_spoil_a_capture_that_another_thread_begins)
     void *pointer = allocate(1000, new_stream());
     fake_cuda_set_blocking_hook(let_rival_in, &r);
     assert_ok(vrk_free(pointer));
+    fake_cuda_set_blocking_hook(NULL, NULL);
     assert_true(r.has_started);
     r.may_end = true;
     pthread_join(r.thread, NULL);
