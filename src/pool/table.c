@@ -5,7 +5,7 @@
 /* While it is small the table stays sparse, as a collision costs a mispredicted branch. */
 enum {
     SPARSE_BUCKETS = 1 << 14,
-    SPARSE_FACTOR = 4
+    SPARSE_FACTOR = 2
 };
 
 static size_t bucket_count(const vrk_table *table)
