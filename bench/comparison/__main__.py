@@ -85,10 +85,14 @@ def take_measurements(
 ) -> None:
     metrics = pick(options.metrics, list(METRICS), "metric")
     if "time" in metrics:
-        for load in dict.fromkeys(entry[0] for entry in entries):
+        heats: dict[str, list[Entry]] = {}
+        for entry in entries:
+            # The machine's speed drifts, so a load takes turns with the one it is compared to.
+            load = "two-devices" if entry[0] == "two-processes" else entry[0]
+            heats.setdefault(load, []).append(entry)
+        for load, heat in heats.items():
             say(f"Timing {load_key(load)}")
-            row = [(who, cell) for each, who, cell in entries if each == load]
-            measure.time_load(stage, load, row, options.rounds, results.on_gpu)
+            measure.time_together(stage, heat, options.rounds, results.on_gpu)
     if results.on_gpu:
         # The other figures do not depend on the device, and need the stand-in's accounts.
         return

@@ -79,23 +79,23 @@ def take_turns(players: list[tuple[Worker, Timing]], rounds: int, seconds: float
                 waiting.remove(index)
 
 
-def time_load(
-    stage: Stage, load: str, entries: list[tuple[Contestant, Cell]], rounds: int, on_gpu: bool
+def time_together(
+    stage: Stage, entries: list[tuple[str, Contestant, Cell]], rounds: int, on_gpu: bool
 ) -> None:
-    timings = [(who, Timing(cell, uses_wall_clock=on_gpu)) for who, cell in entries]
-    processes = 1 if on_gpu or block_count(load) >= LARGE_LOAD else PROCESSES
+    timings = [(load, who, Timing(cell, uses_wall_clock=on_gpu)) for load, who, cell in entries]
+    processes = 1 if on_gpu or block_count(entries[0][0]) >= LARGE_LOAD else PROCESSES
     # A GPU's memory holds one contestant at a time.
     heats = [[entry] for entry in timings] if on_gpu else [timings] * processes
     for heat in heats:
         with ExitStack() as stack:
             started = [
                 (stack.enter_context(stage.start("time", who, load)), timing)
-                for who, timing in heat
+                for load, who, timing in heat
                 if not timing.cell.error and not timing.cell.never_warm
             ]
             warm = [player for player in started if await_warmth(*player)]
             take_turns(warm, -(-rounds // processes), rounds * 0.01 / processes)
-    for _, timing in timings:
+    for _, _, timing in timings:
         timing.settle()
         if on_gpu:
             timing.cell.driver_calls = None
