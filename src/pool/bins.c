@@ -9,11 +9,10 @@ enum {
 
 static void turn_into_tree(vrk_bins *bins, size_t bin)
 {
-    vrk_block *block = bins->roots[bin];
-    bins->roots[bin] = NULL;
+    vrk_block *block = bins->firsts[bin];
     for (unsigned left = bins->lengths[bin]; left > 0; left--) {
         vrk_block *next = block->links[VRK_LATER];
-        vrk_treap_insert(&bins->roots[bin], block);
+        vrk_treap_insert(&bins->trees[bin], NULL, block);
         block = next;
     }
     bins->lengths[bin] = VRK_BIN_IS_TREE;
@@ -41,7 +40,7 @@ void vrk_bins_insert_inside(vrk_bins *bins, vrk_block *block)
 {
     size_t bin = block->bin;
     vrk_block *place =
-        bins->lengths[bin] < VRK_LONGEST_RING ? place_in_ring(bins->roots[bin], block) : NULL;
+        bins->lengths[bin] < VRK_LONGEST_RING ? place_in_ring(bins->firsts[bin], block) : NULL;
     if (place) {
         vrk_ring_insert_before(place, block);
         bins->lengths[bin]++;
@@ -50,22 +49,29 @@ void vrk_bins_insert_inside(vrk_bins *bins, vrk_block *block)
     if (bins->lengths[bin] != VRK_BIN_IS_TREE) {
         turn_into_tree(bins, bin);
     }
-    vrk_treap_insert(&bins->roots[bin], block);
+    vrk_block *first = bins->firsts[bin];
+    bool is_new_first = vrk_block_precedes(block, first);
+    vrk_treap_insert(&bins->trees[bin], is_new_first ? first : NULL, block);
+    bins->firsts[bin] = is_new_first ? block : first;
 }
 
 void vrk_bins_remove_from_tree(vrk_bins *bins, vrk_block *block)
 {
-    vrk_treap_remove(&bins->roots[block->bin], block);
-    if (!bins->roots[block->bin]) {
-        vrk_bins_mark_empty(bins, block->bin);
+    size_t bin = block->bin;
+    if (block == bins->firsts[bin]) {
+        bins->firsts[bin] = vrk_treap_second(block);
+    }
+    vrk_treap_remove(&bins->trees[bin], block);
+    if (!bins->trees[bin]) {
+        vrk_bins_mark_empty(bins, bin);
     }
 }
 
 vrk_block *vrk_bins_best_fit_inside(const vrk_bins *bins, size_t bin, size_t size)
 {
-    vrk_block *block = bins->roots[bin];
+    vrk_block *block = bins->firsts[bin];
     if (bins->lengths[bin] == VRK_BIN_IS_TREE) {
-        block = vrk_treap_first_from(block, size);
+        block = vrk_treap_first_from(bins->trees[bin], size);
     } else if (block->links[VRK_EARLIER]->size < size) {
         block = NULL;
     }
@@ -78,9 +84,9 @@ vrk_block *vrk_bins_best_fit_inside(const vrk_bins *bins, size_t bin, size_t siz
 vrk_block *vrk_bins_first_after(const vrk_bins *bins, const vrk_block *key)
 {
     size_t bin = vrk_bin_of(key->size);
-    vrk_block *block = bins->roots[bin];
+    vrk_block *block = bins->firsts[bin];
     if (bins->lengths[bin] == VRK_BIN_IS_TREE) {
-        block = vrk_treap_first_after(block, key);
+        block = vrk_treap_first_after(bins->trees[bin], key);
     } else if (block && !vrk_block_precedes(key, block->links[VRK_EARLIER])) {
         block = NULL;
     }
@@ -96,7 +102,7 @@ vrk_block *vrk_bins_next(const vrk_bins *bins, const vrk_block *block)
         return vrk_bins_first_after(bins, block);
     }
     vrk_block *next = block->links[VRK_LATER];
-    return next != bins->roots[block->bin] ? next : vrk_bins_first_above(bins, block->bin);
+    return next != bins->firsts[block->bin] ? next : vrk_bins_first_above(bins, block->bin);
 }
 
 static bool bitmap_is_sound(const vrk_bins *bins)

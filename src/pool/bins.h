@@ -23,8 +23,9 @@ enum {
 typedef struct vrk_bins {
     uint64_t words_in_use;
     uint64_t in_use[VRK_BIN_WORDS];
-    uint8_t lengths[VRK_BIN_COUNT];  /* of each ring, or VRK_BIN_IS_TREE */
-    vrk_block *roots[VRK_BIN_COUNT]; /* of a ring, its first block */
+    uint8_t lengths[VRK_BIN_COUNT]; /* of each ring, or VRK_BIN_IS_TREE */
+    vrk_block *firsts[VRK_BIN_COUNT];
+    vrk_block *trees[VRK_BIN_COUNT];
 } vrk_bins;
 
 /* The exponent and leading digits of the size as a double are just such a scale. */
@@ -62,12 +63,12 @@ VRK_INLINE void vrk_ring_insert_before(vrk_block *place, vrk_block *block)
 VRK_INLINE void vrk_bins_insert(vrk_bins *bins, vrk_block *block)
 {
     size_t bin = vrk_bin_of(block->size);
-    vrk_block *first = bins->roots[bin];
+    vrk_block *first = bins->firsts[bin];
     block->bin = (uint16_t)bin;
     if (!first) {
         block->links[VRK_EARLIER] = block;
         block->links[VRK_LATER] = block;
-        bins->roots[bin] = block;
+        bins->firsts[bin] = block;
         bins->lengths[bin] = 1;
         bins->in_use[bin / 64] |= (uint64_t)1 << (bin % 64);
         bins->words_in_use |= (uint64_t)1 << (bin / 64);
@@ -75,7 +76,7 @@ VRK_INLINE void vrk_bins_insert(vrk_bins *bins, vrk_block *block)
     }
     bool has_room = bins->lengths[bin] < VRK_LONGEST_RING;
     if (has_room && vrk_block_precedes(block, first)) {
-        bins->roots[bin] = block;
+        bins->firsts[bin] = block;
     } else if (!has_room || vrk_block_precedes(block, first->links[VRK_EARLIER])) {
         vrk_bins_insert_inside(bins, block);
         return;
@@ -86,7 +87,7 @@ VRK_INLINE void vrk_bins_insert(vrk_bins *bins, vrk_block *block)
 
 VRK_INLINE void vrk_bins_mark_empty(vrk_bins *bins, size_t bin)
 {
-    bins->roots[bin] = NULL;
+    bins->firsts[bin] = NULL;
     bins->lengths[bin] = 0;
     uint64_t word = bins->in_use[bin / 64] ^= (uint64_t)1 << (bin % 64);
     bins->words_in_use ^= (uint64_t)(word == 0) << (bin / 64);
@@ -105,20 +106,9 @@ VRK_INLINE void vrk_bins_remove(vrk_bins *bins, vrk_block *block)
         vrk_block *later = block->links[VRK_LATER];
         earlier->links[VRK_LATER] = later;
         later->links[VRK_EARLIER] = earlier;
-        bins->roots[bin] = bins->roots[bin] == block ? later : bins->roots[bin];
+        bins->firsts[bin] = bins->firsts[bin] == block ? later : bins->firsts[bin];
         bins->lengths[bin] = (uint8_t)(length - 1);
     }
-}
-
-VRK_INLINE vrk_block *vrk_bins_first_in(const vrk_bins *bins, size_t bin)
-{
-    vrk_block *block = bins->roots[bin];
-    if (VRK_UNLIKELY(bins->lengths[bin] == VRK_BIN_IS_TREE)) {
-        while (block->links[VRK_EARLIER]) {
-            block = block->links[VRK_EARLIER];
-        }
-    }
-    return block;
 }
 
 /* The first block of the first class above `bin`, or NULL. */
@@ -134,21 +124,18 @@ VRK_INLINE vrk_block *vrk_bins_first_above(const vrk_bins *bins, size_t bin)
         index = (size_t)__builtin_ctzll(words);
         word = bins->in_use[index];
     }
-    return vrk_bins_first_in(bins, index * 64 + (size_t)__builtin_ctzll(word));
+    return bins->firsts[index * 64 + (size_t)__builtin_ctzll(word)];
 }
 
 /* The first block of at least `size` bytes, or NULL. */
 VRK_INLINE vrk_block *vrk_bins_best_fit(const vrk_bins *bins, size_t size)
 {
     size_t bin = vrk_bin_of(size);
-    vrk_block *first = bins->roots[bin];
+    vrk_block *first = bins->firsts[bin];
     if (!first) {
         return vrk_bins_first_above(bins, bin);
     }
-    if (VRK_LIKELY(first->size >= size && bins->lengths[bin] != VRK_BIN_IS_TREE)) {
-        return first;
-    }
-    return vrk_bins_best_fit_inside(bins, bin, size);
+    return first->size >= size ? first : vrk_bins_best_fit_inside(bins, bin, size);
 }
 
 /* Counts the blocks, or gives SIZE_MAX if their order or the bitmap is wrong. */

@@ -63,7 +63,10 @@ struct vrk_block {
     uint8_t state;
     uint8_t flags; /* the owner's, while LIVE */
     uint16_t bin;
-    uint32_t note; /* the observer's, while LIVE or PENDING */
+    union {
+        uint32_t note;     /* the observer's, while LIVE or PENDING */
+        uint32_t priority; /* while FREE in a tree */
+    };
 };
 
 /* The order of best fit. */

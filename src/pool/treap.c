@@ -2,10 +2,10 @@
 
 /* Only the shape of a tree depends on this, never which block is chosen. It comes from the
  * block's place, so a load that repeats meets the same shapes, and the processor predicts them. */
-static uint64_t priority(const vrk_block *block)
+static uint32_t priority_for(const vrk_block *block)
 {
     uint64_t mixed = vrk_scatter(block->rank);
-    return vrk_scatter(mixed ^ (mixed >> 32));
+    return (uint32_t)(vrk_scatter(mixed ^ (mixed >> 32)) >> 32);
 }
 
 static vrk_block **slot_of(vrk_block **root, const vrk_block *node)
@@ -29,20 +29,20 @@ static void rotate_up(vrk_block **root, vrk_block *node)
     }
 }
 
-void vrk_treap_insert(vrk_block **root, vrk_block *block)
+void vrk_treap_insert(vrk_block **root, vrk_block *start, vrk_block *block)
 {
     vrk_block *parent = NULL;
     vrk_block **slot = root;
-    while (*slot) {
-        parent = *slot;
-        slot = &parent->links[vrk_block_precedes(parent, block)];
+    for (vrk_block *node = start ? start : *root; node; node = *slot) {
+        parent = node;
+        slot = &node->links[vrk_block_precedes(node, block)];
     }
     *slot = block;
     block->parent = parent;
     block->links[VRK_EARLIER] = NULL;
     block->links[VRK_LATER] = NULL;
-    uint64_t own_priority = priority(block);
-    while (block->parent && priority(block->parent) < own_priority) {
+    block->priority = priority_for(block);
+    while (block->parent && block->parent->priority < block->priority) {
         rotate_up(root, block);
     }
 }
@@ -51,13 +51,22 @@ void vrk_treap_remove(vrk_block **root, vrk_block *block)
 {
     vrk_block *const *children = block->links;
     while (children[VRK_EARLIER] && children[VRK_LATER]) {
-        rotate_up(root, children[priority(children[VRK_EARLIER]) < priority(children[VRK_LATER])]);
+        rotate_up(root, children[children[VRK_EARLIER]->priority < children[VRK_LATER]->priority]);
     }
     vrk_block *heir = children[VRK_EARLIER] ? children[VRK_EARLIER] : children[VRK_LATER];
     *slot_of(root, block) = heir;
     if (heir) {
         heir->parent = block->parent;
     }
+}
+
+vrk_block *vrk_treap_second(const vrk_block *first)
+{
+    vrk_block *node = first->links[VRK_LATER];
+    while (node && node->links[VRK_EARLIER]) {
+        node = node->links[VRK_EARLIER];
+    }
+    return node ? node : first->parent;
 }
 
 vrk_block *vrk_treap_first_from(vrk_block *root, size_t size)
@@ -86,7 +95,7 @@ bool vrk_treap_node_is_sound(const vrk_block *node)
 {
     for (int side = VRK_EARLIER; side <= VRK_LATER; side++) {
         const vrk_block *child = node->links[side];
-        if (child && (child->parent != node || priority(child) > priority(node))) {
+        if (child && (child->parent != node || child->priority > node->priority)) {
             return false;
         }
     }
