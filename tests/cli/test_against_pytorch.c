@@ -11,6 +11,11 @@ typedef struct row {
     long long figures[5];
 } row;
 
+enum {
+    RESERVED = 3,
+    ALLOCS = 4
+};
+
 static const char *const keys[] = {"events", "peak_requested_bytes", "peak_allocated_bytes",
                                    "peak_reserved_bytes", "driver_allocs"};
 
@@ -61,8 +66,38 @@ TEST(fixed_segments_match_exactly)
     assert_true(compared >= 34);
 }
 
+TEST(expandable_segments_reserve_no_more_with_at_most_twice_the_pages)
+{
+    FILE *table = fopen(shared_path("traces/pytorch-2.10.tsv"), "r");
+    assert_non_null(table);
+    /* Products of ratios to PyTorch's figures, which compare as geometric means do. */
+    double reserved = 1;
+    double halved_pages = 1;
+    for (row theirs; read_row(table, &theirs);) {
+        if (strcmp(theirs.config, "expandable_segments:True") != 0) {
+            continue;
+        }
+        const json_t *ours =
+            run_vramkeep("replay", shared_path(theirs.trace), "--conf", theirs.config, "--json")
+                ->json;
+        double ratio = (double)json_count(ours, keys[RESERVED]) / (double)theirs.figures[RESERVED];
+        if (strstr(theirs.trace, "multistream")) {
+            assert_true(ratio <= 1);
+        } else {
+            reserved *= ratio;
+        }
+        halved_pages *= (double)json_count(ours, keys[ALLOCS]) / 2 / (double)theirs.figures[ALLOCS];
+    }
+    fclose(table);
+    assert_true(reserved < 1);
+    assert_true(halved_pages < 1);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(fixed_segments_match_exactly)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(fixed_segments_match_exactly),
+        cmocka_unit_test(expandable_segments_reserve_no_more_with_at_most_twice_the_pages),
+    };
     return run_isolated(tests);
 }
