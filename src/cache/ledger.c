@@ -72,8 +72,7 @@ static void visit_gauges(vrk_ledger *ledger, void (*visit)(vrk_gauge *))
 
 static void reset_peak(vrk_gauge *gauge)
 {
-    gauge->peak -= gauge->headroom;
-    gauge->headroom = 0;
+    vrk_gauge_move_peak_here(gauge);
 }
 
 static void reset_sums(vrk_gauge *gauge)

@@ -34,13 +34,21 @@ typedef struct vrk_ledger {
 #undef VRK_DECLARE_GAUGE
 #undef VRK_DECLARE_COUNTER
 
+/* A monitor may read a gauge while its writer is stopped between these stores. It rejects a
+ * negative headroom, so the headroom is negative for as long as the two fields disagree. */
+VRK_INLINE void vrk_gauge_move_peak_here(volatile vrk_gauge *gauge)
+{
+    int64_t current = gauge->peak - gauge->headroom;
+    gauge->headroom = -1;
+    gauge->peak = current;
+    gauge->headroom = 0;
+}
+
 VRK_INLINE void vrk_gauge_lift(vrk_gauge *gauge, size_t amount)
 {
     gauge->headroom -= (int64_t)amount;
     if (VRK_UNLIKELY(gauge->headroom < 0)) {
-        /* Reading it again lets the subtraction above be one instruction. */
-        gauge->peak -= *(volatile int64_t *)&gauge->headroom;
-        gauge->headroom = 0;
+        vrk_gauge_move_peak_here(gauge);
     }
 }
 
