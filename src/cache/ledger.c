@@ -83,7 +83,9 @@ static void reset_sums(vrk_gauge *gauge)
 
 void vrk_ledger_reset_peaks(vrk_ledger *ledger)
 {
+    ledger->peak_resets++;
     visit_gauges(ledger, reset_peak);
+    ledger->peak_resets++;
 }
 
 void vrk_ledger_reset_sums(vrk_ledger *ledger)

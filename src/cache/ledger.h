@@ -25,6 +25,7 @@ typedef struct vrk_gauges {
 typedef struct vrk_ledger {
     /* While no block is pending, "active" is just "allocated", so its gauges are left to lag. */
     size_t pending_blocks;
+    volatile int64_t peak_resets; /* ticks before and after each, for monitors */
     vrk_gauges all;
     vrk_gauges pools[2]; /* small, large */
     VRK_STAT_OVERSIZES(VRK_DECLARE_GAUGE)

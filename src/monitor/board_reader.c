@@ -60,11 +60,31 @@ static bool interpret(const raw_figures *raw, vrk_board_entry *entry)
 
 /* Copies the slot until two coherent copies agree. A busy writer may never hold still, and then
  * the last coherent one stands. */
+/* A distance below a peak means something only beside the peak that it was measured from. Between
+ * resets a peak only rises, so one that is the same before and after a copy stood still for it. */
+static bool peaks_stood_still(const raw_figures *before, const raw_figures *copy,
+                              const raw_figures *after)
+{
+    static const int gauges[][2] = {{VRK_BOARD_ALLOCATED_PEAK, VRK_BOARD_ALLOCATED_BELOW},
+                                    {VRK_BOARD_RESERVED_PEAK, VRK_BOARD_RESERVED_BELOW},
+                                    {VRK_BOARD_FRAGMENTED_PEAK, VRK_BOARD_FRAGMENTED_BELOW}};
+    for (size_t i = 0; i < VRK_COUNT(gauges); i++) {
+        int peak = gauges[i][0];
+        bool is_at_peak = copy->at[gauges[i][1]] == 0; /* and every peak was once true */
+        if (!is_at_peak &&
+            (before->at[peak] != copy->at[peak] || copy->at[peak] != after->at[peak])) {
+            return false;
+        }
+    }
+    return before->at[VRK_BOARD_PEAK_RESETS] == after->at[VRK_BOARD_PEAK_RESETS];
+}
+
 static bool read_slot(int descriptor, const vrk_board_header *header, size_t index,
                       vrk_board_entry *entry)
 {
     unsigned char slot[LARGEST_SLOT];
-    raw_figures last = {{-1}};
+    raw_figures before = {{0}};
+    raw_figures last = {{0}};
     off_t start = (off_t)header->first_slot + (off_t)(index * header->slot_size);
     *entry = (vrk_board_entry){0};
     for (int copy = 0; copy < MOST_COPIES; copy++) {
@@ -75,11 +95,13 @@ static bool read_slot(int descriptor, const vrk_board_header *header, size_t ind
         for (size_t i = 0; i < VRK_BOARD_FIGURE_COUNT; i++) {
             memcpy(&raw.at[i], slot + header->figure_offsets[i], sizeof raw.at[i]);
         }
-        if (!interpret(&raw, entry)) {
+        if (copy >= 2) {
+            if (peaks_stood_still(&before, &last, &raw) && interpret(&last, entry)) {
+                break;
+            }
             sched_yield(); /* the writer may have been preempted on this very core */
-        } else if (memcmp(&raw, &last, sizeof raw) == 0) {
-            break;
         }
+        before = last;
         last = raw;
     }
     vrk_board_label *label = &entry->label;

@@ -25,7 +25,8 @@ enum {
     X(RESERVED_BELOW, all.reserved_bytes.headroom)         \
     X(FRAGMENTED_PEAK, all.inactive_split_bytes.peak)      \
     X(FRAGMENTED_BELOW, all.inactive_split_bytes.headroom) \
-    X(OOMS, num_ooms)
+    X(OOMS, num_ooms)                                      \
+    X(PEAK_RESETS, peak_resets)
 
 enum {
 #define VRK_ENUMERATE(name, member) VRK_BOARD_##name,

@@ -352,7 +352,7 @@ TEST(a_reader_follows_the_header_and_trusts_nothing)
                                    .slot_size = sizeof good - offsetof(other_board, label),
                                    .figure_count = VRK_BOARD_FIGURE_COUNT + 4},
                         .label = {.total_bytes = 1000, .uuid = "GPU-1"},
-                        .figures = {2, 0, 5, 100, 900, 50, 300}};
+                        .figures = {4, 2, 0, 5, 100, 900, 50, 300}};
     memcpy(good.header.magic, VRK_BOARD_MAGIC, sizeof good.header.magic);
     memset(good.label.name, 'x', sizeof good.label.name);
     for (uint32_t i = 0; i < VRK_BOARD_FIGURE_COUNT; i++) {
