@@ -54,11 +54,6 @@ vrk_number_text vrk_decimal(double value, int decimals)
     return out;
 }
 
-static bool is_digit(char c)
-{
-    return c >= '0' && c <= '9';
-}
-
 static int scan_exponent(const char **text)
 {
     const char *at = *text;
@@ -68,7 +63,7 @@ static int scan_exponent(const char **text)
     int sign = at[1] == '-' ? -1 : 1;
     at += at[1] == '-' || at[1] == '+' ? 2 : 1;
     int exponent = 0;
-    for (; is_digit(*at) && exponent < 100; at++) {
+    for (; vrk_is_digit(*at) && exponent < 100; at++) {
         exponent = exponent * 10 + (*at - '0');
         *text = at + 1;
     }
@@ -81,7 +76,7 @@ bool vrk_scan_decimal(const char **text, double *value)
     double mantissa = 0;
     int digits = 0;
     int exponent = 0;
-    for (bool past_point = false; is_digit(*at) || (*at == '.' && !past_point); at++) {
+    for (bool past_point = false; vrk_is_digit(*at) || (*at == '.' && !past_point); at++) {
         if (*at == '.') {
             past_point = true;
             continue;

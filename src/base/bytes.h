@@ -46,6 +46,11 @@ vrk_number_text vrk_bytes(size_t bytes);
 /* At most `decimals` (up to 9) digits after the point, with no trailing zeros. */
 vrk_number_text vrk_decimal(double value, int decimals);
 
+static inline bool vrk_is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
 /* Reads an unsigned decimal number, with an optional exponent, and moves `*text` past it. */
 bool vrk_scan_decimal(const char **text, double *value);
 

@@ -23,9 +23,7 @@ static vrk_status end_stream_in(vrk_stream_state *stream)
         if (!stream->is_released) {
             status = mark_released(stream);
         } else {
-            vrk_cache_unlock(stream->cache);
-            vrk_pause(round);
-            vrk_cache_lock(stream->cache);
+            vrk_cache_pause(stream->cache, round);
         }
     }
     stream->references--;
@@ -83,9 +81,7 @@ static void evict_blocks(vrk_heap *heap)
 void vrk_cache_drop_context(vrk_cache *cache, vrk_context *context)
 {
     for (unsigned round = 0; cache->frees_under_way > 0; round++) {
-        vrk_cache_unlock(cache);
-        vrk_pause(round);
-        vrk_cache_lock(cache);
+        vrk_cache_pause(cache, round);
     }
     VRK_LIST_EACH (vrk_stream_state, stream, &cache->streams, link) {
         if (context && stream->context != context) {

@@ -16,6 +16,14 @@ static inline void vrk_cache_unlock(vrk_cache *cache)
     vrk_lock_release(&cache->lock);
 }
 
+/* One pause in a polling loop, with the lock let go. */
+static inline void vrk_cache_pause(vrk_cache *cache, unsigned round)
+{
+    vrk_cache_unlock(cache);
+    vrk_pause(round);
+    vrk_cache_lock(cache);
+}
+
 /* Calls the driver with the lock let go. The arguments are evaluated without it too. */
 #define VRK_UNLOCKED(cache, result, operation, ...)                         \
     do {                                                                    \

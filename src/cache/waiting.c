@@ -116,9 +116,7 @@ static vrk_status await_any_fence(const vrk_waiter *waiter, outlook before)
         if (look_ahead(waiter).fences < before.fences) {
             return VRK_OK;
         }
-        vrk_cache_unlock(cache);
-        vrk_pause(round);
-        vrk_cache_lock(cache);
+        vrk_cache_pause(cache, round);
     }
 }
 
@@ -142,9 +140,7 @@ static void await_destroyed_graphs(vrk_cache *cache)
     vrk_cache_lock(cache);
     for (unsigned round = 0; graph_lives && round < PAUSES_FOR_GRAPHS && count_graph_claims(cache);
          round++) {
-        vrk_cache_unlock(cache);
-        vrk_pause(round);
-        vrk_cache_lock(cache);
+        vrk_cache_pause(cache, round);
     }
 }
 

@@ -65,16 +65,11 @@ void vrk_pairs_clean(const char *text, char clean[VRK_CLEAN_CAPACITY])
     memmove(clean, start, strlen(start) + 1);
 }
 
-static bool is_digit(char c)
-{
-    return c >= '0' && c <= '9';
-}
-
 static bool is_unit(const char *word, size_t length)
 {
     char spelled[8] = "1";
     size_t bytes;
-    if (length == 0 || length > sizeof spelled - 2 || is_digit(word[0])) {
+    if (length == 0 || length > sizeof spelled - 2 || vrk_is_digit(word[0])) {
         return false;
     }
     memcpy(spelled + 1, word, length);
@@ -92,8 +87,8 @@ static size_t value_length(const char *value)
     }
     size_t length = strcspn(value, SEPARATORS);
     /* No key starts with a digit, so "0,6" and "1 024" are each one value. */
-    while (length > 0 && is_digit(value[length - 1]) && value[length] &&
-           is_digit(value[length + 1])) {
+    while (length > 0 && vrk_is_digit(value[length - 1]) && value[length] &&
+           vrk_is_digit(value[length + 1])) {
         length += 1 + strcspn(value + length + 1, SEPARATORS);
     }
     size_t gap = strspn(value + length, " \t");
@@ -116,7 +111,7 @@ bool vrk_pairs_next(const char **text, vrk_pair *pair)
     if (*mark == ':' || *mark == '=') {
         pair->value = mark + 1 + strspn(mark + 1, SPACES);
         pair->value_length = value_length(pair->value);
-    } else if (is_digit(*number)) {
+    } else if (vrk_is_digit(*number)) {
         pair->value = number;
         pair->value_length = value_length(number);
     } else {
