@@ -92,7 +92,9 @@ vrk_status vrk_captures_see(vrk_captures *captures, vrk_context *context, vrk_st
     *capture = NULL;
     pthread_mutex_lock(&captures->mutex);
     VRK_LIST_EACH (vrk_capture, known, &captures->known, link) {
-        if (known->is_watched && known->id == id && known->context == context) {
+        /* A later capture into the same graph has the same id. */
+        if (known->is_watched && known->id == id && known->context == context &&
+            phase_of(captures->driver, known) != VRK_CAPTURE_ENDED) {
             *capture = known;
         }
     }

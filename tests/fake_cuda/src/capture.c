@@ -131,9 +131,9 @@ CUresult capture_wait(Stream *stream, const Event *event)
     return CUDA_SUCCESS;
 }
 
-CUresult cuStreamBeginCapture_v2(CUstream hStream, CUstreamCaptureMode mode)
+/* NULL stands for a new graph. */
+static CUresult begin(CUstream hStream, Graph *graph, CUstreamCaptureMode mode)
 {
-    ENTER(cuStreamBeginCapture);
     REQUIRE(mode <= CU_STREAM_CAPTURE_MODE_RELAXED);
     Stream *stream;
     TRY(find_stream(hStream, &stream));
@@ -145,12 +145,35 @@ CUresult cuStreamBeginCapture_v2(CUstream hStream, CUstreamCaptureMode mode)
         return VIOLATION(CAPTURE_RULE, CUDA_ERROR_ILLEGAL_STATE, "the stream is already capturing");
     }
     Capture *capture = allocate_zeroed(sizeof *capture);
-    *capture = (Capture){
-        .id = ++last_capture_id, .thread_id = this_thread.id, .mode = mode, .graph = new_graph()};
+    *capture = (Capture){.id = ++last_capture_id,
+                         .thread_id = this_thread.id,
+                         .mode = mode,
+                         .graph = graph ? graph : new_graph()};
     capture->graph->capturing = true;
     join(capture, stream);
     PUSH(captures, capture);
     return CUDA_SUCCESS;
+}
+
+CUresult cuStreamBeginCapture_v2(CUstream hStream, CUstreamCaptureMode mode)
+{
+    ENTER(cuStreamBeginCapture);
+    return begin(hStream, NULL, mode);
+}
+
+CUresult cuStreamBeginCaptureToGraph(CUstream hStream, CUgraph hGraph,
+                                     const CUgraphNode *dependencies,
+                                     const CUgraphEdgeData *dependencyData, size_t numDependencies,
+                                     CUstreamCaptureMode mode)
+{
+    ENTER(cuStreamBeginCaptureToGraph);
+    REQUIRE(!dependencies && !dependencyData && numDependencies == 0);
+    Graph *graph;
+    TRY(find_complete_graph(hGraph, &graph));
+    if (graph->recording->references > 1) {
+        die("capturing into a graph that has copies is not modelled");
+    }
+    return begin(hStream, graph, mode);
 }
 
 static CUresult check_joined(Capture *capture)
@@ -209,7 +232,7 @@ static CUresult describe(CUstream handle, CUstreamCaptureStatus *status, cuuint6
         *status = capture ? CU_STREAM_CAPTURE_STATUS_INVALIDATED : CU_STREAM_CAPTURE_STATUS_NONE;
     }
     if (id) {
-        *id = active ? capture->id : 0;
+        *id = active ? capture->graph->id : 0;
     }
     if (graph) {
         *graph = active ? (CUgraph)capture->graph->handle : NULL;

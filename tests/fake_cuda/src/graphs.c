@@ -27,7 +27,9 @@ static void drop_contents(Graph *graph)
 
 static Graph *add_graph(Table *table)
 {
+    static uint64_t last_id;
     Graph *graph = allocate_zeroed(sizeof *graph);
+    graph->id = ++last_id;
     graph->handle = table_add(table, graph);
     return graph;
 }
@@ -63,7 +65,7 @@ void reset_graphs(void)
     destroy_all(&executables);
 }
 
-static CUresult find_complete(CUgraph handle, Graph **graph)
+CUresult find_complete_graph(CUgraph handle, Graph **graph)
 {
     FIND(*graph, graphs, handle);
     if ((*graph)->capturing) {
@@ -86,7 +88,7 @@ CUresult cuGraphClone(CUgraph *phGraphClone, CUgraph originalGraph)
     ENTER(cuGraphClone);
     REQUIRE(phGraphClone);
     Graph *original;
-    TRY(find_complete(originalGraph, &original));
+    TRY(find_complete_graph(originalGraph, &original));
     Graph *clone = add_graph(&graphs);
     share_contents(clone, original);
     *phGraphClone = (CUgraph)clone->handle;
@@ -97,7 +99,7 @@ CUresult cuGraphDestroy(CUgraph hGraph)
 {
     ENTER(cuGraphDestroy);
     Graph *graph;
-    TRY(find_complete(hGraph, &graph));
+    TRY(find_complete_graph(hGraph, &graph));
     destroy_graph(&graphs, graph);
     return CUDA_SUCCESS;
 }
@@ -120,7 +122,7 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *phGraphExec, CUgraph hGraph,
     (void)flags;
     REQUIRE(phGraphExec);
     Graph *graph;
-    TRY(find_complete(hGraph, &graph));
+    TRY(find_complete_graph(hGraph, &graph));
     Graph *executable = add_graph(&executables);
     share_contents(executable, graph);
     *phGraphExec = (CUgraphExec)executable->handle;
@@ -148,7 +150,7 @@ CUresult cuGraphExecUpdate_v2(CUgraphExec hGraphExec, CUgraph hGraph,
     Graph *executable;
     Graph *graph;
     FIND(executable, executables, hGraphExec);
-    TRY(find_complete(hGraph, &graph));
+    TRY(find_complete_graph(hGraph, &graph));
     *resultInfo = (CUgraphExecUpdateResultInfo){
         .result = compare_shapes(executable->recording, graph->recording)};
     if (resultInfo->result != CU_GRAPH_EXEC_UPDATE_SUCCESS) {

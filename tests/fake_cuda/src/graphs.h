@@ -13,6 +13,7 @@ struct Recording {
 
 typedef struct {
     uintptr_t handle;
+    uint64_t id; /* every capture into this graph reports it as its own */
     Recording *recording;
     References references;
     bool capturing;
@@ -23,6 +24,7 @@ extern Table graphs;
 extern Table executables;
 
 Graph *new_graph(void);
+CUresult find_complete_graph(CUgraph handle, Graph **graph);
 void destroy_graph(Table *table, Graph *graph);
 void reset_graphs(void);
 

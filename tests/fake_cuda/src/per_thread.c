@@ -23,6 +23,10 @@ TWIN(cuEventRecord, (CUevent event, CUstream stream), event, stream)
 TWIN(cuEventRecordWithFlags, (CUevent event, CUstream stream, unsigned flags), event, stream, flags)
 TWIN(cuLaunchHostFunc, (CUstream stream, CUhostFn function, void *data), stream, function, data)
 TWIN(cuStreamBeginCapture_v2, (CUstream stream, CUstreamCaptureMode mode), stream, mode)
+TWIN(cuStreamBeginCaptureToGraph,
+     (CUstream stream, CUgraph graph, const CUgraphNode *nodes, const CUgraphEdgeData *edges,
+      size_t count, CUstreamCaptureMode mode),
+     stream, graph, nodes, edges, count, mode)
 TWIN(cuStreamEndCapture, (CUstream stream, CUgraph *graph), stream, graph)
 TWIN(cuStreamIsCapturing, (CUstream stream, CUstreamCaptureStatus *status), stream, status)
 TWIN(cuStreamGetCaptureInfo,

@@ -105,6 +105,7 @@ TWINNED(cuStreamBeginCapture, 10010, cuStreamBeginCapture_v2, _ptsz)
 TWINNED(cuEventRecordWithFlags, 11010, cuEventRecordWithFlags, _ptsz)
 TWINNED(cuStreamGetCaptureInfo, 11030, cuStreamGetCaptureInfo_v2, _ptsz)
 TWINNED(cuStreamGetId, 12000, cuStreamGetId, _ptsz)
+TWINNED(cuStreamBeginCaptureToGraph, 12030, cuStreamBeginCaptureToGraph, _ptsz)
 TWINNED(cuStreamGetDevice, 12080, cuStreamGetDevice, _ptsz)
 
 UNPINNED(cuStreamGetCaptureInfo, 10010, cuStreamGetCaptureInfo, cuStreamGetCaptureInfo_ptsz)

@@ -25,6 +25,7 @@ extern __typeof__(cuEventRecord) cuEventRecord_ptsz;
 extern __typeof__(cuEventRecordWithFlags) cuEventRecordWithFlags_ptsz;
 extern __typeof__(cuLaunchHostFunc) cuLaunchHostFunc_ptsz;
 extern __typeof__(cuStreamBeginCapture_v2) cuStreamBeginCapture_v2_ptsz;
+extern __typeof__(cuStreamBeginCaptureToGraph) cuStreamBeginCaptureToGraph_ptsz;
 extern __typeof__(cuStreamEndCapture) cuStreamEndCapture_ptsz;
 extern __typeof__(cuStreamIsCapturing) cuStreamIsCapturing_ptsz;
 extern __typeof__(cuStreamGetCaptureInfo) cuStreamGetCaptureInfo_ptsz;
