@@ -1,7 +1,7 @@
 /* vramkeep-bench: vramkeep against the CUDA runtime's allocators, or, with no GPU, against itself
  * with caching off. */
-#include "base/bytes.h"
 #include "base/emitter.h"
+#include "base/size.h"
 #include "harness/runner.h"
 
 #include <stdlib.h>

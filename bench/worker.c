@@ -5,8 +5,8 @@
  *   bench_worker time|count|memory MODULE CONTESTANT LOAD LIMIT_SECONDS
  *
  * `time` answers once it is warm, and then for each line "round" or "calls" that it reads. */
-#include "base/bytes.h"
 #include "base/emitter.h"
+#include "base/size.h"
 #include "harness/runner.h"
 #include "standin/standin.h"
 

@@ -1,6 +1,7 @@
 # The library: the layers from base/ to api/, which need libc alone.
-file(GLOB library_sources CONFIGURE_DEPENDS
-  base/*.c config/*.c driver/*.c driver/cuda/*.c pool/*.c cache/*.c observe/*.c api/*.c)
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS
+  base/*.c config/*.c heap/*.c format/*.c driver/*.c cache/*.c record/*.c diagnose/*.c debug/*.c
+  api/*.c)
 if(VRK_HAVE_CUDA)
   list(FILTER library_sources EXCLUDE REGEX "/driver/cuda/absent\\.c$")
 else()
@@ -37,6 +38,6 @@ target_link_options(vramkeep PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/vramkeep.map LINKER:-z,nodelete)
 
 if(VRAMKEEP_BUILD_COMMAND)
-  vrk_add_folders(analysis monitor doctor cli)
+  add_subdirectory(tools)
 endif()
 add_subdirectory(adapters)

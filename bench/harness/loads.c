@@ -1,8 +1,8 @@
 #include "harness/loads.h"
 
-#include "analysis/recording.h"
-#include "base/bytes.h"
+#include "base/size.h"
 #include "base/text.h"
+#include "tools/recording/recording.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "harness/platform.h"
 
-#include "base/bytes.h"
+#include "base/size.h"
 
 static vrk_status use_simulated(int device)
 {
@@ -29,7 +29,7 @@ const bench_platform bench_simulated_platform = {use_simulated, make_simulated, 
                                                  synchronize_simulated, NULL};
 
 #if VRK_WITH_CUDA
-#include "driver/cuda/library.h"
+#include "driver/cuda/loader.h"
 
 enum {
     THREADS_A_BLOCK = 256

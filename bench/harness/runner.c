@@ -1,6 +1,6 @@
 #include "harness/runner.h"
 
-#include "base/bytes.h"
+#include "base/size.h"
 
 #include <pthread.h>
 #include <sched.h>

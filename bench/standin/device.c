@@ -1,5 +1,5 @@
 /* The stand-in's memory. Addresses only rise, since PyTorch breaks ties by them. */
-#include "base/bytes.h"
+#include "base/size.h"
 #include "standin/standin.h"
 
 #include <stdatomic.h>

@@ -1,6 +1,6 @@
 /* The stand-in as libcuda.so.1. A context is its device plus one, and a stream holds its device
  * in its lowest bit. */
-#include "base/bytes.h"
+#include "base/size.h"
 #include "standin/standin.h"
 
 #include <cuda.h>

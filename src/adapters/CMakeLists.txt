@@ -1,12 +1,13 @@
 # Entry points for other libraries are part of libvramkeep. Exceptions pass through PyTorch's.
-target_sources(vrk_objects PRIVATE cupy.c handler.c torch.c torch_throw.c)
-set_source_files_properties(torch.c torch_throw.c TARGET_DIRECTORY vrk_objects
+target_sources(vrk_objects PRIVATE
+  frameworks/cupy.c frameworks/handler.c frameworks/torch.c frameworks/torch_throw.c)
+set_source_files_properties(frameworks/torch.c frameworks/torch_throw.c TARGET_DIRECTORY vrk_objects
   PROPERTIES COMPILE_OPTIONS -fexceptions)
 
 # cudaMalloc and its kin, reached by preloading or at link time.
-add_library(vrk_runtime OBJECT runtime/freeing.c runtime/memory.c runtime/state.c runtime/streams.c)
-add_library(vramkeep_preload MODULE runtime/preload.c $<TARGET_OBJECTS:vrk_runtime>)
-add_library(vramkeep_wrap STATIC runtime/wrap.c $<TARGET_OBJECTS:vrk_runtime>)
+add_library(vrk_runtime OBJECT cudart/freeing.c cudart/memory.c cudart/state.c cudart/streams.c)
+add_library(vramkeep_preload MODULE cudart/preload.c $<TARGET_OBJECTS:vrk_runtime>)
+add_library(vramkeep_wrap STATIC cudart/wrap.c $<TARGET_OBJECTS:vrk_runtime>)
 add_library(vramkeep::wrap ALIAS vramkeep_wrap)
 foreach(target vrk_runtime vramkeep_preload vramkeep_wrap)
   target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:vrk_internal>)
@@ -20,8 +21,8 @@ target_link_libraries(vramkeep_preload PRIVATE vramkeep pthread ${CMAKE_DL_LIBS}
 set_target_properties(vramkeep_preload PROPERTIES INSTALL_RPATH $ORIGIN)
 
 # The calls to wrap are read from their table. The first two flags make link order immaterial.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS runtime/runtime.h)
-file(READ runtime/runtime.h table)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cudart/runtime.h)
+file(READ cudart/runtime.h table)
 string(REGEX REPLACE "define VRK_USED_CALLS.*" "" table "${table}")
 string(REGEX MATCHALL "X\\(cuda[A-Za-z_]+" wrapped "${table}")
 list(TRANSFORM wrapped REPLACE "^X\\(" "-Wl,--wrap=")
@@ -33,7 +34,7 @@ set_target_properties(vramkeep_wrap PROPERTIES EXPORT_NAME wrap VRK_WRAP_FLAGS "
 
 if(VRAMKEEP_BUILD_COMMAND)
   file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-  set_source_files_properties(../cli/commands/run.c TARGET_DIRECTORY vramkeep_command
+  set_source_files_properties(../tools/cli/commands/run.c TARGET_DIRECTORY vramkeep_command
     PROPERTIES COMPILE_DEFINITIONS VRK_BIN_TO_LIB="${bin_to_lib}")
   add_dependencies(vramkeep_command vramkeep_preload)
 endif()

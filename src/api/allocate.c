@@ -1,8 +1,8 @@
 /* The public calls that allocate, and what follows when memory runs out. */
 #include "api/arguments.h"
 #include "api/recorder.h"
-#include "cache/cached.h"
-#include "observe/oom.h"
+#include "cache/fast_path.h"
+#include "diagnose/oom.h"
 
 #define LARGEST_ALIGNMENT VRK_GIB
 #define KNOWN_FLAGS ((uint64_t)(VRK_ALLOC_NO_WAIT | VRK_ALLOC_SHAREABLE))
@@ -27,9 +27,10 @@ void vrk_set_oom_callback(vrk_oom_callback callback, void *user_data)
 
 vrk_status vrk_last_oom(vrk_oom_info *info)
 {
-    return vrk_publish(last_oom.struct_size ? vrk_write_struct(info, &last_oom, sizeof last_oom)
-                                            : vrk_fail(VRK_ERROR_INVALID_ARGUMENT,
-                                                       "this thread has not run out of memory"));
+    return vrk_set_last_error(
+        last_oom.struct_size
+            ? vrk_write_struct(info, &last_oom, sizeof last_oom)
+            : vrk_fail(VRK_ERROR_INVALID_ARGUMENT, "this thread has not run out of memory"));
 }
 
 static bool program_asks_for_retry(const vrk_oom_info *info, int attempt)
@@ -112,7 +113,7 @@ static vrk_status allocate(void **ptr, size_t size, vrk_stream stream,
 VRK_NOINLINE static vrk_status allocate_and_publish(void **ptr, size_t size, vrk_stream stream,
                                                     const vrk_alloc_options *options)
 {
-    return vrk_publish(allocate(ptr, size, stream, options, __builtin_return_address(0)));
+    return vrk_set_last_error(allocate(ptr, size, stream, options, __builtin_return_address(0)));
 }
 
 vrk_status vrk_malloc_ex(void **ptr, size_t size, vrk_stream stream,
@@ -123,7 +124,7 @@ vrk_status vrk_malloc_ex(void **ptr, size_t size, vrk_stream stream,
 
 vrk_status vrk_malloc(void **ptr, size_t size, vrk_stream stream)
 {
-    void *cached = VRK_LIKELY(ptr) ? vrk_allocate_cached(&vrk_this_thread, size, stream) : NULL;
+    void *cached = VRK_LIKELY(ptr) ? vrk_allocate_fast(&vrk_this_thread, size, stream) : NULL;
     if (VRK_UNLIKELY(!cached)) {
         return allocate_and_publish(ptr, size, stream, NULL);
     }

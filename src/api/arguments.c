@@ -1,6 +1,6 @@
 #include "api/arguments.h"
 
-#include "base/bytes.h"
+#include "base/size.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,17 +1,17 @@
 /* The public calls about devices and contexts. */
 #include "api/arguments.h"
 #include "api/process.h"
-#include "driver/sim.h"
+#include "driver/sim/sim.h"
 
 vrk_status vrk_device_count(int *count)
 {
     if (!count) {
-        return vrk_publish(vrk_fail_as_null("count"));
+        return vrk_set_last_error(vrk_fail_as_null("count"));
     }
     vrk_allocator *allocator;
     vrk_status status = vrk_process_start(&allocator);
     *count = status == VRK_OK ? allocator->driver->device_count : 0;
-    return vrk_publish(status);
+    return vrk_set_last_error(status);
 }
 
 static vrk_status choose_simulated_device(int device)
@@ -27,7 +27,7 @@ static vrk_status choose_simulated_device(int device)
 
 vrk_status vrk_sim_set_device(int device)
 {
-    return vrk_publish(choose_simulated_device(device));
+    return vrk_set_last_error(choose_simulated_device(device));
 }
 
 static vrk_status enable_peer_access(int device, int peer)
@@ -42,19 +42,20 @@ static vrk_status enable_peer_access(int device, int peer)
 
 vrk_status vrk_enable_peer_access(int device, int peer)
 {
-    return vrk_publish(enable_peer_access(device, peer));
+    return vrk_set_last_error(enable_peer_access(device, peer));
 }
 
 vrk_status vrk_release_device(int device)
 {
     vrk_allocator *allocator;
     vrk_status status = vrk_process_start_on(device, &allocator);
-    return vrk_publish(status == VRK_OK ? vrk_end_primary_context(allocator, device) : status);
+    return vrk_set_last_error(status == VRK_OK ? vrk_end_primary_context(allocator, device)
+                                               : status);
 }
 
 vrk_status vrk_release_context(void)
 {
     vrk_allocator *allocator;
     vrk_status status = vrk_process_start(&allocator);
-    return vrk_publish(status == VRK_OK ? vrk_end_current_context(allocator) : status);
+    return vrk_set_last_error(status == VRK_OK ? vrk_end_current_context(allocator) : status);
 }

@@ -1,8 +1,8 @@
 /* The public calls that free blocks, and that give cached memory back. */
 #include "api/recorder.h"
-#include "cache/cached.h"
+#include "cache/fast_path.h"
 
-VRK_NOINLINE static vrk_status deallocate(void *ptr, vrk_free_manner manner, vrk_stream stream)
+VRK_NOINLINE static vrk_status deallocate(void *ptr, vrk_free_kind kind, vrk_stream stream)
 {
     if (!ptr) {
         return VRK_OK;
@@ -10,15 +10,14 @@ VRK_NOINLINE static vrk_status deallocate(void *ptr, vrk_free_manner manner, vrk
     vrk_allocator *allocator;
     vrk_status status = vrk_process_owner_of(ptr, &allocator);
     if (status == VRK_OK) {
-        status =
-            vrk_recorded_deallocate(allocator, ptr, manner, stream, __builtin_return_address(0));
+        status = vrk_recorded_deallocate(allocator, ptr, kind, stream, __builtin_return_address(0));
     }
-    return vrk_publish(status);
+    return vrk_set_last_error(status);
 }
 
 vrk_status vrk_free(void *ptr)
 {
-    if (VRK_LIKELY(vrk_deallocate_cached(&vrk_this_thread, ptr))) {
+    if (VRK_LIKELY(vrk_deallocate_fast(&vrk_this_thread, ptr))) {
         return VRK_OK;
     }
     return deallocate(ptr, VRK_FREE_PLAIN, NULL);
@@ -49,25 +48,25 @@ static vrk_status trim(int device, vrk_memory_kind kind, size_t target)
 
 vrk_status vrk_trim(int device, size_t target_bytes)
 {
-    return vrk_publish(trim(device, VRK_MEMORY_DEVICE, target_bytes));
+    return vrk_set_last_error(trim(device, VRK_MEMORY_DEVICE, target_bytes));
 }
 
 vrk_status vrk_empty_device_cache(int device)
 {
     vrk_status status = trim(device, VRK_MEMORY_DEVICE, 0);
-    return vrk_publish(status == VRK_OK ? trim(device, VRK_MEMORY_MANAGED, 0) : status);
+    return vrk_set_last_error(status == VRK_OK ? trim(device, VRK_MEMORY_MANAGED, 0) : status);
 }
 
 vrk_status vrk_empty_cache(void)
 {
     vrk_allocator *allocator;
-    vrk_status status = vrk_publish(vrk_process_start(&allocator));
+    vrk_status status = vrk_set_last_error(vrk_process_start(&allocator));
     if (status != VRK_OK) {
         return status;
     }
     /* One device's failure does not keep the others full. */
     for (vrk_cache *cache = allocator->caches; cache; cache = cache->next) {
-        vrk_status emptied = vrk_publish(vrk_recorded_trim(cache, 0));
+        vrk_status emptied = vrk_set_last_error(vrk_recorded_trim(cache, 0));
         status = emptied != VRK_OK ? emptied : status;
     }
     return status;

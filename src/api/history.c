@@ -1,9 +1,9 @@
 /* The public calls for tags, markers, snapshots, lists of holders, and scopes. */
 #include "api/arguments.h"
 #include "api/recorder.h"
+#include "base/file.h"
 #include "base/text.h"
-#include "observe/holders.h"
-#include "observe/output.h"
+#include "record/holders.h"
 
 /* Pushes that found no room for their tag, and those inside them. */
 static VRK_THREAD_LOCAL uint32_t tags_left_out;
@@ -14,7 +14,7 @@ static vrk_status push_tag(const char *tag)
     VRK_TRY(tag ? vrk_recorder_get(&recorder) : vrk_fail_as_null("tag"));
     vrk_recorder_expect_sites(recorder);
     uint32_t site = tags_left_out ? VRK_NO_SITE
-                                  : vrk_site_for_tag(recorder->tracker.sites, vrk_thread_site, tag);
+                                  : vrk_site_for_tag(recorder->events.sites, vrk_thread_site, tag);
     if (site == VRK_NO_SITE) {
         tags_left_out++;
     } else {
@@ -25,7 +25,7 @@ static vrk_status push_tag(const char *tag)
 
 vrk_status vrk_push_tag(const char *tag)
 {
-    return vrk_publish(push_tag(tag));
+    return vrk_set_last_error(push_tag(tag));
 }
 
 vrk_status vrk_pop_tag(void)
@@ -34,9 +34,10 @@ vrk_status vrk_pop_tag(void)
     if (tags_left_out) {
         tags_left_out--;
     } else if (recorder && vrk_thread_site != VRK_NO_SITE) {
-        vrk_thread_site = vrk_site_of(recorder->tracker.sites, vrk_thread_site)->parent;
+        vrk_thread_site = vrk_site_of(recorder->events.sites, vrk_thread_site)->parent;
     } else {
-        return vrk_publish(vrk_fail(VRK_ERROR_INVALID_ARGUMENT, "this thread has no tag to pop"));
+        return vrk_set_last_error(
+            vrk_fail(VRK_ERROR_INVALID_ARGUMENT, "this thread has no tag to pop"));
     }
     return VRK_OK;
 }
@@ -52,18 +53,18 @@ static vrk_status mark(const char *text)
     vrk_shown_text shown = vrk_show(text, strlen(text));
     vrk_nvtx_mark(recorder->nvtx, shown.text, 0);
     pthread_mutex_lock(&recorder->mutex);
-    uint64_t time_us = vrk_tracker_mark_time(&recorder->tracker);
+    uint64_t time_us = vrk_event_log_fix_time(&recorder->events);
     vrk_status status = recorder->history_capacity
                             ? vrk_markers_add(&recorder->markers, time_us, shown.text)
                             : VRK_OK;
-    vrk_trace_writer_note(recorder->writer, time_us, 'm', shown.text);
+    vrk_trace_stream_note(recorder->writer, time_us, 'm', shown.text);
     pthread_mutex_unlock(&recorder->mutex);
     return status;
 }
 
 vrk_status vrk_add_marker(const char *text)
 {
-    return vrk_publish(mark(text));
+    return vrk_set_last_error(mark(text));
 }
 
 static vrk_status save_snapshot(const char *pattern)
@@ -74,14 +75,14 @@ static vrk_status save_snapshot(const char *pattern)
     VRK_TRY(vrk_recorder_get(&recorder));
     pthread_mutex_lock(&recorder->mutex);
     vrk_status status =
-        vrk_snapshot_save(&recorder->tracker, &recorder->markers, &recorder->settings, path);
+        vrk_snapshot_save(&recorder->events, &recorder->markers, &recorder->settings, path);
     pthread_mutex_unlock(&recorder->mutex);
     return status;
 }
 
 vrk_status vrk_save_snapshot(const char *path)
 {
-    return vrk_publish(save_snapshot(path));
+    return vrk_set_last_error(save_snapshot(path));
 }
 
 vrk_status vrk_flush_recording(void)
@@ -89,14 +90,14 @@ vrk_status vrk_flush_recording(void)
     vrk_allocator *allocator;
     vrk_status status = vrk_process_start(&allocator);
     vrk_recorder *recorder = vrk_process_recorder;
-    return vrk_publish(status == VRK_OK && recorder ? vrk_trace_writer_flush(recorder->writer)
-                                                    : status);
+    return vrk_set_last_error(
+        status == VRK_OK && recorder ? vrk_trace_stream_flush(recorder->writer) : status);
 }
 
 static vrk_status recorder_for(int device, vrk_recorder **recorder)
 {
     VRK_TRY(vrk_recorder_get(recorder));
-    return vrk_allocator_check_device((*recorder)->tracker.allocator, device);
+    return vrk_allocator_check_device((*recorder)->events.allocator, device);
 }
 
 static vrk_status visit_holders(int device, vrk_grouping grouping, vrk_holder_visitor visit,
@@ -104,13 +105,13 @@ static vrk_status visit_holders(int device, vrk_grouping grouping, vrk_holder_vi
 {
     vrk_recorder *recorder;
     VRK_TRY(visit ? recorder_for(device, &recorder) : vrk_fail_as_null("visit"));
-    return vrk_holders_visit(&recorder->tracker, device, true, grouping, visit, user_data);
+    return vrk_holders_visit(&recorder->events, device, true, grouping, visit, user_data);
 }
 
 vrk_status vrk_visit_holders(int device, vrk_grouping grouping, vrk_holder_visitor visit,
                              void *user_data)
 {
-    return vrk_publish(visit_holders(device, grouping, visit, user_data));
+    return vrk_set_last_error(visit_holders(device, grouping, visit, user_data));
 }
 
 typedef struct holders_wanted {
@@ -123,19 +124,19 @@ static vrk_status describe_holders(vrk_emitter *emitter, const void *subject)
     const holders_wanted *wanted = subject;
     vrk_recorder *recorder;
     VRK_TRY(recorder_for(wanted->device, &recorder));
-    return vrk_holders_emit(&recorder->tracker, wanted->device, wanted->grouping, emitter);
+    return vrk_holders_emit(&recorder->events, wanted->device, wanted->grouping, emitter);
 }
 
 vrk_status vrk_print_holders(FILE *out, int device, vrk_grouping grouping, vrk_format format)
 {
     holders_wanted wanted = {device, grouping};
-    return vrk_publish(vrk_describe_to_file(out, format, describe_holders, &wanted));
+    return vrk_set_last_error(vrk_describe_to_file(out, format, describe_holders, &wanted));
 }
 
 vrk_status vrk_format_holders(char **text, int device, vrk_grouping grouping, vrk_format format)
 {
     holders_wanted wanted = {device, grouping};
-    return vrk_publish(vrk_describe_to_text(text, format, describe_holders, &wanted));
+    return vrk_set_last_error(vrk_describe_to_text(text, format, describe_holders, &wanted));
 }
 
 static vrk_status begin_scope(vrk_scope *scope, int device)
@@ -144,14 +145,14 @@ static vrk_status begin_scope(vrk_scope *scope, int device)
     VRK_TRY(scope ? recorder_for(device, &recorder) : vrk_fail_as_null("scope"));
     pthread_mutex_lock(&recorder->mutex);
     vrk_recorder_review(recorder, true);
-    vrk_status status = vrk_scopes_begin(&recorder->scopes, &recorder->tracker, device, scope);
+    vrk_status status = vrk_scopes_begin(&recorder->scopes, &recorder->events, device, scope);
     pthread_mutex_unlock(&recorder->mutex);
     return status;
 }
 
 vrk_status vrk_scope_begin(vrk_scope *scope, int device)
 {
-    return vrk_publish(begin_scope(scope, device));
+    return vrk_set_last_error(begin_scope(scope, device));
 }
 
 static vrk_status read_scope(vrk_scope scope, vrk_scope_stats *stats, bool ends)
@@ -160,7 +161,7 @@ static vrk_status read_scope(vrk_scope scope, vrk_scope_stats *stats, bool ends)
     vrk_scope_stats read;
     VRK_TRY(vrk_recorder_get(&recorder));
     pthread_mutex_lock(&recorder->mutex);
-    vrk_status status = vrk_scopes_read(&recorder->scopes, &recorder->tracker, scope, &read);
+    vrk_status status = vrk_scopes_read(&recorder->scopes, &recorder->events, scope, &read);
     if (status == VRK_OK && (stats || !ends)) {
         status = vrk_write_struct(stats, &read, sizeof read);
     }
@@ -174,10 +175,10 @@ static vrk_status read_scope(vrk_scope scope, vrk_scope_stats *stats, bool ends)
 
 vrk_status vrk_scope_read(vrk_scope scope, vrk_scope_stats *stats)
 {
-    return vrk_publish(read_scope(scope, stats, false));
+    return vrk_set_last_error(read_scope(scope, stats, false));
 }
 
 vrk_status vrk_scope_end(vrk_scope scope, vrk_scope_stats *stats)
 {
-    return vrk_publish(read_scope(scope, stats, true));
+    return vrk_set_last_error(read_scope(scope, stats, true));
 }

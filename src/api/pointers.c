@@ -56,5 +56,5 @@ static vrk_status get_pointer_info(const void *ptr, vrk_pointer_info *info)
 
 vrk_status vrk_get_pointer_info(const void *ptr, vrk_pointer_info *info)
 {
-    return vrk_publish(get_pointer_info(ptr, info));
+    return vrk_set_last_error(get_pointer_info(ptr, info));
 }

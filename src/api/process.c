@@ -6,7 +6,7 @@
 
 #include "api/arguments.h"
 #include "api/recorder.h"
-#include "driver/sim.h"
+#include "driver/sim/sim.h"
 
 VRK_THREAD_LOCAL vrk_caller vrk_this_thread;
 
@@ -145,7 +145,7 @@ vrk_status vrk_configure(const char *settings)
         status = apply_settings(settings);
         pthread_mutex_unlock(&process.mutex);
     }
-    return vrk_publish(status);
+    return vrk_set_last_error(status);
 }
 
 vrk_status vrk_process_settings(vrk_settings *settings)
@@ -177,5 +177,5 @@ static vrk_status describe_settings(vrk_emitter *emitter, const void *unused)
 
 vrk_status vrk_format_settings(char **text, vrk_format format)
 {
-    return vrk_publish(vrk_describe_to_text(text, format, describe_settings, NULL));
+    return vrk_set_last_error(vrk_describe_to_text(text, format, describe_settings, NULL));
 }

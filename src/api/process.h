@@ -23,7 +23,7 @@ vrk_status vrk_process_owner_of(const void *pointer, vrk_allocator **allocator);
 /* Gives each distinct warning once, to the program's callback or to standard error. */
 extern const vrk_warner vrk_process_warner;
 
-/* watch.c: before the allocator is first used, after each allocation that took the long path
+/* watch.c: before the allocator is first used, after each allocation that took the slow path
  * (with no lock held), and in the child of a fork. */
 void vrk_watch_start(vrk_allocator *allocator);
 void vrk_watch_after_allocation(vrk_allocator *allocator, const void *pointer);

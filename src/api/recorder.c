@@ -1,8 +1,8 @@
 /* The life of the recorder: making it, following the settings, fork and exit. */
 #include "api/recorder.h"
 
-#include "config/table.h"
-#include "observe/holders.h"
+#include "config/setting_table.h"
+#include "record/holders.h"
 
 #include <stdlib.h>
 #include <time.h>
@@ -15,9 +15,9 @@ enum {
 _Atomic(vrk_recorder *) vrk_process_recorder;
 VRK_THREAD_LOCAL uint32_t vrk_thread_site;
 
-static void notice(const vrk_event *event, void *tracker)
+static void notice(const vrk_cache_event *event, void *events)
 {
-    vrk_tracker_notice(event, tracker, vrk_thread_site);
+    vrk_event_log_notice(event, events, vrk_thread_site);
 }
 
 void vrk_recorder_review(vrk_recorder *recorder, bool is_opening_scope)
@@ -25,13 +25,13 @@ void vrk_recorder_review(vrk_recorder *recorder, bool is_opening_scope)
     bool wants_notes = recorder->has_sites || recorder->history_capacity > 0 ||
                        recorder->settings.record_file.text[0] || recorder->settings.nvtx;
     bool is_needed = wants_notes || is_opening_scope || recorder->scopes.newest;
-    vrk_tracker_attach(&recorder->tracker,
-                       (vrk_observer){is_needed ? notice : NULL, &recorder->tracker}, wants_notes);
+    vrk_event_log_attach(&recorder->events,
+                         (vrk_observer){is_needed ? notice : NULL, &recorder->events}, wants_notes);
 }
 
 void vrk_recorder_expect_sites(vrk_recorder *recorder)
 {
-    if (!recorder->has_sites || !recorder->tracker.has_notes) {
+    if (!recorder->has_sites || !recorder->events.has_notes) {
         pthread_mutex_lock(&recorder->mutex);
         recorder->has_sites = true;
         vrk_recorder_review(recorder, false);
@@ -54,28 +54,28 @@ static vrk_recorder *recorder_at_exit(void)
     if (!recorder || !is_idle(&recorder->mutex)) {
         return NULL;
     }
-    for (vrk_cache *cache = recorder->tracker.allocator->caches; cache; cache = cache->next) {
+    for (vrk_cache *cache = recorder->events.allocator->caches; cache; cache = cache->next) {
         if (!vrk_lock_unless_stuck(&cache->lock)) {
             return NULL;
         }
         vrk_lock_release(&cache->lock);
     }
-    return is_idle(vrk_trace_writer_mutex(recorder->writer)) ? recorder : NULL;
+    return is_idle(vrk_trace_stream_mutex(recorder->writer)) ? recorder : NULL;
 }
 
 /* As an exit handler this runs before the driver's own, while memory can still be read. */
 static void check_at_exit(void)
 {
     vrk_recorder *recorder = recorder_at_exit();
-    if (!recorder || !recorder->debugger) {
+    if (!recorder || !recorder->guards) {
         return;
     }
-    for (vrk_cache *cache = recorder->tracker.allocator->caches; cache; cache = cache->next) {
-        if (!is_idle(&recorder->debugger->mutexes[cache->device])) {
+    for (vrk_cache *cache = recorder->events.allocator->caches; cache; cache = cache->next) {
+        if (!is_idle(&recorder->guards->mutexes[cache->device])) {
             return; /* a warning's callback may have called exit */
         }
     }
-    vrk_debugger_check(recorder->debugger);
+    vrk_guards_check(recorder->guards);
 }
 
 /* As a destructor this runs after the program's exit handlers, which may free. */
@@ -85,10 +85,10 @@ __attribute__((destructor(101))) static void finish_at_exit(void)
     if (!recorder) {
         return;
     }
-    vrk_trace_writer_flush(recorder->writer);
+    vrk_trace_stream_flush(recorder->writer);
     pthread_mutex_lock(&recorder->mutex);
     if (recorder->settings.leak_report) {
-        vrk_holders_report_leaks(&recorder->tracker, recorder->takes_stacks, stderr);
+        vrk_holders_report_leaks(&recorder->events, recorder->takes_stacks, stderr);
     }
     pthread_mutex_unlock(&recorder->mutex);
 }
@@ -100,7 +100,7 @@ void vrk_recorder_in_child(void)
 {
     vrk_recorder *recorder = atomic_exchange(&vrk_process_recorder, NULL);
     if (recorder) {
-        vrk_trace_writer_abandon(recorder->writer);
+        vrk_trace_stream_abandon(recorder->writer);
         inherited = recorder;
     }
 }
@@ -112,21 +112,21 @@ static vrk_recorder *make_recorder(vrk_allocator *allocator, const vrk_settings 
         return NULL;
     }
     memset(made, 0, sizeof *made);
-    made->tracker.allocator = allocator;
-    made->tracker.sites = vrk_sites_create(allocator->warner);
-    made->writer = vrk_trace_writer_create(&made->tracker);
-    made->debugger = settings->debug ? vrk_debugger_create(&made->tracker) : NULL;
-    if (!made->tracker.sites || !made->writer || (settings->debug && !made->debugger)) {
-        free(made->tracker.sites);
+    made->events.allocator = allocator;
+    made->events.sites = vrk_sites_create(allocator->warner);
+    made->writer = vrk_trace_stream_create(&made->events);
+    made->guards = settings->debug ? vrk_guards_create(&made->events) : NULL;
+    if (!made->events.sites || !made->writer || (settings->debug && !made->guards)) {
+        free(made->events.sites);
         free(made->writer);
-        free(made->debugger);
+        free(made->guards);
         free(made);
         return NULL;
     }
     pthread_mutex_init(&made->mutex, NULL);
-    made->nvtx = settings->nvtx ? vrk_nvtx_create(&made->tracker) : NULL;
+    made->nvtx = settings->nvtx ? vrk_nvtx_create(&made->events) : NULL;
     if (settings->debug) {
-        vrk_allocator_detour(allocator, VRK_DETOUR_DEBUG, true);
+        vrk_allocator_force_slow_path(allocator, VRK_SLOW_FOR_DEBUG, true);
         atexit(check_at_exit);
     }
     return made;
@@ -141,7 +141,7 @@ static size_t history_capacity_for(const vrk_settings *settings)
 
 static vrk_status follow_settings(vrk_recorder *recorder, const vrk_settings *settings)
 {
-    vrk_tracker *tracker = &recorder->tracker;
+    vrk_event_log *events = &recorder->events;
     char before[VRK_SETTINGS_MAX_LENGTH];
     char after[VRK_SETTINGS_MAX_LENGTH];
     VRK_TRY(vrk_settings_spell(&recorder->settings, before));
@@ -150,26 +150,27 @@ static vrk_status follow_settings(vrk_recorder *recorder, const vrk_settings *se
     bool is_new_file = strcmp(file, recorder->settings.record_file.text) != 0;
     size_t capacity = history_capacity_for(settings);
     if (capacity || file[0]) {
-        vrk_tracker_attach(tracker, (vrk_observer){notice, tracker}, true);
+        vrk_event_log_attach(events, (vrk_observer){notice, events}, true);
     }
     if (capacity != recorder->history_capacity) {
-        VRK_TRY(vrk_tracker_keep_history(tracker, capacity));
+        VRK_TRY(vrk_event_log_keep_history(events, capacity));
         recorder->history_capacity = capacity;
     }
     if (is_new_file) {
-        vrk_trace_writer_close(recorder->writer);
+        vrk_trace_stream_close(recorder->writer);
     }
     if (is_new_file && file[0]) {
-        vrk_trace_writer_open(recorder->writer, file, after);
+        vrk_trace_stream_open(recorder->writer, file, after);
     } else if (strcmp(before, after) != 0) {
-        vrk_trace_writer_note(recorder->writer, vrk_tracker_mark_time(tracker), 'g', after);
+        vrk_trace_stream_note(recorder->writer, vrk_event_log_fix_time(events), 'g', after);
     }
     bool takes_stacks = settings->record_stacks || settings->debug;
     recorder->settings = *settings;
     recorder->has_sites |= takes_stacks;
     vrk_recorder_review(recorder, false);
     recorder->takes_stacks = takes_stacks;
-    vrk_allocator_detour(tracker->allocator, VRK_DETOUR_HISTORY, takes_stacks || recorder->nvtx);
+    vrk_allocator_force_slow_path(events->allocator, VRK_SLOW_FOR_HISTORY,
+                                  takes_stacks || recorder->nvtx);
     return VRK_OK;
 }
 

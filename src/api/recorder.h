@@ -4,17 +4,17 @@
 #define VRK_API_RECORDER_H
 
 #include "api/process.h"
-#include "observe/debugger.h"
-#include "observe/nvtx.h"
-#include "observe/scopes.h"
-#include "observe/snapshot.h"
-#include "observe/trace_writer.h"
+#include "debug/guards.h"
+#include "record/nvtx.h"
+#include "record/scopes.h"
+#include "record/snapshot_save.h"
+#include "record/trace_stream.h"
 
 typedef struct vrk_recorder {
-    vrk_tracker tracker;
-    vrk_trace_writer *writer;
-    vrk_debugger *debugger; /* NULL unless debug:True */
-    vrk_nvtx *nvtx;         /* NULL unless nvtx:True */
+    vrk_event_log events;
+    vrk_trace_stream *writer;
+    vrk_guards *guards; /* NULL unless debug:True */
+    vrk_nvtx *nvtx;     /* NULL unless nvtx:True */
     atomic_bool takes_stacks;
     atomic_bool has_sites; /* once it has, blocks keep their notes for good */
 
@@ -46,13 +46,13 @@ void vrk_recorder_review(vrk_recorder *recorder, bool is_opening_scope);
 /* Call it before giving any block a site. */
 void vrk_recorder_expect_sites(vrk_recorder *recorder);
 
-/* recorded.c: the long path's calls into the cache, with whatever is switched on around them.
+/* recorded.c: the slow path's calls into the cache, with whatever is switched on around them.
  * `from` is the return address of the public call. */
 
 vrk_status vrk_recorded_allocate(vrk_allocator *allocator, size_t size, vrk_stream stream,
                                  const vrk_alloc_options *options, const void *from, void **pointer,
                                  vrk_shortage *shortage);
-vrk_status vrk_recorded_deallocate(vrk_allocator *allocator, void *pointer, vrk_free_manner manner,
+vrk_status vrk_recorded_deallocate(vrk_allocator *allocator, void *pointer, vrk_free_kind kind,
                                    vrk_stream stream, const void *from);
 vrk_status vrk_recorded_trim(vrk_cache *cache, size_t target);
 

@@ -1,5 +1,5 @@
 /* The public calls that ask how much memory could be had. */
-#include "observe/room.h"
+#include "diagnose/room.h"
 
 #include "api/arguments.h"
 #include "api/process.h"
@@ -15,7 +15,7 @@ static vrk_status get_device_memory(int device, vrk_device_memory *memory)
 
 vrk_status vrk_get_device_memory(int device, vrk_device_memory *memory)
 {
-    return vrk_publish(get_device_memory(device, memory));
+    return vrk_set_last_error(get_device_memory(device, memory));
 }
 
 static vrk_status pick_device(int *picked)
@@ -42,7 +42,7 @@ static vrk_status pick_device(int *picked)
 
 vrk_status vrk_pick_device(int *device)
 {
-    return vrk_publish(device ? pick_device(device) : vrk_fail_as_null("device"));
+    return vrk_set_last_error(device ? pick_device(device) : vrk_fail_as_null("device"));
 }
 
 static vrk_status enter(vrk_allocator *allocator, vrk_stream stream, vrk_stream_state **state)
@@ -71,5 +71,6 @@ static vrk_status get_largest_allocation(vrk_stream stream, size_t *bytes)
 
 vrk_status vrk_get_largest_allocation(vrk_stream stream, size_t *bytes)
 {
-    return vrk_publish(bytes ? get_largest_allocation(stream, bytes) : vrk_fail_as_null("bytes"));
+    return vrk_set_last_error(bytes ? get_largest_allocation(stream, bytes)
+                                    : vrk_fail_as_null("bytes"));
 }

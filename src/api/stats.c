@@ -1,5 +1,5 @@
 /* The public calls that read and reset statistics. */
-#include "observe/stats.h"
+#include "diagnose/stats_text.h"
 
 #include "api/arguments.h"
 #include "api/process.h"
@@ -18,7 +18,7 @@ static vrk_status read_stats(int device, vrk_memory_kind kind, vrk_stats *stats)
 static vrk_stats stats_or_zero(int device)
 {
     vrk_stats stats = {0};
-    vrk_publish(read_stats(device, VRK_MEMORY_DEVICE, &stats));
+    vrk_set_last_error(read_stats(device, VRK_MEMORY_DEVICE, &stats));
     return stats;
 }
 
@@ -46,7 +46,8 @@ vrk_status vrk_get_kind_stats(int device, vrk_memory_kind kind, vrk_stats *stats
 {
     vrk_stats read;
     vrk_status status = read_stats(device, kind, &read);
-    return vrk_publish(status == VRK_OK ? vrk_write_struct(stats, &read, sizeof read) : status);
+    return vrk_set_last_error(status == VRK_OK ? vrk_write_struct(stats, &read, sizeof read)
+                                               : status);
 }
 
 vrk_status vrk_get_stats(int device, vrk_stats *stats)
@@ -68,17 +69,17 @@ static vrk_status get_stream_stats(vrk_stream stream, vrk_stream_stats *stats)
 
 vrk_status vrk_get_stream_stats(vrk_stream stream, vrk_stream_stats *stats)
 {
-    return vrk_publish(get_stream_stats(stream, stats));
+    return vrk_set_last_error(get_stream_stats(stream, stats));
 }
 
-static vrk_status reset(int device, void (*reset_ledger)(vrk_ledger *))
+static vrk_status reset(int device, void (*reset_counters)(vrk_counters *))
 {
     vrk_allocator *allocator;
     VRK_TRY(vrk_process_start_on(device, &allocator));
     for (vrk_cache *cache = allocator->caches; cache; cache = cache->next) {
         if (cache->device == device || cache->kind == VRK_MEMORY_PINNED) {
             vrk_lock_acquire(&cache->lock);
-            reset_ledger(cache->ledger);
+            reset_counters(cache->counters);
             vrk_lock_release(&cache->lock);
         }
     }
@@ -87,12 +88,12 @@ static vrk_status reset(int device, void (*reset_ledger)(vrk_ledger *))
 
 vrk_status vrk_reset_peak_stats(int device)
 {
-    return vrk_publish(reset(device, vrk_ledger_reset_peaks));
+    return vrk_set_last_error(reset(device, vrk_counters_reset_peaks));
 }
 
 vrk_status vrk_reset_accumulated_stats(int device)
 {
-    return vrk_publish(reset(device, vrk_ledger_reset_sums));
+    return vrk_set_last_error(reset(device, vrk_counters_reset_sums));
 }
 
 static vrk_status describe_device(vrk_emitter *emitter, const void *subject)
@@ -105,10 +106,10 @@ static vrk_status describe_device(vrk_emitter *emitter, const void *subject)
 
 vrk_status vrk_print_stats(FILE *out, int device, vrk_format format)
 {
-    return vrk_publish(vrk_describe_to_file(out, format, describe_device, &device));
+    return vrk_set_last_error(vrk_describe_to_file(out, format, describe_device, &device));
 }
 
 vrk_status vrk_format_stats(char **text, int device, vrk_format format)
 {
-    return vrk_publish(vrk_describe_to_text(text, format, describe_device, &device));
+    return vrk_set_last_error(vrk_describe_to_text(text, format, describe_device, &device));
 }

@@ -14,27 +14,27 @@ static vrk_status declare_use(void *ptr, vrk_stream stream, bool is_last)
 
 vrk_status vrk_record_stream(void *ptr, vrk_stream stream)
 {
-    return vrk_publish(declare_use(ptr, stream, false));
+    return vrk_set_last_error(declare_use(ptr, stream, false));
 }
 
 vrk_status vrk_mark_last_use(void *ptr, vrk_stream stream)
 {
-    return vrk_publish(declare_use(ptr, stream, true));
+    return vrk_set_last_error(declare_use(ptr, stream, true));
 }
 
 vrk_status vrk_release_stream(vrk_stream stream)
 {
     vrk_allocator *allocator;
     vrk_status status = vrk_process_start(&allocator);
-    return vrk_publish(status == VRK_OK ? vrk_end_stream(allocator, &vrk_this_thread, stream)
-                                        : status);
+    return vrk_set_last_error(status == VRK_OK ? vrk_end_stream(allocator, &vrk_this_thread, stream)
+                                               : status);
 }
 
 vrk_status vrk_pool_open(vrk_pool *pool, const char *name)
 {
     vrk_allocator *allocator;
     vrk_status status = pool ? vrk_process_start(&allocator) : vrk_fail_as_null("pool");
-    return vrk_publish(status == VRK_OK ? vrk_pools_open(allocator, name, pool) : status);
+    return vrk_set_last_error(status == VRK_OK ? vrk_pools_open(allocator, name, pool) : status);
 }
 
 static vrk_status use_pool(vrk_pool pool)
@@ -45,20 +45,20 @@ static vrk_status use_pool(vrk_pool pool)
         VRK_TRY(vrk_pools_check(allocator, pool));
     }
     vrk_this_thread.pool = pool;
-    vrk_this_thread.cache = NULL; /* the cached path knows only the default pool */
+    vrk_this_thread.cache = NULL; /* the fast path knows only the default pool */
     return VRK_OK;
 }
 
 vrk_status vrk_pool_use(vrk_pool pool)
 {
-    return vrk_publish(use_pool(pool));
+    return vrk_set_last_error(use_pool(pool));
 }
 
 vrk_status vrk_pool_release(vrk_pool pool)
 {
     vrk_allocator *allocator;
     vrk_status status = vrk_process_start(&allocator);
-    return vrk_publish(status == VRK_OK ? vrk_pools_release(allocator, pool) : status);
+    return vrk_set_last_error(status == VRK_OK ? vrk_pools_release(allocator, pool) : status);
 }
 
 vrk_status vrk_suspend_sync(void)
@@ -68,12 +68,13 @@ vrk_status vrk_suspend_sync(void)
     if (status == VRK_OK) {
         vrk_captures_suspend(&allocator->captures);
     }
-    return vrk_publish(status);
+    return vrk_set_last_error(status);
 }
 
 vrk_status vrk_resume_sync(void)
 {
     vrk_allocator *allocator;
     vrk_status status = vrk_process_start(&allocator);
-    return vrk_publish(status == VRK_OK ? vrk_captures_resume(&allocator->captures) : status);
+    return vrk_set_last_error(status == VRK_OK ? vrk_captures_resume(&allocator->captures)
+                                               : status);
 }

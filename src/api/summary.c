@@ -1,7 +1,7 @@
 /* The lines that exit_summary prints. They need no driver call, which could fail by then. */
 #include "api/process.h"
-#include "observe/addresses.h"
-#include "observe/stats.h"
+#include "diagnose/addresses.h"
+#include "diagnose/stats_text.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,6 @@
 /* Letting monitors watch memory from outside the process, and watermarks inside it. */
 #include "api/process.h"
-#include "observe/board.h"
+#include "diagnose/shared_stats.h"
 
 #include <vramkeep/watch.h>
 
@@ -14,7 +14,7 @@ typedef struct watermark {
     uint64_t clock;
 } watermark;
 
-static vrk_board board;
+static vrk_shared_stats board;
 
 static struct {
     atomic_bool is_in_use;
@@ -25,9 +25,9 @@ static struct {
 
 static VRK_THREAD_LOCAL bool is_in_callback;
 
-static vrk_ledger *house_ledger(const vrk_cache *cache)
+static vrk_counters *house_ledger(const vrk_cache *cache)
 {
-    return vrk_board_house(&board, cache);
+    return vrk_shared_stats_house(&board, cache);
 }
 
 void vrk_watch_start(vrk_allocator *allocator)
@@ -35,8 +35,8 @@ void vrk_watch_start(vrk_allocator *allocator)
     if (!allocator->settings.publishes) {
         return;
     }
-    if (vrk_board_open(&board, allocator->driver->is_simulated) == VRK_OK) {
-        allocator->ledger_home = house_ledger;
+    if (vrk_shared_stats_open(&board, allocator->driver->is_simulated) == VRK_OK) {
+        allocator->counter_storage = house_ledger;
     } else {
         vrk_warn(&vrk_process_warner,
                  "`vramkeep top` will not see this process, which cannot publish its statistics "
@@ -47,13 +47,13 @@ void vrk_watch_start(vrk_allocator *allocator)
 
 void vrk_watch_in_child(void)
 {
-    vrk_board_disown(&board);
+    vrk_shared_stats_disown(&board);
     marks.is_in_use = false;
 }
 
 /* Allocated bytes cannot pass a watermark until reserved bytes have, and growth always comes this
- * way, so until then the cached path stays open. */
-static void review_detour(vrk_allocator *allocator)
+ * way, so until then the fast path stays open. */
+static void review_slow_path(vrk_allocator *allocator)
 {
     bool is_needed = false;
     for (vrk_cache *cache = allocator->caches; cache && !is_needed; cache = cache->next) {
@@ -66,7 +66,7 @@ static void review_detour(vrk_allocator *allocator)
     }
     if (is_needed != marks.sees_every_call) {
         marks.sees_every_call = is_needed;
-        vrk_allocator_detour(allocator, VRK_DETOUR_WATERMARK, is_needed);
+        vrk_allocator_force_slow_path(allocator, VRK_SLOW_FOR_WATERMARK, is_needed);
     }
 }
 
@@ -75,9 +75,10 @@ static void review_detour(vrk_allocator *allocator)
 static bool has_crossed(watermark *mark, const vrk_block *block, vrk_watermark_info *info)
 {
     const vrk_cache *cache = vrk_cache_of(block);
-    const vrk_ledger *ledger = cache->ledger;
-    size_t allocated = vrk_gauge_now(&ledger->all.allocated_bytes);
-    int64_t risen = ledger->pools[0].allocated_bytes.risen + ledger->pools[1].allocated_bytes.risen;
+    const vrk_counters *counters = cache->counters;
+    size_t allocated = vrk_gauge_now(&counters->all.allocated_bytes);
+    int64_t risen =
+        counters->by_size[0].allocated_bytes.risen + counters->by_size[1].allocated_bytes.risen;
     /* The sums may have been reset since, which makes them start again from 0. */
     size_t rise =
         vrk_max((size_t)(risen >= mark->had_risen ? risen - mark->had_risen : risen), block->size);
@@ -99,7 +100,7 @@ void vrk_watch_after_allocation(vrk_allocator *allocator, const void *pointer)
     watermark due = {0};
     vrk_watermark_info info;
     pthread_mutex_lock(&marks.mutex);
-    review_detour(allocator);
+    review_slow_path(allocator);
     const vrk_block *block = vrk_lock_block(allocator, &vrk_this_thread, pointer);
     if (block) {
         vrk_cache *cache = vrk_cache_of(block);
@@ -123,7 +124,7 @@ vrk_status vrk_set_watermark(int device, size_t bytes, vrk_watermark_callback ca
     vrk_allocator *allocator;
     vrk_status status = vrk_process_start_on(device, &allocator);
     if (status != VRK_OK) {
-        return vrk_publish(status);
+        return vrk_set_last_error(status);
     }
     pthread_mutex_lock(&marks.mutex);
     marks.devices[device] =
@@ -133,7 +134,7 @@ vrk_status vrk_set_watermark(int device, size_t bytes, vrk_watermark_callback ca
         is_in_use |= marks.devices[i].callback != NULL;
     }
     marks.is_in_use = is_in_use;
-    review_detour(allocator);
+    review_slow_path(allocator);
     pthread_mutex_unlock(&marks.mutex);
     return VRK_OK;
 }

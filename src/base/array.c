@@ -1,6 +1,6 @@
 #include "base/array.h"
 
-#include "base/bytes.h"
+#include "base/size.h"
 
 #include <string.h>
 

@@ -14,7 +14,7 @@
 /* Makes the compiler keep a pointer in a register, where it would work it out again at each use. */
 #define VRK_KEEP(pointer) __asm__("" : "+r"(pointer))
 
-/* The initial-exec model spares the cached path a call into the loader. A library loaded with
+/* The initial-exec model spares the fast path a call into the loader. A library loaded with
  * dlopen gets only about 1.6 KiB of such storage, so keep these variables small. */
 #define VRK_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 

@@ -1,7 +1,7 @@
 #include "base/emitter.h"
 
-#include "base/bytes.h"
 #include "base/error.h"
+#include "base/size.h"
 #include "base/text.h"
 
 #include <errno.h>

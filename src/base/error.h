@@ -1,7 +1,8 @@
 /* Failure messages, kept for each thread.
  *
  * Inner layers write a draft with vrk_fail(). Some failures are then recovered from, so a draft
- * becomes the thread's last error only when a public call returns it through vrk_publish(). */
+ * becomes the thread's last error only when a public call returns it through vrk_set_last_error().
+ */
 #ifndef VRK_BASE_ERROR_H
 #define VRK_BASE_ERROR_H
 
@@ -35,7 +36,7 @@ const char *vrk_error_draft(void);
 VRK_COLD void vrk_error_commit(void);
 const char *vrk_error_last(void);
 
-static inline vrk_status vrk_publish(vrk_status status)
+static inline vrk_status vrk_set_last_error(vrk_status status)
 {
     if (VRK_UNLIKELY(status != VRK_OK)) {
         vrk_error_commit();

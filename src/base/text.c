@@ -1,6 +1,6 @@
 #include "base/text.h"
 
-#include "base/bytes.h"
+#include "base/size.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
-/* The long way to allocate: choosing an arena, and what to try, in order, when it has no block. */
-#include "cache/cached.h"
+/* The slow path to allocate: choosing an arena, and what to try, in order, when it has no block. */
+#include "cache/fast_path.h"
 #include "cache/internal.h"
 
 static vrk_style style_for(const vrk_search *search, const vrk_alloc_options *options)
@@ -107,7 +107,7 @@ static vrk_status hand_out(const vrk_search *search, size_t requested, size_t pa
     vrk_hand_out(cache, search->heap, block, size, requested, aligned);
     if (block->size >= max_split) {
         block->flags |= VRK_BLOCK_OVERSIZE;
-        vrk_gauge_rise(&cache->ledger->oversize_allocations, 1);
+        vrk_gauge_rise(&cache->counters->oversize_allocations, 1);
     }
     vrk_notify_of_block(cache, VRK_EVENT_ALLOC, block, tag);
     *pointer = (void *)aligned;
@@ -118,8 +118,8 @@ static vrk_status allocate_in_style(vrk_search *search, vrk_style style, size_t 
                                     const vrk_alloc_options *options, void **pointer)
 {
     size_t padding = options->alignment > VRK_BASE_ALIGNMENT ? options->alignment : 0;
-    bool is_guarded =
-        search->cache->detours & VRK_DETOUR_DEBUG && !(options->flags & VRK_ALLOC_SHAREABLE);
+    bool is_guarded = search->cache->slow_path_reasons & VRK_SLOW_FOR_DEBUG &&
+                      !(options->flags & VRK_ALLOC_SHAREABLE);
     size_t guard = is_guarded ? VRK_GUARD_SIZE : 0;
     search->arena = vrk_arena_for(search->stream, options->pool, style);
     if (!search->arena) {
@@ -135,13 +135,13 @@ static vrk_status allocate_in_style(vrk_search *search, vrk_style style, size_t 
                             : status;
 }
 
-/* Lets the stream's next plain allocation take the cached path, if nothing else is due. */
+/* Lets the stream's next plain allocation take the fast path, if nothing else is due. */
 static void make_ready(const vrk_search *search)
 {
     const vrk_cache *cache = search->cache;
     vrk_arena *arena = search->arena;
     bool must_poll = vrk_cache_is_compat(cache) && cache->fence_count > 0;
-    if (arena->frees_plainly && arena->pool == VRK_POOL_DEFAULT && !must_poll &&
+    if (arena->frees_fast && arena->pool == VRK_POOL_DEFAULT && !must_poll &&
         !search->stream->wants_fence && !search->stream->is_released &&
         arena->style == style_for(search, &(vrk_alloc_options){0})) {
         search->stream->ready = arena;
@@ -190,7 +190,7 @@ vrk_status vrk_allocate(vrk_allocator *allocator, vrk_caller *caller, size_t siz
     VRK_TRY(vrk_stream_enter(allocator, caller, stream, chosen.device, chosen.kind, &state));
     vrk_search search = {.cache = state->cache,
                          .stream = state,
-                         .capture = vrk_stream_is_alias(state) ? state->capture : NULL,
+                         .capture = vrk_is_capturing_state(state) ? state->capture : NULL,
                          .needed = size};
     search.may_wait = !(chosen.flags & VRK_ALLOC_NO_WAIT) && !search.capture;
     vrk_caller_remember(caller, search.cache);
@@ -219,12 +219,12 @@ void vrk_count_oom(const vrk_shortage *shortage)
         return; /* such a size is a mistake, and misuse changes nothing */
     }
     vrk_cache_lock(cache);
-    cache->ledger->num_ooms++;
+    cache->counters->num_ooms++;
     if (cache->observer.notify) {
-        vrk_event event = {.kind = VRK_EVENT_OOM,
-                           .cache = cache,
-                           .size = shortage->requested,
-                           .stream = shortage->stream};
+        vrk_cache_event event = {.kind = VRK_EVENT_OOM,
+                                 .cache = cache,
+                                 .size = shortage->requested,
+                                 .stream = shortage->stream};
         cache->observer.notify(&event, cache->observer.user_data);
     }
     vrk_cache_unlock(cache);

@@ -1,5 +1,5 @@
 /* Making, configuring and destroying an allocator and its caches. */
-#include "cache/cached.h"
+#include "cache/fast_path.h"
 #include "cache/internal.h"
 
 #include <stdlib.h>
@@ -73,7 +73,7 @@ static void recount_oversize_segments(vrk_cache *cache)
             count += !heap->is_expandable && segment->size >= cache->settings.max_split_size;
         }
     }
-    vrk_gauge *gauge = &cache->ledger->oversize_segments;
+    vrk_gauge *gauge = &cache->counters->oversize_segments;
     vrk_gauge_rise(gauge, vrk_excess(count, vrk_gauge_now(gauge)));
     vrk_gauge_fall(gauge, vrk_gauge_now(gauge) - count);
 }
@@ -112,13 +112,14 @@ void vrk_allocator_observe(vrk_allocator *allocator, vrk_observer observer)
     pthread_mutex_unlock(&allocator->mutex);
 }
 
-void vrk_allocator_detour(vrk_allocator *allocator, unsigned reason, bool is_on)
+void vrk_allocator_force_slow_path(vrk_allocator *allocator, unsigned reason, bool is_on)
 {
     pthread_mutex_lock(&allocator->mutex);
-    allocator->detours = is_on ? allocator->detours | reason : allocator->detours & ~reason;
+    allocator->slow_path_reasons =
+        is_on ? allocator->slow_path_reasons | reason : allocator->slow_path_reasons & ~reason;
     for (vrk_cache *cache = allocator->caches; cache; cache = cache->next) {
         vrk_cache_lock(cache);
-        cache->detours = allocator->detours;
+        cache->slow_path_reasons = allocator->slow_path_reasons;
         vrk_streams_revoke_ready(cache);
         for (vrk_heap *heap = vrk_cache_next_heap(cache, NULL); heap;
              heap = vrk_cache_next_heap(cache, heap)) {
@@ -172,7 +173,7 @@ static vrk_status add_cache(vrk_allocator *allocator, int device, vrk_memory_kin
         .fence_records.item_size = sizeof(vrk_fence),
         .segment_records.item_size = sizeof(vrk_segment),
         .observer = allocator->observer,
-        .detours = allocator->detours,
+        .slow_path_reasons = allocator->slow_path_reasons,
         .facts = facts,
         .refused_range = SIZE_MAX,
     };
@@ -180,8 +181,8 @@ static vrk_status add_cache(vrk_allocator *allocator, int device, vrk_memory_kin
         free(cache);
         return vrk_fail_host_memory();
     }
-    vrk_ledger *housed = allocator->ledger_home ? allocator->ledger_home(cache) : NULL;
-    cache->ledger = housed ? housed : &cache->own_ledger;
+    vrk_counters *housed = allocator->counter_storage ? allocator->counter_storage(cache) : NULL;
+    cache->counters = housed ? housed : &cache->own_counters;
     vrk_list_init(&cache->streams);
     vrk_list_init(&cache->held);
     pthread_mutex_init(&cache->growth, NULL);
@@ -238,13 +239,14 @@ void vrk_caller_remember(vrk_caller *caller, vrk_cache *cache)
     }
 }
 
-void vrk_notify_of_block(vrk_cache *cache, vrk_event_kind kind, vrk_block *block, const char *tag)
+void vrk_notify_of_block(vrk_cache *cache, vrk_cache_event_kind kind, vrk_block *block,
+                         const char *tag)
 {
     if (!cache->observer.notify) {
         return;
     }
     const vrk_arena *arena = block->heap->owner;
-    vrk_event event = {
+    vrk_cache_event event = {
         kind,  cache, block->pointer, block->requested, arena->stream->handle, arena->pool,
         block, tag};
     cache->observer.notify(&event, cache->observer.user_data);

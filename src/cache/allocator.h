@@ -3,22 +3,22 @@
 #ifndef VRK_CACHE_ALLOCATOR_H
 #define VRK_CACHE_ALLOCATOR_H
 
-#include "cache/cache.h"
+#include "cache/types.h"
 
 #include <vramkeep/memory.h>
 
 /* Lets a later layer say where a new cache keeps its statistics. It gives zeroed memory that
  * outlives the cache, or NULL. Calls are made one at a time. */
-typedef vrk_ledger *(*vrk_ledger_home)(const vrk_cache *cache);
+typedef vrk_counters *(*vrk_counter_storage)(const vrk_cache *cache);
 
-/* Reasons for which the API layer must see every call, so that none takes the cached path. */
+/* Reasons for which the API layer must see every call, so that none takes the fast path. */
 enum {
-    VRK_DETOUR_DEBUG = 1,
-    VRK_DETOUR_HISTORY = 2,
-    VRK_DETOUR_WATERMARK = 4
+    VRK_SLOW_FOR_DEBUG = 1,
+    VRK_SLOW_FOR_HISTORY = 2,
+    VRK_SLOW_FOR_WATERMARK = 4
 };
 
-/* With VRK_DETOUR_DEBUG, a block has at least this much to spare on each side of the request. */
+/* With VRK_SLOW_FOR_DEBUG, a block has at least this much to spare on each side of the request. */
 enum {
     VRK_GUARD_SIZE = 512
 };
@@ -34,15 +34,15 @@ struct vrk_allocator {
     pthread_mutex_t mutex; /* guards the rest, and is taken before any cache's lock */
     vrk_settings settings;
     vrk_observer observer;
-    vrk_ledger_home ledger_home; /* set, if at all, before the first cache is made */
-    unsigned detours;
+    vrk_counter_storage counter_storage; /* set, if at all, before the first cache is made */
+    unsigned slow_path_reasons;
     vrk_list pools;
     vrk_pool last_pool;
 };
 
 /* What an allocator remembers of one calling thread. Start it zeroed. */
 typedef struct vrk_caller {
-    vrk_cache *cache; /* where the cached path looks; NULL sends every call the long way */
+    vrk_cache *cache; /* where the fast path looks; NULL sends every call the slow path */
     uint64_t thread;
     vrk_pool pool;
 } vrk_caller;
@@ -56,7 +56,7 @@ void vrk_allocator_destroy(vrk_allocator *allocator);
 
 void vrk_allocator_configure(vrk_allocator *allocator, const vrk_settings *settings);
 void vrk_allocator_observe(vrk_allocator *allocator, vrk_observer observer);
-void vrk_allocator_detour(vrk_allocator *allocator, unsigned reason, bool is_on);
+void vrk_allocator_force_slow_path(vrk_allocator *allocator, unsigned reason, bool is_on);
 
 vrk_status vrk_allocator_check_device(const vrk_allocator *allocator, int device);
 
@@ -107,16 +107,16 @@ static inline vrk_cache *vrk_cache_of(const vrk_block *block)
 
 /* free.c */
 
-typedef enum vrk_free_manner {
+typedef enum vrk_free_kind {
     VRK_FREE_PLAIN,
     VRK_FREE_ON_STREAM,
     VRK_FREE_SYNC,
     VRK_FREE_DEFERRED,
-} vrk_free_manner;
+} vrk_free_kind;
 
 /* `stream` counts only with VRK_FREE_ON_STREAM. */
 vrk_status vrk_deallocate(vrk_allocator *allocator, vrk_caller *caller, void *pointer,
-                          vrk_free_manner manner, vrk_stream stream);
+                          vrk_free_kind manner, vrk_stream stream);
 
 /* uses.c */
 

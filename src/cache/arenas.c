@@ -6,9 +6,9 @@
 void vrk_arena_review(vrk_arena *arena)
 {
     const vrk_stream_state *stream = arena->stream;
-    arena->frees_plainly = arena->style != VRK_STYLE_UNCACHED && !stream->capture &&
-                           !vrk_stream_is_alias(stream) && !stream->cache->detours &&
-                           !vrk_cache_is_host_visible(stream->cache);
+    arena->frees_fast = arena->style != VRK_STYLE_UNCACHED && !stream->capture &&
+                        !vrk_is_capturing_state(stream) && !stream->cache->slow_path_reasons &&
+                        !vrk_cache_is_host_visible(stream->cache);
 }
 
 static vrk_arena *add_arena(vrk_stream_state *stream, vrk_pool pool, vrk_style style,
@@ -36,7 +36,7 @@ static vrk_arena *add_arena(vrk_stream_state *stream, vrk_pool pool, vrk_style s
     return arena;
 }
 
-bool vrk_arena_is_pinned_by(const vrk_arena *arena, const vrk_capture *graph)
+bool vrk_arena_is_held_by(const vrk_arena *arena, const vrk_capture *graph)
 {
     const vrk_use *pin = arena->pins;
     while (pin && pin->graph != graph) {
@@ -45,7 +45,7 @@ bool vrk_arena_is_pinned_by(const vrk_arena *arena, const vrk_capture *graph)
     return pin != NULL;
 }
 
-bool vrk_arena_is_pinned(const vrk_arena *arena)
+bool vrk_arena_is_held(const vrk_arena *arena)
 {
     const vrk_use *pin = arena->pins;
     while (pin && atomic_load(&pin->graph->is_gone)) {
@@ -57,7 +57,7 @@ bool vrk_arena_is_pinned(const vrk_arena *arena)
 static bool add_pin(vrk_arena *arena, vrk_capture *graph)
 {
     vrk_slab *records = &arena->stream->cache->use_records;
-    if (vrk_arena_is_pinned_by(arena, graph)) {
+    if (vrk_arena_is_held_by(arena, graph)) {
         return true;
     }
     vrk_arena_drop_pins(arena, false);
@@ -86,7 +86,7 @@ void vrk_arena_drop_pins(vrk_arena *arena, bool even_live_ones)
 
 vrk_arena *vrk_arena_for(vrk_stream_state *stream, vrk_pool pool, vrk_style style)
 {
-    vrk_capture *capture = vrk_stream_is_alias(stream) ? stream->capture : NULL;
+    vrk_capture *capture = vrk_is_capturing_state(stream) ? stream->capture : NULL;
     vrk_capture *own_graph = pool == VRK_POOL_DEFAULT ? capture : NULL;
     vrk_arena *found = NULL;
     VRK_LIST_EACH (vrk_arena, arena, &stream->arenas, link) {

@@ -1,6 +1,6 @@
 /* The full consistency check: recounts a cache from its blocks, and compares. */
 #include "cache/internal.h"
-#include "pool/range.h"
+#include "heap/pages.h"
 
 #define DECLARE_SUM(name, ...) size_t name;
 typedef struct sums {
@@ -31,7 +31,7 @@ static const char *audit_pages(const vrk_cache *cache, const vrk_block *block)
         return "a vacancy is not whole granules";
     }
     for (size_t i = first; i <= last; i++) {
-        if ((range->granules[i].mark == VRK_PAGE_NONE) != is_vacant) {
+        if ((range->granules[i].state == VRK_PAGE_NONE) != is_vacant) {
             return "the pages and the blocks disagree";
         }
     }
@@ -117,13 +117,13 @@ const char *vrk_cache_audit(const vrk_cache *cache)
     if (fences != cache->fence_count) {
         return "the count of fences is wrong";
     }
-    vrk_ledger *ledger = cache->ledger;
-    vrk_ledger_catch_up(ledger);
-#define COMPARE(name, ...)                                                   \
-    if (vrk_gauge_now(&ledger->pools[0].name) != pools[0].name ||            \
-        vrk_gauge_now(&ledger->pools[1].name) != pools[1].name ||            \
-        vrk_gauge_now(&ledger->all.name) != pools[0].name + pools[1].name) { \
-        return "the statistic " #name " is wrong";                           \
+    vrk_counters *counters = cache->counters;
+    vrk_counters_catch_up(counters);
+#define COMPARE(name, ...)                                                     \
+    if (vrk_gauge_now(&counters->by_size[0].name) != pools[0].name ||          \
+        vrk_gauge_now(&counters->by_size[1].name) != pools[1].name ||          \
+        vrk_gauge_now(&counters->all.name) != pools[0].name + pools[1].name) { \
+        return "the statistic " #name " is wrong";                             \
     }
     VRK_STAT_FAMILIES(COMPARE)
     return NULL;

@@ -1,4 +1,4 @@
-/* The long way to free: finding out who may still use the block, and fencing them. */
+/* The slow path to free: finding out who may still use the block, and fencing them. */
 #include "cache/internal.h"
 
 typedef struct freeing {
@@ -26,7 +26,7 @@ static vrk_capture_phase capture_phase(const freeing *f, vrk_stream_state *strea
     vrk_cache_lock(f->cache);
     if (stream->capture != capture) {
         phase = stream->capture ? VRK_CAPTURE_IN_DOUBT : VRK_CAPTURE_ENDED;
-    } else if (phase == VRK_CAPTURE_ENDED && !vrk_stream_is_alias(stream)) {
+    } else if (phase == VRK_CAPTURE_ENDED && !vrk_is_capturing_state(stream)) {
         vrk_stream_set_capture(stream, NULL);
     }
     vrk_capture_release(capture);
@@ -38,7 +38,7 @@ static void drop_alias_uses(vrk_block *block)
 {
     for (vrk_use *use = block->uses, *next; use; use = next) {
         next = use->next;
-        if (use->stream && vrk_stream_is_alias(use->stream)) {
+        if (use->stream && vrk_is_capturing_state(use->stream)) {
             vrk_use_end(use);
         }
     }
@@ -51,8 +51,7 @@ static vrk_status claim_for_own_stream(const freeing *f)
     const vrk_arena *arena = f->block->heap->owner;
     bool is_host_visible = vrk_cache_is_host_visible(f->cache);
     vrk_capture_phase phase = capture_phase(f, own);
-    bool is_in_own_capture =
-        phase == VRK_CAPTURE_OPEN && vrk_arena_is_pinned_by(arena, own->capture);
+    bool is_in_own_capture = phase == VRK_CAPTURE_OPEN && vrk_arena_is_held_by(arena, own->capture);
     if (phase != VRK_CAPTURE_ENDED && (!is_in_own_capture || is_host_visible) &&
         !vrk_use_by_graph(f->block, own->capture)) {
         return vrk_fail_host_memory();
@@ -63,8 +62,8 @@ static vrk_status claim_for_own_stream(const freeing *f)
     }
     /* Outside its capture, a graph's block is used by launches on streams that we never see,
      * unless this call names one. */
-    bool is_unordered = vrk_stream_is_alias(own)
-                            ? !is_in_own_capture && (!f->named || vrk_stream_is_alias(f->named))
+    bool is_unordered = vrk_is_capturing_state(own)
+                            ? !is_in_own_capture && (!f->named || vrk_is_capturing_state(f->named))
                             : is_host_visible;
     if ((is_unordered || (is_in_own_capture && is_host_visible)) && !f->has_synchronized &&
         !vrk_use_by_stream(f->block, own)) {
@@ -86,7 +85,7 @@ static bool can_use_handle(const freeing *f, const vrk_use *use)
 static vrk_status look_for_capture(const freeing *f, vrk_stream_state *stream)
 {
     vrk_stream_state *seen;
-    stream->recorders++;
+    stream->handle_users++;
     vrk_cache_unlock(f->cache);
     vrk_status status =
         vrk_stream_visit(f->cache, f->caller, stream->handle, stream->context->device, &seen);
@@ -95,7 +94,7 @@ static vrk_status look_for_capture(const freeing *f, vrk_stream_state *stream)
     } else {
         vrk_cache_lock(f->cache);
     }
-    stream->recorders--;
+    stream->handle_users--;
     /* A capture that has failed, or a driver that is finished, will run no graph. */
     return status == VRK_ERROR_CAPTURE || vrk_is_fatal(status) ? VRK_OK : status;
 }
@@ -139,7 +138,7 @@ static vrk_status synchronize_users(freeing *f)
 }
 
 /* Everything that can fail. Until it is over the block is still the program's. */
-static vrk_status prepare(freeing *f, vrk_free_manner manner, uint64_t *now)
+static vrk_status prepare(freeing *f, vrk_free_kind manner, uint64_t *now)
 {
     if (f->named) {
         VRK_TRY(vrk_use_record(f->block, f->named));
@@ -162,7 +161,7 @@ static vrk_status prepare(freeing *f, vrk_free_manner manner, uint64_t *now)
     return VRK_OK;
 }
 
-static vrk_status free_block(freeing *f, vrk_free_manner manner)
+static vrk_status free_block(freeing *f, vrk_free_kind manner)
 {
     vrk_block *block = f->block;
     const vrk_arena *arena = block->heap->owner;
@@ -191,7 +190,7 @@ static vrk_status free_block(freeing *f, vrk_free_manner manner)
 }
 
 vrk_status vrk_deallocate(vrk_allocator *allocator, vrk_caller *caller, void *pointer,
-                          vrk_free_manner manner, vrk_stream stream)
+                          vrk_free_kind manner, vrk_stream stream)
 {
     freeing f = {.caller = caller,
                  .block = vrk_lock_block(allocator, caller, pointer),

@@ -4,7 +4,7 @@
 #define VRK_CACHE_INTERNAL_H
 
 #include "cache/allocator.h"
-#include "pool/sizes.h"
+#include "heap/sizes.h"
 
 static inline void vrk_cache_lock(vrk_cache *cache)
 {
@@ -90,7 +90,7 @@ void vrk_streams_make_room(vrk_cache *cache);
 
 static inline void vrk_stream_want_fence(vrk_stream_state *stream)
 {
-    stream->wants_fence = !vrk_stream_is_alias(stream);
+    stream->wants_fence = !vrk_is_capturing_state(stream);
     stream->ready = NULL;
 }
 
@@ -100,7 +100,7 @@ static inline void vrk_stream_want_fence(vrk_stream_state *stream)
  */
 vrk_arena *vrk_arena_for(vrk_stream_state *stream, vrk_pool pool, vrk_style style);
 void vrk_arena_review(vrk_arena *arena);
-bool vrk_arena_is_pinned_by(const vrk_arena *arena, const vrk_capture *graph);
+bool vrk_arena_is_held_by(const vrk_arena *arena, const vrk_capture *graph);
 void vrk_arena_drop_pins(vrk_arena *arena, bool even_live_ones);
 void vrk_arena_destroy(vrk_arena *arena);
 
@@ -145,7 +145,7 @@ vrk_status vrk_grow_pages(vrk_search *search);
 vrk_status vrk_check_limit(vrk_search *search, size_t more);
 void vrk_range_drop_if_empty(vrk_cache *cache, vrk_block *vacancy);
 vrk_segment *vrk_segment_prepare(vrk_cache *cache, void **spare_block);
-void vrk_note_reserved(vrk_heap *heap, vrk_event_kind kind, uintptr_t address, size_t size);
+void vrk_note_reserved(vrk_heap *heap, vrk_cache_event_kind kind, uintptr_t address, size_t size);
 
 /* reclaim.c */
 
@@ -163,7 +163,7 @@ typedef struct vrk_reclaim_rule {
 /* Gives the bytes released. It needs the growth mutex, and unlocks. */
 size_t vrk_reclaim(vrk_cache *cache, vrk_reclaim_rule rule);
 /* Gives back what could not be given back before. Unlocks. */
-vrk_status vrk_cache_tidy(vrk_cache *cache);
+vrk_status vrk_cache_retry_releases(vrk_cache *cache);
 /* The heap's free blocks that have something to give back, idle or not. Start with NULL. */
 vrk_block *vrk_next_releasable(const vrk_heap *heap, const vrk_block *after);
 bool vrk_block_is_idle(const vrk_block *block);

@@ -1,6 +1,6 @@
 /* The value of roundup_power2_divisions: one count, or a list such as [256:1,512:2,>:4]. */
 #include "base/text.h"
-#include "config/table.h"
+#include "config/setting_table.h"
 
 #include <string.h>
 

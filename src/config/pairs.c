@@ -1,7 +1,7 @@
 #include "config/pairs.h"
 
 #include "config/path.h"
-#include "config/table.h"
+#include "config/setting_table.h"
 
 #include <string.h>
 #include <strings.h>

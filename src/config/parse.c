@@ -1,7 +1,7 @@
 /* Applies a settings string, or says what is wrong with it and what to write instead. */
 #include "base/text.h"
 #include "config/pairs.h"
-#include "config/table.h"
+#include "config/setting_table.h"
 
 #include <stdlib.h>
 #include <string.h>

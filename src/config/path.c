@@ -1,7 +1,7 @@
 #include "config/path.h"
 
 #include "base/text.h"
-#include "config/table.h"
+#include "config/setting_table.h"
 
 #include <string.h>
 #include <strings.h>

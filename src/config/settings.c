@@ -1,4 +1,4 @@
-#include "config/table.h"
+#include "config/setting_table.h"
 
 #include "base/text.h"
 

@@ -2,9 +2,9 @@
 #ifndef VRK_CONFIG_SETTINGS_H
 #define VRK_CONFIG_SETTINGS_H
 
-#include "base/bytes.h"
 #include "base/emitter.h"
 #include "base/error.h"
+#include "base/size.h"
 
 #define VRK_SETTINGS_VARIABLE "VRAMKEEP_ALLOC_CONF"
 #define VRK_UNLIMITED SIZE_MAX

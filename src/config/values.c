@@ -1,6 +1,6 @@
 /* Reading, explaining and printing the plain types of value. */
 #include "base/text.h"
-#include "config/table.h"
+#include "config/setting_table.h"
 
 #include <string.h>
 #include <strings.h>

@@ -2,11 +2,13 @@
  * context as it was, and is legal while other streams are being captured unless it says not.
  *
  * A failure writes the error draft, except VRK_ERROR_OUT_OF_MEMORY, which the caller explains.
- * Operations that give something back cannot fail: what the driver refuses is kept for `tidy`. */
+ * Operations that give something back cannot fail: what the driver refuses is kept for
+ * `retry_releases`. */
 #ifndef VRK_DRIVER_DRIVER_H
 #define VRK_DRIVER_DRIVER_H
 
 #include "config/settings.h"
+#include "heap/extent.h"
 
 #include <stdatomic.h>
 #include <vramkeep/memory.h>
@@ -41,24 +43,10 @@ typedef struct vrk_device_facts {
     size_t total_bytes;
 } vrk_device_facts;
 
-/* One for each granule, the driver's unit of mapping, of a reserved range. */
-typedef struct vrk_granule {
-    uint64_t handle;
-    bool has_handle; /* a page starts here; these two fields are the driver's */
-    uint8_t mark;    /* the caller's */
-} vrk_granule;
-
-/* Whole granules of a reserved range. */
-typedef struct vrk_extent {
-    uintptr_t address;
-    size_t size;
-    vrk_granule *granules; /* the first of them */
-} vrk_extent;
-
 typedef struct vrk_mapping {
     size_t page_size; /* the extent is cut into pages of this size, and one remainder */
     uint64_t peers;   /* a bit for each other device that may use them */
-    bool is_quiet;    /* nothing is being captured, so a failure can be undone at once */
+    bool may_unmap;   /* nothing is being captured, so a failure can be undone at once */
 } vrk_mapping;
 
 typedef struct vrk_filling {
@@ -69,15 +57,15 @@ typedef struct vrk_filling {
 } vrk_filling;
 
 enum {
-    VRK_NO_QUIET_DEVICE = -1
+    VRK_NO_DEVICE = -1
 };
 
 typedef struct vrk_driver_event vrk_driver_event;
-typedef struct vrk_driver_witness vrk_driver_witness;
+typedef struct vrk_capture_probe vrk_capture_probe;
 typedef struct vrk_driver vrk_driver;
 
 typedef struct vrk_driver_ops {
-    /* The cached path's only question. It gives no key whenever there is more to know. */
+    /* The fast path's only question. It gives no key whenever there is more to know. */
     vrk_stream_key (*identify)(vrk_driver *, vrk_stream);
     /* `device` says whose default stream is meant, or is VRK_DEVICE_OF_STREAM. */
     vrk_status (*resolve)(vrk_driver *, vrk_stream, int device, vrk_stream_facts *);
@@ -88,16 +76,17 @@ typedef struct vrk_driver_ops {
     vrk_status (*allocate)(vrk_driver *, vrk_context *, vrk_memory_kind, size_t, uintptr_t *);
     void (*release)(vrk_driver *, vrk_context *, vrk_memory_kind, uintptr_t, size_t);
     /* It unmaps only on the device named, where nothing may be being captured. */
-    vrk_status (*tidy)(vrk_driver *, int quiet_device);
+    vrk_status (*retry_releases)(vrk_driver *, int unmap_device);
 
     /* Virtual memory; these may block too. `map` succeeds or fails whole, and gives
      * VRK_ERROR_NOT_SUPPORTED if it never will succeed. `unmap` takes whole pages that no work
-     * is using; unless `is_quiet` it leaves them for `tidy`, since it could spoil a capture. */
+     * is using; unless `may_unmap` it leaves them for `retry_releases`, since it could spoil a
+     * capture. */
     vrk_status (*granule)(vrk_driver *, vrk_context *, size_t *bytes);
     vrk_status (*reserve)(vrk_driver *, vrk_context *, size_t, uintptr_t *);
     void (*unreserve)(vrk_driver *, vrk_context *, uintptr_t, size_t);
     vrk_status (*map)(vrk_driver *, vrk_context *, vrk_extent, const vrk_mapping *);
-    void (*unmap)(vrk_driver *, vrk_context *, vrk_extent, bool is_quiet);
+    void (*unmap)(vrk_driver *, vrk_context *, vrk_extent, bool may_unmap);
     vrk_status (*grant)(vrk_driver *, vrk_context *, uintptr_t, size_t, uint64_t peers);
     vrk_status (*enable_peer)(vrk_driver *, int device, int peer);
 
@@ -110,12 +99,12 @@ typedef struct vrk_driver_ops {
     void (*drop_event)(vrk_driver *, vrk_context *, vrk_driver_event *);
     vrk_status (*synchronize)(vrk_driver *, vrk_context *);
 
-    /* A witness answers for a capture after the call that named its stream has returned. Joining
+    /* A probe answers for a capture after the call that named its stream has returned. Joining
      * gives VRK_ERROR_INVALID_DEVICE if the stream is in another context, and after any other
-     * failure may still have set the witness. Drop one only when its capture has ended. */
-    vrk_status (*join_capture)(vrk_driver *, vrk_context *, vrk_stream, vrk_driver_witness **);
-    vrk_status (*ask_witness)(vrk_driver *, vrk_context *, vrk_driver_witness *, bool *is_open);
-    void (*drop_witness)(vrk_driver *, vrk_context *, vrk_driver_witness *);
+     * failure may still have set the probe. Drop one only when its capture has ended. */
+    vrk_status (*join_capture)(vrk_driver *, vrk_context *, vrk_stream, vrk_capture_probe **);
+    vrk_status (*ask_probe)(vrk_driver *, vrk_context *, vrk_capture_probe *, bool *is_open);
+    void (*drop_probe)(vrk_driver *, vrk_context *, vrk_capture_probe *);
     /* Sets the flag, from some thread, once the graph and all its copies are gone. It does so
      * after a failure too, and then the flag says nothing of the graph. */
     vrk_status (*watch_graph)(vrk_driver *, vrk_context *, vrk_stream, atomic_bool *is_gone);
@@ -134,7 +123,7 @@ typedef struct vrk_driver_ops {
 } vrk_driver_ops;
 
 struct vrk_driver {
-    vrk_driver_ops ops; /* by value, to spare the cached path a load */
+    vrk_driver_ops ops; /* by value, to spare the fast path a load */
     int device_count;
     bool is_simulated;
     atomic_uint contexts_lost; /* that the program did not tell of */

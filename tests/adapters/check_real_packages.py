@@ -120,7 +120,7 @@ def main():
         return
     build = Path(sys.argv[1] if len(sys.argv) > 1 else "build").resolve()
     paths = [str(build / "python"), *filter(None, [os.environ.get("PYTHONPATH")])]
-    fakes = {"LD_PRELOAD": str(build / "tests/fake_cudart/libfake_cudart_preload.so")}
+    fakes = {"LD_PRELOAD": str(build / "tests/fakes/cudart/libfake_cudart_preload.so")}
     for check, extra in ("check_torch", fakes), ("check_torch_pool", fakes), ("check_cupy", {}):
         variables = {**os.environ, **extra, "VRK_TEST": check, "PYTHONPATH": ":".join(paths)}
         subprocess.run([sys.executable, __file__], env=variables, check=True)

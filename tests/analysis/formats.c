@@ -1,7 +1,7 @@
 /* Reading and writing each format. */
-#include "analysis/layout.h"
-#include "analysis/replay.h"
 #include "suite.h"
+#include "tools/recording/layout.h"
+#include "tools/replay/replay.h"
 
 #include <unistd.h>
 

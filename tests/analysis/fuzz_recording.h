@@ -3,9 +3,9 @@
 #define VRK_TESTS_FUZZ_RECORDING_H
 
 #include "../fuzz/fuzz.h"
-#include "analysis/formats/snapshot.h"
-#include "analysis/formats/trace.h"
-#include "analysis/report/page.h"
+#include "tools/formats/snapshot.h"
+#include "tools/formats/trace.h"
+#include "tools/report/page.h"
 
 #include <string.h>
 

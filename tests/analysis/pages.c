@@ -1,6 +1,6 @@
 /* The page: its verdicts, its data, and what a browser makes of it. */
-#include "analysis/report/columns.h"
 #include "suite.h"
+#include "tools/report/packed_rows.h"
 
 #include <unistd.h>
 
@@ -46,18 +46,18 @@ TEST(other_settings_or_another_device_are_drawn_from_a_replay)
 TEST(thinning_keeps_order_ends_and_extremes)
 {
     uint64_t seed = 1;
-    vrk_columns columns = {.width = 2};
+    vrk_packed_rows columns = {.width = 2};
     for (int64_t i = 0; i < 10000; i++) {
         int64_t value = i == 4321 ? 5000 : i == 777 ? -5 : (int64_t)random_below(&seed, 1000);
-        assert_ok(vrk_columns_add(&columns, (int64_t[]){i, value}));
+        assert_ok(vrk_packed_rows_add(&columns, (int64_t[]){i, value}));
     }
-    assert_true(vrk_columns_thin(&columns, 100, 1));
-    size_t length = vrk_columns_length(&columns);
+    assert_true(vrk_packed_rows_thin(&columns, 100, 1));
+    size_t length = vrk_packed_rows_length(&columns);
     assert_in_range(length, 50, 102);
     int found = 0;
     for (size_t i = 1; i < length; i++) {
-        const int64_t *row = vrk_columns_row(&columns, i);
-        assert_true(row[0] > vrk_columns_row(&columns, i - 1)[0]);
+        const int64_t *row = vrk_packed_rows_row(&columns, i);
+        assert_true(row[0] > vrk_packed_rows_row(&columns, i - 1)[0]);
         found += row[1] == 5000 || row[1] == -5 || row[0] == 9999;
     }
     assert_int_equal(found, 3);

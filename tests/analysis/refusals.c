@@ -1,6 +1,6 @@
 /* Bad input is refused, with the cause. */
-#include "analysis/formats/document.h"
 #include "suite.h"
+#include "tools/formats/document.h"
 
 #include <unistd.h>
 

@@ -2,9 +2,9 @@
 #ifndef VRK_TESTS_ANALYSIS_SUITE_H
 #define VRK_TESTS_ANALYSIS_SUITE_H
 
-#include "analysis/recording.h"
 #include "support/check.h"
 #include "support/command.h"
+#include "tools/recording/recording.h"
 
 #include <string.h>
 

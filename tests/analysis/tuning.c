@@ -1,6 +1,6 @@
 /* The search for the smallest device, and the advice built on it. */
-#include "analysis/tuning/capacity.h"
 #include "suite.h"
+#include "tools/replay/capacity.h"
 
 #define FRAGMENTED FIXTURE("streamed-1.trace")
 

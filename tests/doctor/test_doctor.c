@@ -1,7 +1,7 @@
 /* The doctor on the fake driver: healthy, limited, and lying. */
-#include "doctor/doctor.h"
 #include "support/check.h"
 #include "support/command.h"
+#include "tools/doctor/doctor.h"
 
 #include <fake_cuda.h>
 #include <stdlib.h>

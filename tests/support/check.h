@@ -3,7 +3,7 @@
 #define VRK_TESTS_CHECK_H
 
 #include "base/attributes.h"
-#include "base/bytes.h"
+#include "base/size.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

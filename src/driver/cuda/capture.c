@@ -1,10 +1,10 @@
 /* Learning when a capture ends, and when its graph does, without keeping the caller's stream. */
 #include "driver/cuda/internal.h"
 
-/* The witness is a stream of ours, forked from the capture and joined back with no work between.
+/* The probe is a stream of ours, forked from the capture and joined back with no work between.
  * That adds nothing to the graph, yet the stream stays in capture mode until the capture ends. */
 static vrk_status fork_and_join(vrk_cuda *cuda, vrk_stream stream, CUevent event,
-                                vrk_driver_witness **witness)
+                                vrk_capture_probe **probe)
 {
     CUresult result = cuda->cu.EventRecord(event, stream);
     if (result == CUDA_ERROR_INVALID_HANDLE) {
@@ -14,40 +14,40 @@ static vrk_status fork_and_join(vrk_cuda *cuda, vrk_stream stream, CUevent event
     VRK_TRY(vrk_cuda_check(cuda, "cuEventRecord", result));
     CUstream forked;
     VRK_TRY(VRK_CU(cuda, StreamCreate, &forked, CU_STREAM_NON_BLOCKING));
-    *witness = (vrk_driver_witness *)forked;
+    *probe = (vrk_capture_probe *)forked;
     VRK_TRY(VRK_CU(cuda, StreamWaitEvent, forked, event, 0));
     VRK_TRY(VRK_CU(cuda, EventRecord, event, forked));
     return VRK_CU(cuda, StreamWaitEvent, stream, event, 0);
 }
 
 static vrk_status cuda_join_capture(vrk_driver *driver, vrk_context *context, vrk_stream stream,
-                                    vrk_driver_witness **witness)
+                                    vrk_capture_probe **probe)
 {
     vrk_cuda_scope scope;
     VRK_TRY(vrk_cuda_enter(driver, context, &scope));
     CUevent event;
     vrk_status status = VRK_CU(scope.cuda, EventCreate, &event, CU_EVENT_DISABLE_TIMING);
     if (status == VRK_OK) {
-        status = fork_and_join(scope.cuda, stream, event, witness);
-        vrk_cuda_discard(driver, context, VRK_CUDA_EVENT, (uintptr_t)event, 0);
+        status = fork_and_join(scope.cuda, stream, event, probe);
+        vrk_cuda_release(driver, context, VRK_CUDA_EVENT, (uintptr_t)event, 0);
     }
     return vrk_cuda_leave(&scope, status);
 }
 
-static vrk_status cuda_ask_witness(vrk_driver *driver, vrk_context *context,
-                                   vrk_driver_witness *witness, bool *is_open)
+static vrk_status cuda_ask_probe(vrk_driver *driver, vrk_context *context, vrk_capture_probe *probe,
+                                 bool *is_open)
 {
     vrk_cuda_scope scope;
     VRK_TRY(vrk_cuda_enter(driver, context, &scope));
     CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
-    vrk_status status = VRK_CU(scope.cuda, StreamIsCapturing, (CUstream)witness, &capture);
+    vrk_status status = VRK_CU(scope.cuda, StreamIsCapturing, (CUstream)probe, &capture);
     *is_open = capture != CU_STREAM_CAPTURE_STATUS_NONE;
     return vrk_cuda_leave(&scope, status);
 }
 
-static void cuda_drop_witness(vrk_driver *driver, vrk_context *context, vrk_driver_witness *witness)
+static void cuda_drop_probe(vrk_driver *driver, vrk_context *context, vrk_capture_probe *probe)
 {
-    vrk_cuda_discard(driver, context, VRK_CUDA_STREAM, (uintptr_t)witness, 0);
+    vrk_cuda_release(driver, context, VRK_CUDA_STREAM, (uintptr_t)probe, 0);
 }
 
 /* Runs on a driver thread, where it may neither block nor call CUDA. */
@@ -82,7 +82,7 @@ static vrk_status cuda_watch_graph(vrk_driver *driver, vrk_context *context, vrk
     }
     status = VRK_CU(scope.cuda, GraphRetainUserObject, graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE);
     if (status != VRK_OK) {
-        vrk_cuda_discard(driver, context, VRK_CUDA_USER_OBJECT, (uintptr_t)object, 0);
+        vrk_cuda_release(driver, context, VRK_CUDA_USER_OBJECT, (uintptr_t)object, 0);
     }
     return vrk_cuda_leave(&scope, status);
 }
@@ -90,7 +90,7 @@ static vrk_status cuda_watch_graph(vrk_driver *driver, vrk_context *context, vrk
 void vrk_cuda_add_capture_ops(vrk_driver_ops *ops)
 {
     ops->join_capture = cuda_join_capture;
-    ops->ask_witness = cuda_ask_witness;
-    ops->drop_witness = cuda_drop_witness;
+    ops->ask_probe = cuda_ask_probe;
+    ops->drop_probe = cuda_drop_probe;
     ops->watch_graph = cuda_watch_graph;
 }

@@ -100,7 +100,7 @@ static vrk_status retain_if_primary(vrk_cuda *cuda, vrk_cuda_context *context)
         VRK_TRY(VRK_CU(cuda, DevicePrimaryCtxRetain, &primary, device));
         context->base.is_primary = primary == context->handle;
         if (!context->base.is_primary) {
-            vrk_cuda_discard(&cuda->driver, NULL, VRK_CUDA_PRIMARY_RETAIN, (uint64_t)device, 0);
+            vrk_cuda_release(&cuda->driver, NULL, VRK_CUDA_PRIMARY_RETAIN, (uint64_t)device, 0);
         }
     }
     return VRK_OK;
@@ -159,7 +159,7 @@ vrk_status vrk_cuda_primary_context(vrk_cuda *cuda, int device, vrk_context **co
     CUcontext handle;
     VRK_TRY(VRK_CU(cuda, DevicePrimaryCtxRetain, &handle, device));
     vrk_status status = vrk_cuda_find_context(cuda, handle, context);
-    vrk_cuda_discard(&cuda->driver, NULL, VRK_CUDA_PRIMARY_RETAIN, (uint64_t)device, 0);
+    vrk_cuda_release(&cuda->driver, NULL, VRK_CUDA_PRIMARY_RETAIN, (uint64_t)device, 0);
     return status;
 }
 
@@ -218,6 +218,6 @@ void vrk_cuda_forget(vrk_driver *driver, vrk_context *context)
 {
     /* Whether a reset also drops our reference is not documented, so after one it is left. */
     if (!atomic_exchange(&context->is_lost, true) && context->is_primary) {
-        vrk_cuda_discard(driver, NULL, VRK_CUDA_PRIMARY_RETAIN, (uint64_t)context->device, 0);
+        vrk_cuda_release(driver, NULL, VRK_CUDA_PRIMARY_RETAIN, (uint64_t)context->device, 0);
     }
 }

@@ -3,7 +3,7 @@
 #define VRK_DRIVER_CUDA_INTERNAL_H
 
 #include "base/list.h"
-#include "driver/cuda/library.h"
+#include "driver/cuda/loader.h"
 #include "driver/driver.h"
 
 #include <pthread.h>
@@ -32,8 +32,8 @@ typedef struct vrk_cuda {
     pthread_mutex_t contexts_mutex;
     vrk_list contexts;
 
-    pthread_mutex_t debris_mutex;
-    vrk_list debris;
+    pthread_mutex_t deferred_mutex;
+    vrk_list deferred;
 } vrk_cuda;
 
 static inline vrk_cuda *vrk_cuda_of(vrk_driver *driver)
@@ -64,9 +64,9 @@ typedef struct vrk_cuda_scope {
 vrk_status vrk_cuda_enter(vrk_driver *driver, vrk_context *context, vrk_cuda_scope *scope);
 vrk_status vrk_cuda_leave(vrk_cuda_scope *scope, vrk_status result);
 
-/* debris.c: giving things back, now or, if the driver refuses, later */
+/* deferred_release.c: giving things back, now or, if the driver refuses, later */
 
-typedef enum vrk_cuda_thing {
+typedef enum vrk_cuda_resource {
     VRK_CUDA_SEGMENT,
     VRK_CUDA_HOST_SEGMENT,
     VRK_CUDA_EVENT,
@@ -77,20 +77,21 @@ typedef enum vrk_cuda_thing {
     VRK_CUDA_HANDLE,
     VRK_CUDA_RANGE,
     VRK_CUDA_PRIMARY_RETAIN,
-} vrk_cuda_thing;
+} vrk_cuda_resource;
 
-void vrk_cuda_discard(vrk_driver *driver, vrk_context *context, vrk_cuda_thing thing,
+void vrk_cuda_release(vrk_driver *driver, vrk_context *context, vrk_cuda_resource kind,
                       uint64_t value, size_t size);
-void vrk_cuda_postpone(vrk_driver *driver, vrk_context *context, vrk_cuda_thing thing,
-                       uint64_t value, size_t size);
-vrk_status vrk_cuda_tidy(vrk_driver *driver, int quiet_device);
+void vrk_cuda_defer_release(vrk_driver *driver, vrk_context *context, vrk_cuda_resource kind,
+                            uint64_t value, size_t size);
+vrk_status vrk_cuda_retry_releases(vrk_driver *driver, int unmap_device);
 /* Whether a mapping that is yet to be undone lies within these addresses. */
-bool vrk_cuda_is_littered(vrk_cuda *cuda, uintptr_t address, size_t size);
-void vrk_cuda_drop_debris(vrk_cuda *cuda);
+bool vrk_cuda_has_deferred_unmap(vrk_cuda *cuda, uintptr_t address, size_t size);
+void vrk_cuda_drop_deferred(vrk_cuda *cuda);
 
 /* Each of the other files fills in its own operations. */
 void vrk_cuda_add_memory_ops(vrk_driver_ops *ops);
 void vrk_cuda_add_stream_ops(vrk_driver_ops *ops);
 void vrk_cuda_add_capture_ops(vrk_driver_ops *ops);
+void vrk_cuda_add_content_ops(vrk_driver_ops *ops);
 
 #endif

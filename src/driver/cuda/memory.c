@@ -40,8 +40,9 @@ static vrk_status cuda_allocate(vrk_driver *driver, vrk_context *context, vrk_me
 static void cuda_release(vrk_driver *driver, vrk_context *context, vrk_memory_kind kind,
                          uintptr_t address, size_t size)
 {
-    vrk_cuda_thing thing = kind == VRK_MEMORY_PINNED ? VRK_CUDA_HOST_SEGMENT : VRK_CUDA_SEGMENT;
-    vrk_cuda_discard(driver, context, thing, address, size);
+    vrk_cuda_resource resource =
+        kind == VRK_MEMORY_PINNED ? VRK_CUDA_HOST_SEGMENT : VRK_CUDA_SEGMENT;
+    vrk_cuda_release(driver, context, resource, address, size);
 }
 
 static CUmemAllocationProp page_properties(const vrk_cuda *cuda, int device)
@@ -99,7 +100,7 @@ static vrk_status cuda_reserve(vrk_driver *driver, vrk_context *context, size_t 
 
 static void cuda_unreserve(vrk_driver *driver, vrk_context *context, uintptr_t address, size_t size)
 {
-    vrk_cuda_discard(driver, context, VRK_CUDA_RANGE, address, size);
+    vrk_cuda_release(driver, context, VRK_CUDA_RANGE, address, size);
 }
 
 static vrk_status set_access(vrk_cuda *cuda, uintptr_t address, size_t size, uint64_t devices)
@@ -116,10 +117,10 @@ static vrk_status set_access(vrk_cuda *cuda, uintptr_t address, size_t size, uin
 }
 
 static void undo_pages(vrk_cuda *cuda, vrk_context *context, vrk_extent extent, size_t mapped,
-                       bool is_quiet)
+                       bool may_unmap)
 {
-    void (*give_back)(vrk_driver *, vrk_context *, vrk_cuda_thing, uint64_t, size_t) =
-        is_quiet ? vrk_cuda_discard : vrk_cuda_postpone;
+    void (*give_back)(vrk_driver *, vrk_context *, vrk_cuda_resource, uint64_t, size_t) =
+        may_unmap ? vrk_cuda_release : vrk_cuda_defer_release;
     if (mapped) {
         give_back(&cuda->driver, context, VRK_CUDA_MAPPING, extent.address, mapped);
     }
@@ -157,7 +158,7 @@ static vrk_status map_pages(vrk_cuda *cuda, vrk_context *context, vrk_extent ext
                             mapping->peers | (uint64_t)1 << context->device);
     }
     if (status != VRK_OK) {
-        undo_pages(cuda, context, extent, mapped, mapping->is_quiet);
+        undo_pages(cuda, context, extent, mapped, mapping->may_unmap);
     }
     return status;
 }
@@ -172,15 +173,15 @@ static vrk_status cuda_map(vrk_driver *driver, vrk_context *context, vrk_extent 
 {
     vrk_cuda *cuda = vrk_cuda_of(driver);
     vrk_cuda_paging *paging = &cuda->paging[context->device];
-    vrk_cuda_tidy(driver, mapping->is_quiet ? context->device : VRK_NO_QUIET_DEVICE);
-    if (vrk_cuda_is_littered(cuda, extent.address, extent.size)) {
+    vrk_cuda_retry_releases(driver, mapping->may_unmap ? context->device : VRK_NO_DEVICE);
+    if (vrk_cuda_has_deferred_unmap(cuda, extent.address, extent.size)) {
         return vrk_fail(VRK_ERROR_DRIVER, "pages that could not be unmapped are still in the way");
     }
     vrk_cuda_scope scope;
     VRK_TRY(vrk_cuda_enter(driver, context, &scope));
     vrk_status status = map_pages(cuda, context, extent, mapping);
     if (is_refusal(status) && !paging->has_worked && paging->asks_for_rdma &&
-        !vrk_cuda_is_littered(cuda, extent.address, extent.size)) {
+        !vrk_cuda_has_deferred_unmap(cuda, extent.address, extent.size)) {
         /* WSL2 advertises RDMA, and then fails the last step of such a mapping. */
         paging->asks_for_rdma = false;
         status = map_pages(cuda, context, extent, mapping);
@@ -198,9 +199,9 @@ static vrk_status cuda_map(vrk_driver *driver, vrk_context *context, vrk_extent 
     return vrk_cuda_leave(&scope, status);
 }
 
-static void cuda_unmap(vrk_driver *driver, vrk_context *context, vrk_extent extent, bool is_quiet)
+static void cuda_unmap(vrk_driver *driver, vrk_context *context, vrk_extent extent, bool may_unmap)
 {
-    undo_pages(vrk_cuda_of(driver), context, extent, extent.size, is_quiet);
+    undo_pages(vrk_cuda_of(driver), context, extent, extent.size, may_unmap);
 }
 
 static vrk_status cuda_grant(vrk_driver *driver, vrk_context *context, uintptr_t address,

@@ -108,7 +108,7 @@ static vrk_status check_not_capturing(vrk_cuda *cuda, vrk_stream stream)
 
 static void cuda_drop_event(vrk_driver *driver, vrk_context *context, vrk_driver_event *event)
 {
-    vrk_cuda_discard(driver, context, VRK_CUDA_EVENT, (uintptr_t)event, 0);
+    vrk_cuda_release(driver, context, VRK_CUDA_EVENT, (uintptr_t)event, 0);
 }
 
 /* Each record gets a new event. One that was never recorded, or was recorded again for someone

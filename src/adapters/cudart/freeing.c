@@ -1,0 +1,193 @@
+/* cudaFree, for a program whose work we never see.
+ *
+ * A block's last user and its next may be on any two streams, so a plain vrk_free is never enough.
+ * Either the host waits, or an event on the legacy stream puts all later work on blocking streams
+ * after all earlier work on them. */
+#include "adapters/cudart/runtime.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdlib.h>
+
+enum {
+    EVENT_DISABLE_TIMING = 2,
+    DEVICE_BITS = 64
+};
+
+typedef struct postponed_free {
+    struct postponed_free *next;
+    void *ptr;
+} postponed_free;
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic(postponed_free *) postponed; /* changed under the mutex */
+static _Atomic(const char *) reason_to_wait;
+static atomic_uint_fast64_t unwaited_devices; /* where a freed block may still be in use */
+static atomic_uint frees_skipping_wait;       /* that may be using the legacy stream right now */
+static atomic_uint_fast64_t peers_of[DEVICE_BITS]; /* the devices that can reach each one */
+
+static void synchronize_devices(uint64_t devices)
+{
+    int current;
+    if (!devices || vrk_real_cudaGetDevice(&current)) {
+        return;
+    }
+    for (int device = 0; device < DEVICE_BITS; device++) {
+        if (!(devices >> device & 1)) {
+            continue;
+        }
+        if (device == current) {
+            vrk_real_cudaDeviceSynchronize();
+        } else if (!vrk_real_cudaSetDevice(device)) {
+            vrk_real_cudaDeviceSynchronize();
+            vrk_real_cudaSetDevice(current);
+        }
+    }
+}
+
+void vrk_runtime_start_waiting(const char *reason)
+{
+    pthread_mutex_lock(&mutex);
+    if (!reason_to_wait) {
+        reason_to_wait = reason;
+        while (frees_skipping_wait > 0) {
+            sched_yield(); /* their events would spoil the capture that may be next */
+        }
+        synchronize_devices(unwaited_devices);
+    }
+    pthread_mutex_unlock(&mutex);
+}
+
+void vrk_runtime_note_peer(int owner, int peer)
+{
+    peers_of[owner] |= (uint64_t)1 << peer;
+}
+
+void vrk_runtime_forget_peers(int device)
+{
+    peers_of[device] = 0;
+    for (int owner = 0; owner < DEVICE_BITS; owner++) {
+        peers_of[owner] &= ~((uint64_t)1 << device);
+    }
+}
+
+/* A peer's kernels may be using the block, and vrk_free_sync waits only for the contexts that it
+ * has been told of. */
+static vrk_status declare_peers(void *ptr)
+{
+    vrk_pointer_info info = {.struct_size = sizeof info};
+    int current;
+    if (!reason_to_wait || vrk_get_pointer_info(ptr, &info) != VRK_OK || !peers_of[info.device] ||
+        vrk_real_cudaGetDevice(&current)) {
+        return VRK_OK;
+    }
+    vrk_status status = VRK_OK;
+    for (int peer = 0; peer < DEVICE_BITS && status == VRK_OK; peer++) {
+        if (peers_of[info.device] >> peer & 1 && !vrk_real_cudaSetDevice(peer)) {
+            status = vrk_record_stream(ptr, VRK_STREAM_LEGACY);
+        }
+    }
+    vrk_real_cudaSetDevice(current);
+    return status;
+}
+
+static vrk_status wait_and_free(void *ptr)
+{
+    vrk_status status = declare_peers(ptr);
+    return status == VRK_OK || status == VRK_ERROR_SHUTTING_DOWN ? vrk_free_sync(ptr) : status;
+}
+
+static bool may_skip_wait(const vrk_pointer_info *info)
+{
+    int device;
+    if (info->kind != VRK_MEMORY_DEVICE || vrk_runtime_current_device(&device) ||
+        device != info->device) {
+        return false;
+    }
+    /* The mark comes first, so that either this sees the reason or its giver sees the mark. */
+    unwaited_devices |= (uint64_t)1 << device;
+    const char *reason = reason_to_wait;
+    if (reason) {
+        VRK_WARN_ONCE("cudaFree waits in spite of cuda_free_waits:False, since the program %s",
+                      reason);
+    }
+    return !reason;
+}
+
+static int order_blocking_streams(void)
+{
+    void *event;
+    int error = vrk_real_cudaEventCreateWithFlags(&event, EVENT_DISABLE_TIMING);
+    if (!error) {
+        error = vrk_real_cudaEventRecord(event, VRK_STREAM_LEGACY);
+        vrk_real_cudaEventDestroy(event);
+    }
+    return vrk_runtime_forwarded(error);
+}
+
+static bool is_postponed(const void *ptr)
+{
+    if (!postponed) {
+        return false;
+    }
+    pthread_mutex_lock(&mutex);
+    const postponed_free *entry = postponed;
+    while (entry && entry->ptr != ptr) {
+        entry = entry->next;
+    }
+    pthread_mutex_unlock(&mutex);
+    return entry != NULL;
+}
+
+/* The runtime allows cudaFree beside some captures, and a wait would spoil them. */
+static int postpone(void *ptr)
+{
+    postponed_free *entry = malloc(sizeof *entry);
+    if (!entry) {
+        return vrk_runtime_result(CUDA_OUT_OF_MEMORY);
+    }
+    pthread_mutex_lock(&mutex);
+    *entry = (postponed_free){postponed, ptr};
+    postponed = entry;
+    pthread_mutex_unlock(&mutex);
+    return CUDA_SUCCESS;
+}
+
+void vrk_runtime_free_postponed(void)
+{
+    if (!postponed) {
+        return;
+    }
+    pthread_mutex_lock(&mutex);
+    for (postponed_free *entry; (entry = postponed); free(entry)) {
+        if (wait_and_free(entry->ptr) == VRK_ERROR_CAPTURE) {
+            break;
+        }
+        postponed = entry->next;
+    }
+    pthread_mutex_unlock(&mutex);
+}
+
+int vrk_runtime_free(void *ptr)
+{
+    vrk_pointer_info info = {.struct_size = sizeof info};
+    vrk_runtime_free_postponed();
+    if (is_postponed(ptr)) {
+        return vrk_runtime_result(CUDA_INVALID_VALUE);
+    }
+    if (!vrk_runtime_settings_in_force()->free_waits &&
+        vrk_get_pointer_info(ptr, &info) == VRK_OK) {
+        frees_skipping_wait++;
+        bool skips = may_skip_wait(&info);
+        int error = skips ? order_blocking_streams() : CUDA_SUCCESS;
+        frees_skipping_wait--;
+        if (skips) {
+            return error ? error : vrk_runtime_status(vrk_free(ptr));
+        }
+    }
+    vrk_status status = wait_and_free(ptr);
+    if (status == VRK_ERROR_INVALID_POINTER) {
+        VRK_WARN_ONCE("cudaFree failed: %s", vrk_last_error());
+    }
+    return status == VRK_ERROR_CAPTURE ? postpone(ptr) : vrk_runtime_status(status);
+}

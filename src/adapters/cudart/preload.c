@@ -1,0 +1,116 @@
+/* The way in for LD_PRELOAD, and the warnings for programs that it cannot reach. */
+#include "adapters/cudart/runtime.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <link.h>
+#include <string.h>
+
+/* Every static runtime holds this message, stripped or not. */
+#define STATIC_RUNTIME_MARK "CUDA driver version is insufficient for CUDA runtime version"
+
+#define RELINK_ADVICE "Build it with `nvcc -cudart shared`, or link it to vramkeep::wrap"
+
+typedef struct runtimes {
+    int count;
+    const char *first;
+} runtimes;
+
+static int note_if_runtime(struct dl_phdr_info *object, size_t size, void *data)
+{
+    (void)size;
+    runtimes *found = data;
+    const char *slash = strrchr(object->dlpi_name, '/');
+    if (!strncmp(slash ? slash + 1 : object->dlpi_name, "libcudart", strlen("libcudart")) &&
+        found->count++ == 0) {
+        found->first = object->dlpi_name;
+    }
+    return 0;
+}
+
+static runtimes find_runtimes(void)
+{
+    runtimes found = {0};
+    dl_iterate_phdr(note_if_runtime, &found);
+    if (found.count > 1) {
+        VRK_WARN_ONCE("this process has %d CUDA runtimes, and calls go to one of them, so "
+                      "cudaGetLastError can miss the others' errors",
+                      found.count);
+    }
+    return found;
+}
+
+/* RTLD_NEXT misses a runtime that came in privately, as with a plug-in or a Python module. */
+static void *find_real(const char *name)
+{
+    void *address = dlsym(RTLD_NEXT, name);
+    const char *path = find_runtimes().first;
+    void *runtime = path ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL; /* and so it stays */
+    return !address && runtime ? dlsym(runtime, name) : address;
+}
+
+#define FORWARD(name, parameters, arguments)           \
+    int vrk_real_##name parameters                     \
+    {                                                  \
+        static _Atomic(void *) known;                  \
+        void *address = known;                         \
+        int(*real) parameters;                         \
+        if (!address) {                                \
+            known = address = find_real(#name);        \
+        }                                              \
+        memcpy(&real, &address, sizeof real);          \
+        return real ? real arguments : CUDA_NO_DRIVER; \
+    }
+VRK_SERVED_CALLS(FORWARD)
+VRK_USED_CALLS(FORWARD)
+
+#define INTERPOSE(name, parameters, arguments) \
+    VRK_EXPORTED int name parameters;          \
+    int name parameters                        \
+    {                                          \
+        return vrk_serve_##name arguments;     \
+    }
+VRK_SERVED_CALLS(INTERPOSE)
+
+/* Looks in the constants of the first object, which is the program. */
+static int find_in_program(struct dl_phdr_info *object, size_t size, void *text)
+{
+    (void)size;
+    for (size_t i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *part = &object->dlpi_phdr[i];
+        if (part->p_type == PT_LOAD && (part->p_flags & (PF_R | PF_W)) == PF_R &&
+            memmem((const void *)(object->dlpi_addr + part->p_vaddr), part->p_filesz, text,
+                   strlen(text))) {
+            return 1;
+        }
+    }
+    return -1;
+}
+
+static bool program_holds(const char *text)
+{
+    return dl_iterate_phdr(find_in_program, (void *)text) > 0;
+}
+
+static bool has_static_runtime;
+
+__attribute__((constructor)) static void look_for_static_runtime(void)
+{
+    has_static_runtime = program_holds(STATIC_RUNTIME_MARK);
+    if (has_static_runtime && !program_holds(VRK_WRAP_MARK)) {
+        vrk_runtime_warn("%s has a static CUDA runtime (nvcc's default), so its cudaMalloc calls "
+                         "are NOT served by vramkeep. " RELINK_ADVICE,
+                         program_invocation_short_name);
+    }
+}
+
+/* The static runtime may instead be inside a library. */
+__attribute__((destructor)) static void report_if_bypassed(void)
+{
+    if (find_runtimes().count == 0 && !has_static_runtime && !vrk_runtime_has_served() &&
+        dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD)) {
+        vrk_runtime_warn("%s loaded the CUDA driver but no shared runtime, so no cudaMalloc was "
+                         "served by vramkeep. If it has a static runtime: " RELINK_ADVICE,
+                         program_invocation_short_name);
+    }
+}

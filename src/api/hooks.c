@@ -1,0 +1,174 @@
+/* What recording, debug mode and NVTX add to a call that takes the slow path. */
+#include "api/arguments.h"
+#include "api/recorder.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "heap/sizes.h"
+
+#include <unistd.h>
+#include <vramkeep/debug.h>
+
+static uint32_t site_of_call(vrk_recorder *recorder, const char *tag, const void *from)
+{
+    vrk_call_sites *sites = recorder->events.sites;
+    uint32_t site = vrk_thread_site;
+    if (tag) {
+        vrk_recorder_expect_sites(recorder);
+        site = vrk_site_for_tag(sites, VRK_NO_SITE, tag);
+    }
+    return recorder->takes_stacks ? vrk_site_for_stack(sites, site, from) : site;
+}
+
+static void end_call(vrk_recorder *recorder)
+{
+    vrk_nvtx_end(recorder->nvtx);
+    if (recorder->events.flush_due) {
+        vrk_trace_stream_catch_up(recorder->writer);
+    }
+}
+
+vrk_status vrk_recorded_allocate(vrk_allocator *allocator, size_t size, vrk_stream stream,
+                                 const vrk_alloc_options *options, const void *from, void **pointer,
+                                 vrk_shortage *shortage)
+{
+    vrk_caller *caller = &vrk_this_thread;
+    vrk_recorder *recorder = vrk_process_recorder;
+    if (!recorder && !(options->tag && vrk_recorder_get(&recorder) == VRK_OK)) {
+        return vrk_allocate(allocator, caller, size, stream, options, pointer, shortage);
+    }
+    vrk_guards *guards = recorder->guards;
+    uint32_t tag_in_force = vrk_thread_site;
+    vrk_thread_site = site_of_call(recorder, options->tag, from);
+    vrk_nvtx_begin(recorder->nvtx, "vrk_malloc", size);
+    vrk_status status = vrk_allocate(allocator, caller, size, stream, options, pointer, shortage);
+    if (status == VRK_ERROR_OUT_OF_MEMORY && guards && vrk_guards_drain(guards, shortage->cache)) {
+        status = vrk_allocate(allocator, caller, size, stream, options, pointer, shortage);
+    }
+    vrk_thread_site = tag_in_force;
+    if (status == VRK_OK && guards) {
+        vrk_guards_adopt(guards, caller, *pointer, stream, options);
+    }
+    end_call(recorder);
+    return status;
+}
+
+vrk_status vrk_recorded_deallocate(vrk_allocator *allocator, void *pointer, vrk_free_kind kind,
+                                   vrk_stream stream, const void *from)
+{
+    vrk_caller *caller = &vrk_this_thread;
+    vrk_recorder *recorder = vrk_process_recorder;
+    if (!recorder) {
+        return vrk_deallocate(allocator, caller, pointer, kind, stream);
+    }
+    /* A host callback must not wait for a file, nor run a tool that may call the driver. */
+    bool may_block = kind != VRK_FREE_DEFERRED;
+    if (may_block) {
+        vrk_nvtx_begin(recorder->nvtx, "vrk_free", 0);
+    }
+    vrk_status status = recorder->guards
+                            ? vrk_guards_free(recorder->guards, caller, pointer, kind, stream,
+                                              site_of_call(recorder, NULL, from))
+                            : vrk_deallocate(allocator, caller, pointer, kind, stream);
+    if (may_block) {
+        end_call(recorder);
+    }
+    return status;
+}
+
+vrk_status vrk_recorded_trim(vrk_cache *cache, size_t target)
+{
+    vrk_recorder *recorder = vrk_process_recorder;
+    if (!recorder) {
+        return vrk_cache_trim(cache, target);
+    }
+    vrk_nvtx_begin(recorder->nvtx, "vrk_trim", target);
+    if (recorder->guards) {
+        vrk_guards_drain(recorder->guards, cache);
+    }
+    vrk_status status = vrk_cache_trim(cache, target);
+    if (status == VRK_OK && target == 0) {
+        vrk_event_log_add(&recorder->events, cache, (vrk_entry){.kind = VRK_ENTRY_EMPTIED});
+    }
+    end_call(recorder);
+    return status;
+}
+
+void vrk_record_oom(const vrk_shortage *shortage, const vrk_oom_info *info,
+                    const vrk_alloc_options *options, const void *from)
+{
+    vrk_recorder *recorder = vrk_process_recorder;
+    if (!recorder || info->kind != VRK_MEMORY_DEVICE || shortage->requested > VRK_REQUEST_MAX) {
+        return;
+    }
+    char message[VRK_MESSAGE_MAX] = "";
+    vrk_append(message, sizeof message, "%s", vrk_error_draft());
+    uint64_t thread = shortage->stream == VRK_STREAM_PER_THREAD ? vrk_this_thread.thread : 0;
+    vrk_nvtx_begin(recorder->nvtx, "recording a failure", 0);
+    vrk_event_log_add(&recorder->events, shortage->cache,
+                      (vrk_entry){.kind = VRK_EVENT_OOM,
+                                  .address = info->device_free_bytes,
+                                  .size = shortage->requested,
+                                  .stream = vrk_stream_number(shortage->stream, thread),
+                                  .site = site_of_call(recorder, options->tag, from)});
+    vrk_trace_stream_flush(recorder->writer);
+
+    pthread_mutex_lock(&recorder->mutex);
+    const char *pattern = recorder->settings.oom_snapshot_file.text;
+    char path[PATH_MAX];
+    if (pattern[0] && vrk_expand_path(pattern, path) == VRK_OK &&
+        vrk_snapshot_save(&recorder->events, &recorder->markers, &recorder->settings, path) ==
+            VRK_OK) {
+        vrk_append(message, sizeof message,
+                   " A snapshot is in \"%s\", for `vramkeep tune` and `vramkeep report`.",
+                   vrk_show(path, strlen(path)).text);
+    } else if (pattern[0]) {
+        vrk_warn(&vrk_process_warner, "oom_snapshot_file: %s", vrk_error_draft());
+    }
+    pthread_mutex_unlock(&recorder->mutex);
+    vrk_nvtx_end(recorder->nvtx);
+    vrk_error_write("%s", message);
+}
+
+/* The public calls of debug mode are here because every program links this file, and so a debugger
+ * finds them even where the library is static. */
+
+static vrk_status check_memory(size_t *faults)
+{
+    vrk_allocator *allocator;
+    VRK_TRY(faults ? vrk_process_start(&allocator) : vrk_fail_as_null("faults"));
+    const vrk_recorder *recorder = vrk_process_recorder;
+    *faults = 0;
+    if (!recorder || !recorder->guards) {
+        return vrk_fail(VRK_ERROR_NOT_SUPPORTED, "vrk_check_memory needs the setting debug:True");
+    }
+    vrk_status status = vrk_guards_check(recorder->guards);
+    *faults = recorder->guards->faults;
+    return status;
+}
+
+vrk_status vrk_check_memory(size_t *faults)
+{
+    return vrk_set_last_error(check_memory(faults));
+}
+
+vrk_status vrk_describe_address(const void *address, char *text, size_t capacity)
+{
+    if (!text || capacity == 0) {
+        return vrk_set_last_error(
+            vrk_fail(VRK_ERROR_INVALID_ARGUMENT, "there is no room for the text"));
+    }
+    const vrk_recorder *recorder = vrk_process_recorder;
+    text[0] = '\0';
+    vrk_describe(vrk_process_allocator(), recorder ? &recorder->events : NULL,
+                 recorder && recorder->guards ? &recorder->guards->past : NULL, (uintptr_t)address,
+                 text, capacity);
+    return VRK_OK;
+}
+
+void vrk_print_address(const void *address)
+{
+    char text[2 * VRK_MESSAGE_MAX];
+    vrk_describe_address(address, text, sizeof text - 1);
+    vrk_append(text, sizeof text, "\n");
+    vrk_write_all(STDERR_FILENO, text, strlen(text));
+}

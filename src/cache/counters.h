@@ -1,0 +1,92 @@
+/* A cache's statistics, in the form that is cheapest to keep exact. */
+#ifndef VRK_CACHE_COUNTERS_H
+#define VRK_CACHE_COUNTERS_H
+
+#include "base/attributes.h"
+
+#include <vramkeep/stats.h>
+
+/* The current value is kept as its distance below the peak, so that one subtraction both
+ * records a rise and shows whether it is a new peak. */
+typedef struct vrk_gauge {
+    int64_t below_peak;
+    int64_t peak;
+    int64_t risen;    /* the sum of increases; for all pools, only those of the two parts count */
+    int64_t at_reset; /* the current value when the sums were last zeroed */
+} vrk_gauge;
+
+#define VRK_DECLARE_GAUGE(name, ...) vrk_gauge name;
+#define VRK_DECLARE_COUNTER(name, ...) int64_t name;
+
+typedef struct vrk_gauges {
+    VRK_STAT_FAMILIES(VRK_DECLARE_GAUGE)
+} vrk_gauges;
+
+typedef struct vrk_counters {
+    /* While no block is pending, "active" is just "allocated", so its gauges are left to lag. */
+    size_t pending_blocks;
+    volatile int64_t peak_resets; /* ticks before and after each, for monitors */
+    vrk_gauges all;
+    vrk_gauges by_size[2]; /* small, large */
+    VRK_STAT_OVERSIZES(VRK_DECLARE_GAUGE)
+    VRK_STAT_COUNTERS(VRK_DECLARE_COUNTER)
+} vrk_counters;
+
+#undef VRK_DECLARE_GAUGE
+#undef VRK_DECLARE_COUNTER
+
+/* A monitor may read a gauge while its writer is stopped between these stores. It rejects a
+ * negative below_peak, so the below_peak is negative for as long as the two fields disagree. */
+VRK_INLINE void vrk_gauge_move_peak_here(volatile vrk_gauge *gauge)
+{
+    int64_t current = gauge->peak - gauge->below_peak;
+    gauge->below_peak = -1;
+    gauge->peak = current;
+    gauge->below_peak = 0;
+}
+
+VRK_INLINE void vrk_gauge_lift(vrk_gauge *gauge, size_t amount)
+{
+    gauge->below_peak -= (int64_t)amount;
+    if (VRK_UNLIKELY(gauge->below_peak < 0)) {
+        vrk_gauge_move_peak_here(gauge);
+    }
+}
+
+VRK_INLINE void vrk_gauge_rise(vrk_gauge *gauge, size_t amount)
+{
+    gauge->risen += (int64_t)amount;
+    vrk_gauge_lift(gauge, amount);
+}
+
+VRK_INLINE void vrk_gauge_fall(vrk_gauge *gauge, size_t amount)
+{
+    gauge->below_peak += (int64_t)amount;
+}
+
+static inline size_t vrk_gauge_now(const vrk_gauge *gauge)
+{
+    return (size_t)(gauge->peak - gauge->below_peak);
+}
+
+/* `pool` is one of the counters's two. */
+#define VRK_RISE(counters, pool, family, amount) \
+    (vrk_gauge_rise(&(pool)->family, amount), vrk_gauge_lift(&(counters)->all.family, amount))
+#define VRK_FALL(counters, pool, family, amount) \
+    (vrk_gauge_fall(&(pool)->family, amount), vrk_gauge_fall(&(counters)->all.family, amount))
+
+/* Brings the gauges that lag up to date. */
+void vrk_counters_catch_up(vrk_counters *counters);
+
+/* Around the time for which a block is freed but still active. */
+void vrk_counters_begin_pending(vrk_counters *counters);
+void vrk_counters_end_pending(vrk_counters *counters);
+
+size_t vrk_counters_pending_bytes(const vrk_counters *counters);
+
+/* Fills in all but struct_size and max_split_size. */
+void vrk_counters_read(vrk_counters *counters, vrk_stats *stats);
+void vrk_counters_reset_peaks(vrk_counters *counters);
+void vrk_counters_reset_sums(vrk_counters *counters);
+
+#endif

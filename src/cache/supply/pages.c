@@ -1,0 +1,265 @@
+/* Expandable segments: reserving address ranges, and mapping pages into them. */
+#include "heap/pages.h"
+#include "cache/internal.h"
+
+#include <stdlib.h>
+
+/* A range has twice the device's memory, so that holes seldom exhaust it. Every so many ranges
+ * that is halved, so that hundreds of streams still fit the process's 128 TiB of addresses. */
+enum {
+    RANGES_PER_HALVING = 16,
+    MOST_HALVINGS = 7,
+    SMALL_RANGE_SHIFT = 4
+};
+
+#define LARGEST_RANGE (1024 * VRK_GIB)
+
+/* A driver that refuses even this much has no use for ranges. */
+#define MODEST_RANGE VRK_GIB
+
+static void warn(vrk_cache *cache, const char *what, const char *why)
+{
+    vrk_cache_unlock(cache);
+    vrk_warn(cache->allocator->warner, "device %d %s%s", cache->device, what, why);
+    vrk_cache_lock(cache);
+}
+
+static vrk_status give_up_expanding(vrk_cache *cache, const char *reason)
+{
+    cache->cannot_expand = true;
+    vrk_streams_revoke_ready(cache);
+    warn(cache, "cannot have expandable segments, and uses fixed ones: ", reason);
+    return VRK_ERROR_NOT_SUPPORTED;
+}
+
+static size_t preferred_range_size(const vrk_search *search)
+{
+    const vrk_cache *cache = search->cache;
+    size_t halvings = vrk_min(cache->range_count / RANGES_PER_HALVING, MOST_HALVINGS);
+    size_t size = vrk_min(2 * cache->facts.total_bytes, LARGEST_RANGE) >> halvings;
+    return search->heap->is_large ? size : size >> SMALL_RANGE_SHIFT;
+}
+
+/* Emptying the cache would not cure a refusal, so this asks for less instead. */
+static vrk_status reserve_addresses(vrk_search *search, vrk_segment *range)
+{
+    vrk_cache *cache = search->cache;
+    size_t least = vrk_round_up(search->size, cache->granule);
+    size_t size = preferred_range_size(search);
+    bool was_refused = false;
+    while (least < cache->refused_range) {
+        while (size >= cache->refused_range) {
+            size /= 2;
+        }
+        range->size = size = vrk_max(least, size & ~(cache->granule - 1));
+        vrk_status status;
+        VRK_UNLOCKED(cache, status =, reserve, search->stream->context, size, &range->address);
+        if (status == VRK_OK && was_refused) {
+            warn(cache, "refuses large address ranges, so expandable segments use smaller ones",
+                 "");
+        }
+        if (status == VRK_OK || vrk_is_fatal(status) || status == VRK_ERROR_CONTEXT_LOST) {
+            return status;
+        }
+        cache->refused_range = size;
+        was_refused = true;
+    }
+    if (least <= MODEST_RANGE && cache->range_count == 0) {
+        return give_up_expanding(cache, "the driver will not reserve addresses");
+    }
+    warn(cache, "refuses large address ranges, so some blocks get fixed segments", "");
+    return VRK_ERROR_NOT_SUPPORTED;
+}
+
+static vrk_status add_range(vrk_search *search)
+{
+    vrk_cache *cache = search->cache;
+    void *spare_block;
+    vrk_segment *range = vrk_segment_prepare(cache, &spare_block);
+    if (!range) {
+        return vrk_fail_host_memory();
+    }
+    vrk_status status = reserve_addresses(search, range);
+    if (status == VRK_OK &&
+        !(range->granules = calloc(range->size / cache->granule, sizeof *range->granules))) {
+        VRK_UNLOCKED(cache, , unreserve, search->stream->context, range->address, range->size);
+        status = vrk_fail_host_memory();
+    }
+    vrk_slab_give(&cache->block_records, spare_block);
+    if (status != VRK_OK) {
+        vrk_slab_give(&cache->segment_records, range);
+        return status;
+    }
+    vrk_heap_add_segment(search->heap, &cache->block_records, range, cache->next_rank);
+    cache->next_rank += range->size;
+    cache->range_count++;
+    return VRK_OK;
+}
+
+void vrk_range_drop_if_empty(vrk_cache *cache, vrk_block *vacancy)
+{
+    if (!vrk_block_is_whole(vacancy)) {
+        return;
+    }
+    vrk_segment range = *vacancy->segment;
+    vrk_segment *record = vacancy->segment;
+    vrk_context *context = vacancy->heap->owner->stream->context;
+    vrk_heap_remove_segment(vacancy->heap, &cache->block_records, record);
+    vrk_slab_give(&cache->segment_records, record);
+    cache->range_count--;
+    free(range.granules);
+    VRK_UNLOCKED(cache, , unreserve, context, range.address, range.size);
+}
+
+typedef struct gap {
+    vrk_block *vacancy; /* stays as it is while the growth mutex is held */
+    vrk_extent extent;
+} gap;
+
+/* During a capture, the pages of a growth that ran out could not be given back. */
+static vrk_status check_room(vrk_driver *driver, vrk_context *context, size_t bytes)
+{
+    size_t free_bytes;
+    VRK_TRY(driver->ops.free_bytes(driver, context, &free_bytes));
+    return bytes <= free_bytes ? VRK_OK : VRK_ERROR_OUT_OF_MEMORY;
+}
+
+/* Maps all the gaps or none, but that during a capture what is mapped must stay. `*mapped` counts
+ * them. The cache is not locked. */
+static vrk_status map_gaps(const vrk_search *search, vrk_map_plan plan, const gap *gaps,
+                           size_t page_size, size_t *mapped)
+{
+    const vrk_cache *cache = search->cache;
+    vrk_driver *driver = cache->driver;
+    vrk_captures *captures = &cache->allocator->captures;
+    vrk_context *context = search->stream->context;
+    vrk_mapping mapping = {page_size, cache->peers,
+                           vrk_captures_lock_out(captures, VRK_EVERY_DEVICE)};
+    vrk_status status =
+        mapping.may_unmap ? VRK_OK : check_room(driver, context, plan.missing_bytes);
+    while (status == VRK_OK && *mapped < plan.vacancy_count) {
+        status = driver->ops.map(driver, context, gaps[*mapped].extent, &mapping);
+        *mapped += status == VRK_OK;
+    }
+    if (mapping.may_unmap) {
+        while (status != VRK_OK && *mapped > 0) {
+            driver->ops.unmap(driver, context, gaps[--*mapped].extent, true);
+        }
+        vrk_captures_let_in(captures);
+    }
+    return status;
+}
+
+static vrk_status map_plan(vrk_search *search, vrk_map_plan plan)
+{
+    vrk_cache *cache = search->cache;
+    gap *gaps = calloc(plan.vacancy_count, sizeof *gaps);
+    if (!gaps || !vrk_cache_reserve_blocks(cache, 2)) {
+        free(gaps);
+        vrk_range_drop_if_empty(cache, plan.first);
+        return vrk_fail_host_memory();
+    }
+    size_t count = 0;
+    for (vrk_block *block = plan.first; count < plan.vacancy_count; block = block->next) {
+        if (block->state == VRK_BLOCK_VACANT) {
+            size_t size = vrk_min(block->size, plan.end - block->address);
+            gaps[count++] = (gap){block, vrk_range_extent(block, size, cache->granule)};
+        }
+    }
+    size_t page_size = vrk_max(cache->settings.page_size & ~(cache->granule - 1), cache->granule);
+    void *spare_block = vrk_slab_take(&cache->block_records);
+    size_t mapped = 0;
+    vrk_status status = vrk_check_limit(search, plan.missing_bytes);
+    if (status == VRK_OK) {
+        vrk_cache_unlock(cache);
+        status = map_gaps(search, plan, gaps, page_size, &mapped);
+        vrk_cache_lock(cache);
+    }
+    vrk_slab_give(&cache->block_records, spare_block);
+    for (size_t i = 0; i < mapped; i++) {
+        vrk_extent extent = gaps[i].extent;
+        vrk_range_fill(search->heap, &cache->block_records, gaps[i].vacancy, extent.size, page_size,
+                       cache->granule);
+        vrk_note_reserved(search->heap, VRK_EVENT_SEGMENT_MAP, extent.address, extent.size);
+    }
+    free(gaps);
+    if (status != VRK_OK && mapped == 0) {
+        vrk_range_drop_if_empty(cache, plan.first);
+    }
+    return status;
+}
+
+static vrk_status learn_granule(vrk_search *search)
+{
+    vrk_cache *cache = search->cache;
+    size_t granule;
+    vrk_status status;
+    VRK_UNLOCKED(cache, status =, granule, search->stream->context, &granule);
+    cache->granule = status == VRK_OK ? granule : 0;
+    return status == VRK_ERROR_NOT_SUPPORTED ? give_up_expanding(cache, vrk_error_draft()) : status;
+}
+
+vrk_status vrk_grow_pages(vrk_search *search)
+{
+    vrk_cache *cache = search->cache;
+    if (!cache->granule) {
+        VRK_TRY(learn_granule(search));
+    }
+    if (search->size > cache->facts.total_bytes) {
+        search->needed = search->size;
+        return VRK_ERROR_OUT_OF_MEMORY; /* spare the driver a mapping that must fail */
+    }
+    /* While the lock is let go, another thread on this stream may take part of the plan. */
+    while (!vrk_search_fit(search)) {
+        vrk_map_plan plan = vrk_range_plan_map(search->heap, search->size, cache->granule);
+        if (!plan.first) {
+            VRK_TRY(add_range(search));
+            continue;
+        }
+        vrk_status status = map_plan(search, plan);
+        if (status == VRK_ERROR_NOT_SUPPORTED) {
+            give_up_expanding(cache, vrk_error_draft());
+        }
+        VRK_TRY(status);
+    }
+    return VRK_OK;
+}
+
+/* The growth mutex keeps the range and its pages as they are, and with them the range's heap. */
+static vrk_status grant_range(vrk_cache *cache, const vrk_heap *heap, const vrk_segment *range,
+                              uint64_t peer)
+{
+    vrk_status status = VRK_OK;
+    vrk_span run = {range->address, 0};
+    while (status == VRK_OK &&
+           (run = vrk_range_next_run(range, run.address + run.size, cache->granule)).size) {
+        VRK_UNLOCKED(cache, status =, grant, heap->owner->stream->context, run.address, run.size,
+                     peer);
+    }
+    return status == VRK_ERROR_OUT_OF_MEMORY
+               ? vrk_fail(VRK_ERROR_DRIVER, "the driver has no memory for the peer's page tables")
+               : status;
+}
+
+vrk_status vrk_cache_add_peer(vrk_cache *cache, int peer)
+{
+    vrk_driver *driver = cache->driver;
+    VRK_TRY(driver->ops.enable_peer(driver, cache->device, peer));
+    uint64_t bit = (uint64_t)1 << peer;
+    vrk_status status = VRK_OK;
+    vrk_cache_lock(cache);
+    vrk_cache_begin_growth(cache);
+    vrk_cache_sweep(cache);
+    for (vrk_heap *heap = vrk_cache_next_heap(cache, NULL); heap;
+         heap = vrk_cache_next_heap(cache, heap)) {
+        VRK_LIST_EACH (vrk_segment, range, &heap->segments, link) {
+            if (status == VRK_OK && heap->is_expandable) {
+                status = grant_range(cache, heap, range, bit);
+            }
+        }
+    }
+    cache->peers |= status == VRK_OK ? bit : 0;
+    vrk_cache_end_growth(cache);
+    vrk_cache_unlock(cache);
+    return status;
+}

@@ -1,0 +1,44 @@
+/* With compat:pytorch, the steps that PyTorch takes when the driver refuses, flaws and all. */
+#include "cache/internal.h"
+
+/* The smallest free segment that is large enough alone, or else the largest oversize ones. */
+static bool release_oversize(const vrk_search *search)
+{
+    vrk_cache *cache = search->cache;
+    size_t max_split = cache->settings.max_split_size;
+    size_t wanted = vrk_max(search->size, max_split);
+    vrk_reclaim_rule one = {.goal = 1, .smallest = wanted, .only_heap = search->heap};
+    size_t released = vrk_reclaim(cache, one);
+    while (released < wanted && (one.smallest = vrk_heap_largest_free(search->heap)) >= max_split) {
+        size_t bytes = vrk_reclaim(cache, one);
+        if (bytes == 0) {
+            break;
+        }
+        released += bytes;
+    }
+    return released >= wanted;
+}
+
+vrk_status vrk_relieve_pressure_as_pytorch(vrk_search *search)
+{
+    vrk_cache *cache = search->cache;
+    vrk_status status = VRK_ERROR_OUT_OF_MEMORY;
+    if (!search->may_wait) {
+        return status;
+    }
+    if (cache->settings.max_split_size != VRK_UNLIMITED && !search->heap->is_expandable) {
+        VRK_TRY(vrk_wait_for_stream(search->stream));
+        vrk_cache_begin_growth(cache);
+        status = release_oversize(search) ? vrk_grow(search) : status;
+        vrk_cache_end_growth(cache);
+    }
+    if (status != VRK_ERROR_OUT_OF_MEMORY) {
+        return status;
+    }
+    cache->counters->num_alloc_retries++;
+    VRK_TRY(vrk_cache_shrink(cache, 0));
+    vrk_cache_begin_growth(cache);
+    status = vrk_grow(search);
+    vrk_cache_end_growth(cache);
+    return status;
+}

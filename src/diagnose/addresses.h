@@ -1,0 +1,39 @@
+/* What an address is, or was. */
+#ifndef VRK_DIAGNOSE_ADDRESSES_H
+#define VRK_DIAGNOSE_ADDRESSES_H
+
+#include "record/event_log.h"
+
+/* Gives up after about a second, as the holder may be stopped in a debugger or a signal handler. */
+bool vrk_lock_unless_stuck(vrk_lock *lock);
+
+enum {
+    VRK_PAST_LENGTH = 1 << 16
+};
+
+typedef struct vrk_past_block {
+    uintptr_t pointer;
+    size_t requested;
+    int device;
+    uint32_t site;
+    uint32_t free_site;
+} vrk_past_block;
+
+/* The latest frees. Start it zeroed. */
+typedef struct vrk_past {
+    vrk_lock lock;
+    size_t count; /* of all there have been */
+    vrk_past_block ring[VRK_PAST_LENGTH];
+} vrk_past;
+
+void vrk_past_add(vrk_past *past, vrk_past_block block);
+
+/* The last freed block that held the address. */
+bool vrk_past_find(vrk_past *past, uintptr_t address, vrk_past_block *found);
+
+/* Appends a description. The first three may each be NULL. A debugger may have stopped a thread
+ * anywhere, so this allocates nothing, and gives up on a lock that stays held. */
+void vrk_describe(vrk_allocator *allocator, const vrk_event_log *events, vrk_past *past,
+                  uintptr_t address, char *text, size_t capacity);
+
+#endif

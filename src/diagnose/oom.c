@@ -1,0 +1,181 @@
+#include "diagnose/oom.h"
+
+#include "base/text.h"
+#include "diagnose/other_processes.h"
+#include "heap/sizes.h"
+
+/* Up to this much outside use, or a sixteenth of a small device, is just a CUDA context. */
+#define CONTEXT_ALLOWANCE VRK_GIB
+
+static void read_cache(vrk_cache *cache, vrk_oom_info *info)
+{
+    vrk_lock_acquire(&cache->lock);
+    info->limit_bytes = cache->limit;
+    info->allocated_bytes = vrk_gauge_now(&cache->counters->all.allocated_bytes);
+    info->reserved_bytes = vrk_cache_reserved(cache);
+    info->cached_bytes = info->reserved_bytes - info->allocated_bytes;
+    info->busy_bytes = vrk_counters_pending_bytes(cache->counters);
+    for (vrk_heap *heap = vrk_cache_next_heap(cache, NULL); heap;
+         heap = vrk_cache_next_heap(cache, heap)) {
+        info->busy_bytes += vrk_heap_busy_bytes(heap);
+        info->largest_free_block_bytes =
+            vrk_max(info->largest_free_block_bytes, vrk_heap_largest_free(heap));
+    }
+    vrk_lock_release(&cache->lock);
+}
+
+static vrk_oom_cause cause_of(const vrk_shortage *shortage, const vrk_oom_info *info)
+{
+    size_t wanted = vrk_max(info->requested_bytes, shortage->block_size);
+    bool is_on_device = info->kind == VRK_MEMORY_DEVICE;
+    if (wanted > (is_on_device ? info->device_total_bytes : VRK_REQUEST_MAX)) {
+        return VRK_OOM_LARGER_THAN_DEVICE;
+    }
+    size_t under_limit = vrk_excess(info->limit_bytes, info->reserved_bytes);
+    size_t room = vrk_min(under_limit, is_on_device ? info->device_free_bytes : 0);
+    if (shortage->met_limit && !is_on_device) {
+        room = under_limit;
+    }
+    bool fits_limit = info->allocated_bytes + wanted <= info->limit_bytes;
+    if (fits_limit && info->busy_bytes > 0 && info->busy_bytes + room >= shortage->needed) {
+        return VRK_OOM_BUSY;
+    }
+    if (fits_limit && room < shortage->needed && info->cached_bytes > 0 &&
+        info->cached_bytes + room >= wanted) {
+        return VRK_OOM_FRAGMENTATION;
+    }
+    if (shortage->met_limit || !fits_limit) {
+        return VRK_OOM_LIMIT;
+    }
+    size_t allowance = vrk_min(CONTEXT_ALLOWANCE, info->device_total_bytes / 16);
+    if (is_on_device && info->outside_bytes > allowance &&
+        info->allocated_bytes + wanted <= info->device_total_bytes) {
+        return VRK_OOM_HELD_OUTSIDE;
+    }
+    return VRK_OOM_FULL;
+}
+
+vrk_status vrk_oom_diagnose(const vrk_shortage *shortage, vrk_oom_info *info)
+{
+    vrk_cache *cache = shortage->cache;
+    *info = (vrk_oom_info){.struct_size = sizeof *info,
+                           .device = shortage->context->device,
+                           .kind = cache->kind,
+                           .requested_bytes = shortage->requested,
+                           .device_total_bytes = cache->facts.total_bytes};
+    VRK_TRY(
+        cache->driver->ops.free_bytes(cache->driver, shortage->context, &info->device_free_bytes));
+    read_cache(cache, info);
+    if (cache->kind == VRK_MEMORY_DEVICE) {
+        info->outside_bytes =
+            vrk_excess(info->device_total_bytes, info->device_free_bytes + info->reserved_bytes);
+    }
+    info->cause = cause_of(shortage, info);
+    return VRK_OK;
+}
+
+static const char *limit_key(const vrk_shortage *shortage, const vrk_oom_info *info,
+                             const vrk_settings *settings)
+{
+    if (info->kind != VRK_MEMORY_DEVICE) {
+        return info->kind == VRK_MEMORY_PINNED ? "pinned_memory_limit_mb"
+                                               : "managed_memory_limit_mb";
+    }
+    if (settings->headroom > 0 && info->limit_bytes < shortage->set_limit) {
+        return "headroom_mb";
+    }
+    return info->limit_bytes == settings->memory_limit ? "memory_limit_mb"
+                                                       : "per_process_memory_fraction";
+}
+
+static const char *cure_for_fragmentation(const vrk_shortage *shortage,
+                                          const vrk_settings *settings)
+{
+    if (shortage->style == VRK_STYLE_EXPANDABLE) {
+        return settings->page_size > VRK_SEGMENT_UNIT
+                   ? "Set page_size_mb:2, so that smaller holes can be released."
+                   : "Live blocks are scattered over the pages: make long-lived ones together, or "
+                     "in a pool of their own.";
+    }
+    if (!settings->expandable && shortage->cache->kind == VRK_MEMORY_DEVICE) {
+        return "Set expandable_segments:True.";
+    }
+    return settings->max_split_size == VRK_UNLIMITED
+               ? "Set max_split_size_mb (try 128), so that large segments are not cut up."
+               : "Lower max_split_size_mb, or make long-lived blocks first.";
+}
+
+static void append_cause(char *text, const vrk_shortage *shortage, const vrk_oom_info *info,
+                         const vrk_settings *settings)
+{
+    switch (info->cause) {
+    case VRK_OOM_LARGER_THAN_DEVICE:
+        vrk_append(text, VRK_MESSAGE_MAX, "the request is larger than the device. %s",
+                   info->requested_bytes > VRK_REQUEST_MAX
+                       ? "Look for a negative or overflowed size."
+                       : "Check how its size is worked out, or split the work.");
+        break;
+    case VRK_OOM_LIMIT:
+        vrk_append(text, VRK_MESSAGE_MAX,
+                   "it would pass our limit of %s, set by %s. Raise the limit, or use less.",
+                   vrk_bytes(info->limit_bytes).text, limit_key(shortage, info, settings));
+        break;
+    case VRK_OOM_FRAGMENTATION:
+        vrk_append(text, VRK_MESSAGE_MAX,
+                   "fragmentation: enough is free, but in holes between live blocks. %s",
+                   cure_for_fragmentation(shortage, settings));
+        break;
+    case VRK_OOM_HELD_OUTSIDE:
+        vrk_append(text, VRK_MESSAGE_MAX,
+                   "memory is held outside this allocator, by another process or by another "
+                   "library in this one. Find it with nvidia-smi, or use another device.");
+        break;
+    case VRK_OOM_BUSY:
+        vrk_append(text, VRK_MESSAGE_MAX,
+                   "%s of freed memory may still be in use by queued work or by graphs, and could "
+                   "not be waited for. Try again once that work is done, outside any capture, or "
+                   "destroy graphs that are not needed.",
+                   vrk_bytes(info->busy_bytes).text);
+        break;
+    case VRK_OOM_FULL:
+        vrk_append(text, VRK_MESSAGE_MAX,
+                   "the %s is full of live allocations, and no setting can help. Use less at once, "
+                   "or look for a leak.",
+                   info->kind == VRK_MEMORY_DEVICE ? "device" : "host");
+        break;
+    }
+}
+
+vrk_status vrk_oom_report(const vrk_shortage *shortage, const vrk_oom_info *info)
+{
+    vrk_cache *cache = shortage->cache;
+    vrk_count_oom(shortage);
+    vrk_lock_acquire(&cache->lock);
+    vrk_settings settings = cache->settings;
+    vrk_lock_release(&cache->lock);
+
+    char text[VRK_MESSAGE_MAX] = "";
+    vrk_append(text, sizeof text, "out of memory: cannot allocate %s (%zu bytes) ",
+               vrk_bytes(info->requested_bytes).text, info->requested_bytes);
+    if (info->kind == VRK_MEMORY_DEVICE) {
+        vrk_append(text, sizeof text,
+                   "on device %d (%s, %s). The device has %s in all, %s free, and %s in use "
+                   "outside this allocator",
+                   info->device, cache->facts.name, cache->facts.uuid,
+                   vrk_bytes(info->device_total_bytes).text,
+                   vrk_bytes(info->device_free_bytes).text, vrk_bytes(info->outside_bytes).text);
+    } else {
+        vrk_append(text, sizeof text, "of %s memory",
+                   info->kind == VRK_MEMORY_PINNED ? "pinned" : "managed");
+    }
+    vrk_append(text, sizeof text,
+               ". vramkeep has %s allocated and %s cached; its largest free block is %s. Cause: ",
+               vrk_bytes(info->allocated_bytes).text, vrk_bytes(info->cached_bytes).text,
+               vrk_bytes(info->largest_free_block_bytes).text);
+    append_cause(text, shortage, info, &settings);
+    if (info->outside_bytes > 0 && info->cause != VRK_OOM_LARGER_THAN_DEVICE &&
+        !cache->driver->is_simulated) {
+        vrk_append_other_processes(text, sizeof text, cache->facts.uuid);
+    }
+    return vrk_fail(VRK_ERROR_OUT_OF_MEMORY, "%s", text);
+}

@@ -1,0 +1,115 @@
+#include "diagnose/shared_stats.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#ifndef F_SEAL_FUTURE_WRITE
+#define F_SEAL_FUTURE_WRITE 0x10
+#endif
+
+typedef struct slot {
+    vrk_shared_stats_label label;
+    _Alignas(64) vrk_counters counters;
+} slot;
+
+/* Only the pages of slots in use take memory. */
+typedef struct vrk_shared_stats_image {
+    vrk_shared_stats_header header;
+    slot slots[VRK_MAX_DEVICES];
+} image;
+
+/* A program that runs with a standard stream closed must not find the board in its place. */
+static int create_file(void)
+{
+    int low = memfd_create(VRK_SHARED_STATS_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (low < 0 || low > STDERR_FILENO) {
+        return low;
+    }
+    int moved = fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(low);
+    return moved;
+}
+
+static image *map_file(int descriptor)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < sizeof(image)) {
+        errno = EFBIG; /* growing the file would raise SIGXFSZ */
+        return NULL;
+    }
+    /* Were it ever cut short, the next allocation would die of SIGBUS. */
+    if (fchmod(descriptor, S_IRUSR) != 0 || ftruncate(descriptor, sizeof(image)) != 0 ||
+        fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0) {
+        return NULL;
+    }
+    void *mapped = mmap(NULL, sizeof(image), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+    /* From Linux 5.1, this leaves our mapping as the only way to change the counters. */
+    if (mapped != MAP_FAILED) {
+        fcntl(descriptor, F_ADD_SEALS, F_SEAL_FUTURE_WRITE);
+    }
+    return mapped == MAP_FAILED ? NULL : mapped;
+}
+
+vrk_status vrk_shared_stats_open(vrk_shared_stats *board, bool is_simulated)
+{
+    struct stat file;
+    int descriptor = create_file();
+    image *mapped = descriptor >= 0 && fstat(descriptor, &file) == 0 ? map_file(descriptor) : NULL;
+    if (!mapped) {
+        vrk_status status = vrk_fail(VRK_ERROR_IO, "%s", strerror(errno));
+        if (descriptor >= 0) {
+            close(descriptor);
+        }
+        return status;
+    }
+#define OFFSET(name, member) offsetof(slot, counters.member),
+    mapped->header =
+        (vrk_shared_stats_header){.version = VRK_SHARED_STATS_VERSION,
+                                  .flags = is_simulated ? VRK_SHARED_STATS_SIMULATED : 0,
+                                  .pid = (uint32_t)getpid(),
+                                  .first_slot = offsetof(image, slots),
+                                  .slot_size = sizeof(slot),
+                                  .figure_count = VRK_SHARED_STATS_FIGURE_COUNT,
+                                  .figure_offsets = {VRK_SHARED_STATS_FIGURES(OFFSET)}};
+    memcpy(mapped->header.magic, VRK_SHARED_STATS_MAGIC, sizeof mapped->header.magic);
+    *board = (vrk_shared_stats){mapped, descriptor, file.st_dev, file.st_ino};
+    return VRK_OK;
+}
+
+vrk_counters *vrk_shared_stats_house(vrk_shared_stats *board, const vrk_cache *cache)
+{
+    image *mapped = board->image;
+    if (!mapped || cache->kind != VRK_MEMORY_DEVICE ||
+        mapped->header.slot_count >= VRK_MAX_DEVICES) {
+        return NULL;
+    }
+    slot *next = &mapped->slots[mapped->header.slot_count];
+    next->label.device = cache->device;
+    next->label.total_bytes = (int64_t)cache->facts.total_bytes;
+    snprintf(next->label.uuid, sizeof next->label.uuid, "%s", cache->facts.uuid);
+    snprintf(next->label.name, sizeof next->label.name, "%s", cache->facts.name);
+    __atomic_fetch_add(&mapped->header.slot_count, 1, __ATOMIC_RELEASE);
+    return &next->counters;
+}
+
+void vrk_shared_stats_disown(vrk_shared_stats *board)
+{
+    if (!board->image) {
+        return;
+    }
+    /* The fork may have come from a callback, and the call around it still holds a counters. */
+    (void)mmap(board->image, sizeof(image), PROT_READ | PROT_WRITE,
+               MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    /* The program may have closed the descriptor, and be using its number for something else. */
+    struct stat file;
+    if (fstat(board->descriptor, &file) == 0 && file.st_dev == board->file_system &&
+        file.st_ino == board->inode) {
+        close(board->descriptor);
+    }
+    board->image = NULL;
+}

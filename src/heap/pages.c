@@ -1,0 +1,133 @@
+#include "heap/pages.h"
+
+#include "base/size.h"
+
+static vrk_granule *granule_at(const vrk_segment *range, uintptr_t address, size_t granule)
+{
+    return &range->granules[(address - range->address) / granule];
+}
+
+static vrk_map_plan plan_at(vrk_block *vacancy, size_t size, size_t granule)
+{
+    const vrk_block *start = vrk_block_is(vacancy->prev, VRK_BLOCK_FREE) ? vacancy->prev : vacancy;
+    vrk_map_plan plan = {.first = vacancy, .end = vrk_round_up(start->address + size, granule)};
+    for (const vrk_block *block = vacancy; block; block = block->next) {
+        if (block->state == VRK_BLOCK_VACANT) {
+            plan.missing_bytes += vrk_min(vrk_excess(plan.end, block->address), block->size);
+            plan.vacancy_count++;
+        } else if (block->state != VRK_BLOCK_FREE) {
+            break;
+        }
+        if (vrk_block_end(block) >= start->address + size) {
+            return plan;
+        }
+    }
+    return (vrk_map_plan){0};
+}
+
+vrk_map_plan vrk_range_plan_map(const vrk_heap *heap, size_t size, size_t granule)
+{
+    vrk_map_plan best = {0};
+    VRK_LIST_EACH (vrk_block, vacancy, &heap->vacancies, link) {
+        vrk_map_plan plan = plan_at(vacancy, size, granule);
+        if (plan.first &&
+            (!best.first || plan.missing_bytes < best.missing_bytes ||
+             (plan.missing_bytes == best.missing_bytes && plan.first->rank < best.first->rank))) {
+            best = plan;
+        }
+    }
+    return best;
+}
+
+void vrk_range_fill(vrk_heap *heap, vrk_slab *records, vrk_block *vacancy, size_t size,
+                    size_t page_size, size_t granule)
+{
+    vrk_granule *granules = granule_at(vacancy->segment, vacancy->address, granule);
+    for (size_t offset = 0; offset < size; offset += granule) {
+        granules++->state = offset % page_size == 0 ? VRK_PAGE_START : VRK_PAGE_REST;
+    }
+    vrk_heap_drop_frontier(heap);
+    vrk_list_remove(&vacancy->link);
+    if (size < vacancy->size) {
+        vrk_block *rest = vrk_block_split(records, vacancy, size);
+        rest->state = VRK_BLOCK_VACANT;
+        vrk_list_append(&heap->vacancies, &rest->link);
+    }
+    int merges;
+    vrk_heap_give(heap, records, vacancy, vrk_block_latest_free(vacancy, 0), &merges);
+    vrk_heap_find_frontier(heap);
+}
+
+static bool is_page_edge(const vrk_segment *range, uintptr_t address, size_t granule)
+{
+    return address == range->address + range->size ||
+           granule_at(range, address, granule)->state != VRK_PAGE_REST;
+}
+
+vrk_span vrk_range_pages_within(const vrk_block *block, size_t wanted, size_t granule)
+{
+    const vrk_segment *range = block->segment;
+    uintptr_t lowest = vrk_round_up(block->address, granule);
+    uintptr_t end = vrk_block_end(block) & ~(granule - 1);
+    while (end > lowest && !is_page_edge(range, end, granule)) {
+        end -= granule;
+    }
+    uintptr_t start = end;
+    for (uintptr_t at = end; at > lowest && end - start < wanted;) {
+        at -= granule;
+        start = is_page_edge(range, at, granule) ? at : start;
+    }
+    return (vrk_span){start, end - start};
+}
+
+vrk_block *vrk_range_cut(vrk_heap *heap, vrk_slab *records, vrk_block *block, vrk_span pages)
+{
+    vrk_heap_take(heap, records, block, pages.address + pages.size - block->address);
+    vrk_block *cut = block;
+    if (pages.address > block->address) {
+        cut = vrk_block_split(records, block, pages.address - block->address);
+        vrk_heap_file(heap, block);
+    }
+    cut->state = VRK_BLOCK_LEAVING;
+    return cut;
+}
+
+vrk_extent vrk_range_extent(const vrk_block *block, size_t size, size_t granule)
+{
+    return (vrk_extent){block->address, size, granule_at(block->segment, block->address, granule)};
+}
+
+vrk_span vrk_range_next_run(const vrk_segment *range, uintptr_t from, size_t granule)
+{
+    uintptr_t limit = range->address + range->size;
+    while (from < limit && granule_at(range, from, granule)->state == VRK_PAGE_NONE) {
+        from += granule;
+    }
+    uintptr_t end = from;
+    while (end < limit && granule_at(range, end, granule)->state != VRK_PAGE_NONE) {
+        end += granule;
+    }
+    return (vrk_span){from, end - from};
+}
+
+vrk_block *vrk_range_vacate(vrk_heap *heap, vrk_slab *records, vrk_block *block, size_t granule)
+{
+    vrk_granule *granules = granule_at(block->segment, block->address, granule);
+    for (size_t i = 0; i < block->size / granule; i++) {
+        granules[i].state = VRK_PAGE_NONE;
+    }
+    vrk_heap_drop_frontier(heap);
+    if (vrk_block_is(block->next, VRK_BLOCK_VACANT)) {
+        vrk_list_remove(&block->next->link);
+        vrk_block_absorb_next(records, block);
+    }
+    if (vrk_block_is(block->prev, VRK_BLOCK_VACANT)) {
+        block = block->prev;
+        vrk_block_absorb_next(records, block);
+    } else {
+        block->state = VRK_BLOCK_VACANT;
+        vrk_list_append(&heap->vacancies, &block->link);
+    }
+    vrk_heap_find_frontier(heap);
+    return block;
+}

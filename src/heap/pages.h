@@ -1,0 +1,52 @@
+/* Placement in expandable segments: where to map next, and which pages a free block can give up.
+ *
+ *   granule  the driver's unit of mapping
+ *   page     one physical allocation, of one or more granules, mapped and unmapped whole */
+#ifndef VRK_HEAP_PAGES_H
+#define VRK_HEAP_PAGES_H
+
+#include "heap/extent.h"
+#include "heap/heap.h"
+
+typedef enum vrk_page_state {
+    VRK_PAGE_NONE,
+    VRK_PAGE_START,
+    VRK_PAGE_REST
+} vrk_page_state;
+
+typedef struct vrk_span {
+    uintptr_t address;
+    size_t size;
+} vrk_span;
+
+/* A place where a block fits once the vacancies from `first` up to `end` are mapped. */
+typedef struct vrk_map_plan {
+    vrk_block *first; /* NULL if no range has room */
+    uintptr_t end;
+    size_t missing_bytes;
+    size_t vacancy_count;
+} vrk_map_plan;
+
+/* The plan that needs the least new memory. */
+vrk_map_plan vrk_range_plan_map(const vrk_heap *heap, size_t size, size_t granule);
+
+/* Turns the first `size` bytes of a vacancy into free memory. It needs one spare record. */
+void vrk_range_fill(vrk_heap *heap, vrk_slab *records, vrk_block *vacancy, size_t size,
+                    size_t page_size, size_t granule);
+
+/* The whole pages within a block, or as few of the last of them as make up `wanted` bytes. */
+vrk_span vrk_range_pages_within(const vrk_block *block, size_t wanted, size_t granule);
+
+/* Cuts whole pages out of a free block, as a leaving block. It needs two spare records. */
+vrk_block *vrk_range_cut(vrk_heap *heap, vrk_slab *records, vrk_block *block, vrk_span pages);
+
+/* The first `size` bytes of a block that starts on a granule. */
+vrk_extent vrk_range_extent(const vrk_block *block, size_t size, size_t granule);
+
+/* The mapped run that begins at or after `from`. Its size is 0 if there is none. */
+vrk_span vrk_range_next_run(const vrk_segment *range, uintptr_t from, size_t granule);
+
+/* Turns a leaving block into a vacancy, and gives the vacancy that it has become part of. */
+vrk_block *vrk_range_vacate(vrk_heap *heap, vrk_slab *records, vrk_block *block, size_t granule);
+
+#endif

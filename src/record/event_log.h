@@ -1,0 +1,101 @@
+/* The events: the allocator's one observer. It notes each block's site, and keeps a log of each
+ * device's memory, from which the other files of this layer work with no lock held.
+ *
+ * A log is guarded by the lock of its device's cache. Calls that change what is tracked are made
+ * one at a time. */
+#ifndef VRK_RECORD_EVENT_LOG_H
+#define VRK_RECORD_EVENT_LOG_H
+
+#include "cache/inspect.h"
+#include "record/call_sites.h"
+
+/* The kinds of entry are those of vrk_cache_event, and this. */
+enum {
+    VRK_ENTRY_EMPTIED = 32
+};
+
+typedef struct vrk_entry {
+    uint64_t time_us;
+    uintptr_t address; /* for a failure, the bytes free on the device */
+    size_t size;
+    uint64_t stream;
+    vrk_pool pool;
+    uint32_t site;
+    uint32_t kind;
+} vrk_entry;
+
+typedef struct vrk_entries {
+    vrk_entry *items;
+    size_t count;
+    size_t capacity;
+} vrk_entries;
+
+/* Who wants entries. The history keeps the latest; the others have a queue each, and empty it. */
+typedef enum vrk_reader {
+    VRK_FOR_FILE,
+    VRK_FOR_NVTX,
+    VRK_FOR_HISTORY,
+} vrk_reader;
+
+typedef struct vrk_usage {
+    size_t allocated;
+    size_t reserved;
+} vrk_usage;
+
+typedef struct vrk_device_log {
+    _Alignas(64) unsigned readers; /* a bit for each */
+    unsigned clock_credit;         /* entries that may yet share the last reading */
+    long clock_tick;
+    uint64_t time_us;
+    vrk_entries
+        lists[VRK_FOR_HISTORY + 1]; /* the history's is a ring, whose next slot is `count` */
+    /* With one reader, entries go straight into its list until that has `direct_end` of them. */
+    vrk_entries *direct;
+    size_t direct_end;
+    bool has_wrapped;
+    bool has_lost_entries; /* a queue could not grow */
+    vrk_usage peak;        /* since a scope last asked */
+} vrk_device_log;
+
+/* What the next call that holds no lock should do about the file's queue. */
+enum {
+    VRK_FLUSH_IF_IDLE = 1,
+    VRK_FLUSH_NOW = 2,
+    VRK_WAKE_WRITER = 4
+};
+
+typedef struct vrk_event_log {
+    vrk_allocator *allocator;
+    vrk_call_sites *sites;
+    atomic_bool has_notes; /* every block's note is set; read it under the cache's lock */
+    atomic_uint flush_due;
+    vrk_device_log logs[VRK_MAX_DEVICES];
+} vrk_event_log;
+
+/* The observer's work. `site` is that of the calling thread. */
+void vrk_event_log_notice(const vrk_cache_event *event, vrk_event_log *events, uint32_t site);
+
+/* Sets the observer, which may be none. Having notes costs a visit to every block, once. */
+void vrk_event_log_attach(vrk_event_log *events, vrk_observer observer, bool wants_notes);
+
+/* Keeps the latest `capacity` entries of each device, and with 0 drops them all. */
+vrk_status vrk_event_log_keep_history(vrk_event_log *events, size_t capacity);
+
+/* Starts or stops a queue. It starts with an allocation for each block that is in use. */
+void vrk_event_log_set_queue(vrk_event_log *events, vrk_reader reader, bool is_on);
+
+/* Exchanges a queue for `spare`, whose entries are dropped. False if some have been lost. */
+bool vrk_event_log_take_queue(vrk_event_log *events, vrk_cache *cache, vrk_reader reader,
+                              vrk_entries *spare);
+
+/* Copies the history of a locked cache, oldest first. The caller frees the items. */
+vrk_status vrk_event_log_copy_history(const vrk_event_log *events, const vrk_cache *cache,
+                                      vrk_entries *copy);
+
+/* Logs something that the cache does not announce. It is not locked. */
+void vrk_event_log_add(vrk_event_log *events, vrk_cache *cache, vrk_entry entry);
+
+/* Gives a time that is later than every entry so far, and earlier than every one to come. */
+uint64_t vrk_event_log_fix_time(vrk_event_log *events);
+
+#endif

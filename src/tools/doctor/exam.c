@@ -1,0 +1,198 @@
+#include "tools/doctor/exam.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+/* PTX, which the driver compiles for whatever GPU it has. */
+static const char spin_kernel[] = ".version 7.0\n.target sm_50\n.address_size 64\n"
+                                  ".visible .entry spin(.param .u64 nanoseconds) {\n"
+                                  "  .reg .pred early; .reg .u64 now, end;\n"
+                                  "  ld.param.u64 end, [nanoseconds];\n"
+                                  "  mov.u64 now, %globaltimer; add.u64 end, end, now;\n"
+                                  "again:\n"
+                                  "  mov.u64 now, %globaltimer; setp.lt.u64 early, now, end;\n"
+                                  "  @early bra again;\n"
+                                  "  ret;\n}\n";
+
+const char *const vrk_page_step_names[] = {
+#define NAME(step) "cuMem" #step,
+    VRK_PAGE_STEPS(NAME)
+#undef NAME
+};
+
+vrk_status vrk_exam_driver(const vrk_exam *exam, const char *call, CUresult result)
+{
+    const char *name = call + (strncmp(call, "cu.", 3) ? 0 : 3);
+    EXPECT(result == CUDA_SUCCESS, "cu%.*s gave %s", (int)strcspn(name, "("), name,
+           vrk_exam_result(exam, result));
+    return VRK_OK;
+}
+
+vrk_status vrk_exam_library(const char *call, vrk_status status)
+{
+    EXPECT(status == VRK_OK, "%.*s failed: %s", (int)strcspn(call, "("), call, vrk_last_error());
+    return VRK_OK;
+}
+
+vrk_status vrk_exam_find_calls(vrk_exam *exam)
+{
+#define FIND(name, version) VRK_TRY(vrk_cuda_find(&exam->cu, "cu" #name, version, &exam->name));
+    VRK_EXAM_CALLS(FIND)
+#undef FIND
+    return VRK_OK;
+}
+
+vrk_status vrk_exam_enter(vrk_exam *exam)
+{
+    DRIVER(cu.DevicePrimaryCtxRetain(&exam->context, exam->device));
+    DRIVER(CtxSetCurrent(exam->context));
+    DRIVER(cu.StreamCreate(&exam->stream, CU_STREAM_NON_BLOCKING));
+    DRIVER(cu.StreamCreate(&exam->other_stream, CU_STREAM_NON_BLOCKING));
+    return VRK_OK;
+}
+
+void vrk_exam_note(vrk_exam *exam, const char *subject, const char *format, ...)
+{
+    vrk_outcome *outcome = exam->outcome;
+    if (outcome->finding_count < VRK_MOST_FINDINGS) {
+        vrk_finding *finding = &outcome->findings[outcome->finding_count++];
+        snprintf(finding->subject, sizeof finding->subject, "%s", subject);
+        va_list arguments;
+        va_start(arguments, format);
+        vsnprintf(finding->text, sizeof finding->text, format, arguments);
+        va_end(arguments);
+    }
+}
+
+vrk_status vrk_exam_end(vrk_exam *exam, vrk_verdict verdict, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(exam->outcome->reason, sizeof exam->outcome->reason, format, arguments);
+    va_end(arguments);
+    exam->outcome->verdict = verdict;
+    return VRK_OK;
+}
+
+const char *vrk_exam_result(const vrk_exam *exam, CUresult result)
+{
+    return result == CUDA_SUCCESS ? "works" : vrk_cuda_error_name(&exam->cu, result);
+}
+
+bool vrk_exam_has(const vrk_exam *exam, int device, CUdevice_attribute attribute)
+{
+    int value = 0;
+    return exam->cu.DeviceGetAttribute(&value, attribute, device) == CUDA_SUCCESS && value;
+}
+
+double vrk_exam_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+static void CUDA_CB sleep_on_stream(void *unused)
+{
+    (void)unused;
+    nanosleep(&(struct timespec){.tv_nsec = VRK_DELAY_MS * 1000000L}, NULL);
+}
+
+static bool load_spin_kernel(vrk_exam *exam)
+{
+    PFN_cuModuleLoadData_v2000 load;
+    PFN_cuModuleGetFunction_v2000 get_function;
+    CUmodule module;
+    return vrk_cuda_find(&exam->cu, "cuModuleLoadData", 2000, &load) == VRK_OK &&
+           vrk_cuda_find(&exam->cu, "cuModuleGetFunction", 2000, &get_function) == VRK_OK &&
+           load(&module, spin_kernel) == CUDA_SUCCESS &&
+           get_function(&exam->spin_kernel, module, "spin") == CUDA_SUCCESS;
+}
+
+vrk_status vrk_exam_delay(vrk_exam *exam, CUstream stream)
+{
+    if (!exam->spin_kernel && !load_spin_kernel(exam)) {
+        DRIVER(LaunchHostFunc(stream, sleep_on_stream, NULL));
+        return VRK_OK;
+    }
+    PFN_cuLaunchKernel_v4000 launch;
+    VRK_TRY(vrk_cuda_find(&exam->cu, "cuLaunchKernel", 4000, &launch));
+    uint64_t nanoseconds = VRK_DELAY_MS * UINT64_C(1000000);
+    void *parameters[] = {&nanoseconds};
+    return vrk_exam_driver(
+        exam, "LaunchKernel",
+        launch(exam->spin_kernel, 1, 1, 1, 1, 1, 1, 0, stream, parameters, NULL));
+}
+
+vrk_status vrk_exam_verify(vrk_exam *exam, const void *block, size_t size, unsigned char value,
+                           const char *what)
+{
+    static unsigned char seen[1 << 20], wanted[sizeof seen];
+    DRIVER(cu.CtxSynchronize());
+    memset(wanted, value, vrk_min(size, sizeof wanted));
+    for (size_t done = 0; done < size; done += sizeof seen) {
+        size_t count = vrk_min(size - done, sizeof seen);
+        memset(seen, ~value, count);
+        DRIVER(MemcpyDtoH(seen, (uintptr_t)block + done, count));
+        size_t at = memcmp(seen, wanted, count) ? 0 : count;
+        while (at < count && seen[at] == value) {
+            at++;
+        }
+        EXPECT(at == count, "%s holds 0x%02x at byte %zu, where 0x%02x was written", what, seen[at],
+               done + at, value);
+    }
+    return VRK_OK;
+}
+
+static CUmemAllocationProp page_properties(const vrk_exam *exam)
+{
+    return (CUmemAllocationProp){
+        .type = CU_MEM_ALLOCATION_TYPE_PINNED,
+        .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = exam->device}};
+}
+
+size_t vrk_page_size(const vrk_exam *exam)
+{
+    CUmemAllocationProp properties = page_properties(exam);
+    size_t size = 0;
+    if (vrk_exam_has(exam, exam->device, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED)) {
+        exam->cu.MemGetAllocationGranularity(&size, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+    }
+    return size;
+}
+
+CUresult vrk_page_take_step(const vrk_exam *exam, vrk_page *page, vrk_page_step step)
+{
+    const vrk_cuda_library *cu = &exam->cu;
+    CUmemAllocationProp properties = page_properties(exam);
+    CUmemAccessDesc access = {properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    switch (step) {
+    case VRK_PAGE_AddressReserve:
+        return cu->MemAddressReserve(&page->address, page->size, page->size, page->address, 0);
+    case VRK_PAGE_Create:
+        return cu->MemCreate(&page->handle, page->size, &properties, 0);
+    case VRK_PAGE_Map:
+        return cu->MemMap(page->address, page->size, 0, page->handle, 0);
+    case VRK_PAGE_SetAccess:
+        return cu->MemSetAccess(page->address, page->size, &access, 1);
+    case VRK_PAGE_Unmap:
+        return cu->MemUnmap(page->address, page->size);
+    case VRK_PAGE_Release:
+        return cu->MemRelease(page->handle);
+    default:
+        return cu->MemAddressFree(page->address, page->size);
+    }
+}
+
+vrk_status vrk_page_advance(const vrk_exam *exam, vrk_page *page, vrk_page_step from,
+                            vrk_page_step before)
+{
+    for (vrk_page_step step = from; step < before && step < VRK_PAGE_STEP_COUNT; step++) {
+        CUresult result = vrk_page_take_step(exam, page, step);
+        EXPECT(result == CUDA_SUCCESS, "%s gave %s", vrk_page_step_names[step],
+               vrk_exam_result(exam, result));
+    }
+    return VRK_OK;
+}

@@ -1,0 +1,139 @@
+/* What a probe works with, inside a process of its own. */
+#ifndef VRK_TOOLS_DOCTOR_EXAM_H
+#define VRK_TOOLS_DOCTOR_EXAM_H
+
+#include "base/size.h"
+#include "driver/cuda/loader.h"
+
+#include <vramkeep/vramkeep.h>
+
+/* The calls that the library itself has no use for. */
+#define VRK_EXAM_CALLS(X)               \
+    X(CtxSetCurrent, 4000)              \
+    X(DevicePrimaryCtxReset, 11000)     \
+    X(MemGetAddressRange, 3020)         \
+    X(IpcGetMemHandle, 4010)            \
+    X(MemsetD8Async, 3020)              \
+    X(MemcpyDtoDAsync, 3020)            \
+    X(MemcpyDtoH, 3020)                 \
+    X(StreamSynchronize, 2000)          \
+    X(LaunchHostFunc, 10000)            \
+    X(StreamBeginCapture, 10010)        \
+    X(StreamEndCapture, 10000)          \
+    X(GraphGetNodes, 10000)             \
+    X(GraphInstantiateWithFlags, 11040) \
+    X(GraphLaunch, 10000)               \
+    X(GraphExecDestroy, 10000)          \
+    X(GraphDestroy, 10000)
+
+enum {
+    VRK_MOST_FINDINGS = 160,
+    VRK_DELAY_MS = 100
+};
+
+typedef enum vrk_verdict {
+    VRK_PASSED,
+    VRK_WARNED,
+    VRK_SKIPPED,
+    VRK_FAILED
+} vrk_verdict;
+
+typedef struct vrk_finding {
+    char subject[64];
+    char text[192];
+} vrk_finding;
+
+/* Shared with the parent, so what was found before a crash is kept. */
+typedef struct vrk_outcome {
+    vrk_verdict verdict;
+    char reason[VRK_MESSAGE_MAX];
+    int device_count; /* once the driver has started */
+    size_t finding_count;
+    vrk_finding findings[VRK_MOST_FINDINGS];
+} vrk_outcome;
+
+typedef struct vrk_exam {
+    vrk_cuda_library cu;
+    VRK_EXAM_CALLS(VRK_CUDA_DECLARE)
+    int device;
+    CUcontext context; /* the device's primary one, and current */
+    CUstream stream;
+    CUstream other_stream;
+    CUfunction spin_kernel;
+    vrk_outcome *outcome;
+} vrk_exam;
+
+typedef struct vrk_probe {
+    const char *key;
+    const char *title;
+    vrk_status (*run)(vrk_exam *exam);
+    const char *settings; /* of the library */
+} vrk_probe;
+
+/* Each list ends with a zeroed probe. */
+extern const vrk_probe vrk_machine_probes[], vrk_checks[], vrk_capture_questions[],
+    vrk_memory_questions[], vrk_latency_probes[];
+
+/* These return from the calling function, with the reason in the error draft. */
+#define DRIVER(call) VRK_TRY(vrk_exam_driver(exam, #call, (exam)->call))
+#define LIBRARY(call) VRK_TRY(vrk_exam_library(#call, call))
+#define EXPECT(condition, ...) \
+    VRK_TRY((condition) ? VRK_OK : vrk_fail(VRK_ERROR_DRIVER, __VA_ARGS__))
+vrk_status vrk_exam_driver(const vrk_exam *exam, const char *call, CUresult result);
+vrk_status vrk_exam_library(const char *call, vrk_status status);
+
+/* Makes the device's context current, and two streams in it. */
+vrk_status vrk_exam_enter(vrk_exam *exam);
+vrk_status vrk_exam_find_calls(vrk_exam *exam);
+
+VRK_PRINTF(3, 4) void vrk_exam_note(vrk_exam *exam, const char *subject, const char *format, ...);
+
+/* Ends a probe with a verdict other than passed or failed: `return vrk_exam_end(...)`. */
+VRK_PRINTF(3, 4)
+vrk_status vrk_exam_end(vrk_exam *exam, vrk_verdict verdict, const char *format, ...);
+
+/* "works", or the name of the error. */
+const char *vrk_exam_result(const vrk_exam *exam, CUresult result);
+
+bool vrk_exam_has(const vrk_exam *exam, int device, CUdevice_attribute attribute);
+double vrk_exam_seconds(void);
+
+/* Keeps the stream busy for VRK_DELAY_MS: with a kernel, or failing that a host function. */
+vrk_status vrk_exam_delay(vrk_exam *exam, CUstream stream);
+
+/* Waits for the context, and checks every byte. */
+vrk_status vrk_exam_verify(vrk_exam *exam, const void *block, size_t size, unsigned char value,
+                           const char *what);
+
+/* One page's life under the virtual memory calls, a step at a time. */
+#define VRK_PAGE_STEPS(X) \
+    X(AddressReserve) X(Create) X(Map) X(SetAccess) X(Unmap) X(Release) X(AddressFree)
+
+typedef enum vrk_page_step {
+#define VRK_ENUMERATE(name) VRK_PAGE_##name,
+    VRK_PAGE_STEPS(VRK_ENUMERATE) VRK_PAGE_STEP_COUNT
+#undef VRK_ENUMERATE
+} vrk_page_step;
+
+extern const char *const vrk_page_step_names[VRK_PAGE_STEP_COUNT];
+
+typedef struct vrk_page {
+    size_t size;         /* a power of two */
+    CUdeviceptr address; /* at first, a hint */
+    CUmemGenericAllocationHandle handle;
+} vrk_page;
+
+/* The smallest size of a page, or 0 if the device has none. */
+size_t vrk_page_size(const vrk_exam *exam);
+CUresult vrk_page_take_step(const vrk_exam *exam, vrk_page *page, vrk_page_step step);
+vrk_status vrk_page_advance(const vrk_exam *exam, vrk_page *page, vrk_page_step from,
+                            vrk_page_step before);
+
+#define NEED_PAGES(size)                                                                           \
+    do {                                                                                           \
+        if (!(size)) {                                                                             \
+            return vrk_exam_end(exam, VRK_SKIPPED, "the device has no virtual memory management"); \
+        }                                                                                          \
+    } while (0)
+
+#endif

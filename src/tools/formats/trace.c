@@ -1,0 +1,386 @@
+#include "tools/formats/trace.h"
+
+#include "tools/recording/builder.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#define BLANKS " \t"
+
+enum {
+    MOST_NUMBERS = 4,
+    FEW_MARKERS = 16
+};
+
+typedef struct reader {
+    FILE *in;
+    size_t line_number;
+    size_t idle_lines;
+    char line[VRK_TRACE_MAX_LINE + 1];
+    bool is_streamed;
+    bool is_from_pytorch;
+    bool has_changing_settings;
+    bool has_allocated;
+    char *settings;
+    uint64_t time_us;
+    vrk_origins origins;
+    vrk_builder *device;
+    vrk_builder devices[VRK_MAX_DEVICES];
+} reader;
+
+typedef struct event {
+    char letter;
+    uint64_t numbers[MOST_NUMBERS];
+    size_t number_count;
+    char *text; /* the rest of the line, or its last word */
+} event;
+
+typedef struct event_kind {
+    const char *form;
+    const char *number_names[MOST_NUMBERS];
+    size_t fewest_numbers;
+    const char *word; /* which may follow the numbers */
+    bool has_text;
+    vrk_status (*read)(reader *r, const event *e);
+} event_kind;
+
+/* A streamed file is made longer in advance, so a killed program leaves NUL bytes at its end. */
+static vrk_status read_padding(reader *r)
+{
+    if (!r->is_streamed) {
+        return vrk_refuse("this is not a text trace; if it is UTF-16, save it as UTF-8");
+    }
+    char rest[4096];
+    static const char padding[sizeof rest];
+    /* The write that was cut off may have stored its bytes in any order. */
+    size_t got = fread(rest, 1, sizeof rest, r->in);
+    for (size_t total = 0; got > 0 && total < VRK_GIB; total += got) {
+        got = fread(rest, 1, sizeof rest, r->in);
+        if (memcmp(rest, padding, got) != 0) {
+            return vrk_refuse("the file is damaged: it has NUL bytes in the middle");
+        }
+    }
+    return VRK_OK;
+}
+
+/* A line ends with LF, CRLF or CR. `*has_line` is false at the end of the file. */
+static vrk_status read_line(reader *r, bool *has_line)
+{
+    size_t length = 0;
+    int c;
+    r->line_number++;
+    *has_line = false;
+    while ((c = getc_unlocked(r->in)) != EOF && c != '\n' && c != '\r') {
+        if (c == '\0') {
+            return read_padding(r);
+        }
+        if (length == VRK_TRACE_MAX_LINE) {
+            return vrk_refuse("the line is longer than the limit of %d bytes", VRK_TRACE_MAX_LINE);
+        }
+        r->line[length++] = (char)c;
+    }
+    if (c == '\r' && (c = getc_unlocked(r->in)) != '\n') {
+        ungetc(c, r->in);
+        c = '\r';
+    }
+    while (length > 0 && strchr(BLANKS, r->line[length - 1])) {
+        length--;
+    }
+    r->line[length] = '\0';
+    *has_line = c != EOF || (length > 0 && !r->is_streamed);
+    return VRK_OK;
+}
+
+static vrk_status read_number(const char *text, const char *what, uint64_t *number)
+{
+    bool is_hex = text[0] == '0' && (text[1] == 'x' || text[1] == 'X');
+    char *end;
+    errno = 0;
+    *number = strtoull(text, &end, is_hex ? 16 : 10);
+    if (text[0] < '0' || text[0] > '9' || *end || errno) {
+        return vrk_refuse("%s must be a whole number from 0 to 2^64-1, not \"%s\"", what,
+                          vrk_show(text, strlen(text)).text);
+    }
+    return VRK_OK;
+}
+
+static vrk_status read_alloc(reader *r, const event *e)
+{
+    uint32_t origin = 0;
+    if (vrk_builder_state_of(r->device, e->numbers[0]) == VRK_ID_LIVE) {
+        return vrk_refuse("ID %" PRIu64 " is allocated again before its free", e->numbers[0]);
+    }
+    if (e->number_count == MOST_NUMBERS) {
+        VRK_TRY(vrk_origins_number(&r->origins, e->numbers[3], &origin));
+    }
+    r->has_allocated = true;
+    return vrk_builder_alloc(r->device, (vrk_step_detail){e->numbers[0], r->time_us}, e->numbers[1],
+                             e->numbers[2], origin);
+}
+
+/* A block that waits for another stream holds its memory until the `f` that follows. */
+static vrk_status read_free(reader *r, const event *e)
+{
+    vrk_id_state state = vrk_builder_state_of(r->device, e->numbers[0]);
+    if (state != VRK_ID_LIVE) {
+        return vrk_refuse("ID %" PRIu64 " is freed, but %s", e->numbers[0],
+                          state == VRK_ID_FREED ? "was freed already" : "was never allocated");
+    }
+    return e->letter == 'p'
+               ? VRK_OK
+               : vrk_builder_free(r->device, (vrk_step_detail){e->numbers[0], r->time_us});
+}
+
+static vrk_status read_time(reader *r, const event *e)
+{
+    r->time_us = e->numbers[0];
+    return VRK_OK;
+}
+
+static vrk_status read_device(reader *r, const event *e)
+{
+    if (e->numbers[0] >= VRK_MAX_DEVICES) {
+        return vrk_refuse("DEVICE must be below %d", VRK_MAX_DEVICES);
+    }
+    r->device = &r->devices[e->numbers[0]];
+    return VRK_OK;
+}
+
+static vrk_status read_capacity(reader *r, const event *e)
+{
+    r->device->recording.total_bytes = e->numbers[0];
+    r->device->recording.is_simulated = *e->text;
+    return VRK_OK;
+}
+
+static vrk_status read_settings(reader *r, const event *e)
+{
+    r->has_changing_settings |=
+        r->has_allocated && r->settings && strcmp(r->settings, e->text) != 0;
+    free(r->settings);
+    r->settings = strdup(e->text);
+    return r->settings ? VRK_OK : vrk_fail_host_memory();
+}
+
+static vrk_status read_writer(reader *r, const event *e)
+{
+    r->is_from_pytorch = *e->text;
+    return VRK_OK;
+}
+
+static vrk_status read_empty(reader *r, const event *e)
+{
+    (void)e;
+    vrk_note note = {.kind = VRK_NOTE_EMPTY_CACHE, .time_us = r->time_us};
+    return vrk_builder_note(r->device, note, 0);
+}
+
+static vrk_status read_oom(reader *r, const event *e)
+{
+    vrk_note note = {.kind = VRK_NOTE_OOM,
+                     .time_us = r->time_us,
+                     .size = e->numbers[0],
+                     .device_free = e->numbers[2]};
+    return vrk_builder_note(r->device, note, e->numbers[1]);
+}
+
+/* A marker belongs to the program, so each device in use has it, and any other has the first few.
+ */
+static vrk_status read_marker(reader *r, const event *e)
+{
+    vrk_note note = {.kind = VRK_NOTE_MARKER, .time_us = r->time_us};
+    VRK_TRY(vrk_origins_keep_text(&r->origins, e->text, &note.text));
+    for (vrk_builder *device = r->devices; device < r->devices + VRK_MAX_DEVICES; device++) {
+        if (device == r->device || device->recording.step_count ||
+            device->recording.notes.count < FEW_MARKERS) {
+            VRK_TRY(vrk_builder_note(device, note, 0));
+        }
+    }
+    return VRK_OK;
+}
+
+static vrk_status read_site(reader *r, const event *e)
+{
+    uint32_t number;
+    VRK_TRY(vrk_origins_number(&r->origins, e->numbers[0], &number));
+    vrk_origin *origin = &r->origins.list.items[number - 1];
+    origin->frames.count = 0;
+    return vrk_origins_keep_text(&r->origins, e->text, &origin->tag);
+}
+
+static vrk_status read_frame(reader *r, const event *e)
+{
+    char *file = e->text;
+    const char *function = strsep(&file, "\t");
+    uint32_t number;
+    VRK_TRY(vrk_origins_number(&r->origins, e->numbers[0], &number));
+    vrk_origin_frame frame = {function, file ? file : "", (uint32_t)e->numbers[1]};
+    return vrk_origins_add_frame(&r->origins, number, frame);
+}
+
+static vrk_status read_segment(reader *r, const event *e)
+{
+    vrk_note note = {.kind = e->letter == 'n' ? VRK_NOTE_SEGMENT_ADDED : VRK_NOTE_SEGMENT_RELEASED,
+                     .time_us = r->time_us,
+                     .address = e->numbers[0],
+                     .size = e->numbers[1],
+                     .is_expandable = *e->text};
+    return vrk_builder_note(r->device, note, e->numbers[2]);
+}
+
+static vrk_status read_history_start(reader *r, const event *e)
+{
+    (void)e;
+    vrk_builder_begin_history(r->device);
+    return VRK_OK;
+}
+
+/* clang-format off */
+static const event_kind kinds['z' + 1] = {
+    ['a'] = {"an allocation is \"a ID BYTES STREAM\", and may end with a SITE",
+             {"ID", "BYTES", "STREAM", "SITE"}, 2, .read = read_alloc},
+    ['f'] = {"a free is \"f ID\"", {"ID"}, 1, .read = read_free},
+    ['p'] = {"a pending free is \"p ID\"", {"ID"}, 1, .read = read_free},
+    ['t'] = {"a time is \"t MICROSECONDS\"", {"MICROSECONDS"}, 1, .read = read_time},
+    ['d'] = {"a device is \"d DEVICE\"", {"DEVICE"}, 1, .read = read_device},
+    ['c'] = {"a capacity is \"c TOTAL_BYTES\", and may end with \"simulated\"",
+             {"TOTAL_BYTES"}, 1, "simulated", .read = read_capacity},
+    ['g'] = {"", .has_text = true, .read = read_settings},
+    ['w'] = {"the only other writer is \"w pytorch\"", .word = "pytorch", .read = read_writer},
+    ['e'] = {"an emptied cache is \"e\" alone", .read = read_empty},
+    ['o'] = {"a failure is \"o BYTES STREAM DEVICE_FREE_BYTES\"",
+             {"BYTES", "STREAM", "DEVICE_FREE_BYTES"}, 3, .read = read_oom},
+    ['m'] = {"", .has_text = true, .read = read_marker},
+    ['s'] = {"a site is \"s SITE TAG\"", {"SITE"}, 1, .has_text = true, .read = read_site},
+    ['k'] = {"a frame is \"k SITE LINE FUNCTION\", a tab and its FILE",
+             {"SITE", "LINE"}, 2, .has_text = true, .read = read_frame},
+    ['n'] = {"a new segment is \"n ADDRESS BYTES STREAM\", and may end with \"expandable\"",
+             {"ADDRESS", "BYTES", "STREAM"}, 3, "expandable", .read = read_segment},
+    ['r'] = {"a released segment is \"r ADDRESS BYTES STREAM\", and may end with \"expandable\"",
+             {"ADDRESS", "BYTES", "STREAM"}, 3, "expandable", .read = read_segment},
+    ['h'] = {"the start of the history is \"h\" alone", .read = read_history_start},
+};
+/* clang-format on */
+
+/* Cuts the next word from `*rest`, with the one blank after it. It is empty at the end. */
+static char *next_word(char **rest)
+{
+    char *word = *rest + strspn(*rest, BLANKS);
+    *rest = word + strcspn(word, BLANKS);
+    if (**rest) {
+        *(*rest)++ = '\0';
+    }
+    return word;
+}
+
+static vrk_status parse_event(reader *r, char letter, char *rest)
+{
+    const event_kind *kind = &kinds[(int)letter];
+    event e = {.letter = letter};
+    if (!kind->has_text) {
+        rest[strcspn(rest, "#")] = '\0';
+    }
+    while (e.number_count < MOST_NUMBERS && kind->number_names[e.number_count]) {
+        const char *word = next_word(&rest);
+        if (!*word) {
+            break;
+        }
+        VRK_TRY(read_number(word, kind->number_names[e.number_count], &e.numbers[e.number_count]));
+        e.number_count++;
+    }
+    e.text = kind->has_text ? rest : next_word(&rest);
+    bool has_excess = !kind->has_text && *e.text &&
+                      (!kind->word || strcasecmp(e.text, kind->word) != 0 || *next_word(&rest));
+    if (e.number_count < kind->fewest_numbers || has_excess) {
+        return vrk_refuse("%s", kind->form);
+    }
+    return kind->read(r, &e);
+}
+
+static vrk_status parse_comment(reader *r, const char *line)
+{
+    if (!strncmp(line, VRK_TRACE_VERSION_LINE, strlen(VRK_TRACE_VERSION_LINE))) {
+        if (strtoul(line + strlen(VRK_TRACE_VERSION_LINE), NULL, 10) > VRK_TRACE_VERSION) {
+            return vrk_refuse("this trace is of a later version than %d: it needs a newer vramkeep",
+                              VRK_TRACE_VERSION);
+        }
+        r->is_streamed = strstr(line, " streamed") != NULL;
+    }
+    if (++r->idle_lines > VRK_TRACE_MAX_IDLE_LINES) {
+        return vrk_refuse("more than %d lines in a row have no event", VRK_TRACE_MAX_IDLE_LINES);
+    }
+    return VRK_OK;
+}
+
+static vrk_status parse_line(reader *r, char *line)
+{
+    if (!strncmp(line, VRK_BOM, strlen(VRK_BOM))) {
+        line += strlen(VRK_BOM);
+    }
+    line += strspn(line, BLANKS);
+    if (*line == '#' || !*line) {
+        return parse_comment(r, line);
+    }
+    r->idle_lines = 0;
+    const char *word = next_word(&line);
+    int letter = tolower((unsigned char)word[0]);
+    if (word[1] || letter > 'z' || !kinds[letter].read) {
+        return vrk_refuse("\"%s\" is no event: a line is \"a ID BYTES STREAM\", \"f ID\", a # "
+                          "comment, or another kind in docs/formats.md",
+                          vrk_show(word, vrk_min(strlen(word), 40)).text);
+    }
+    return parse_event(r, (char)letter, line);
+}
+
+static vrk_status read_lines(reader *r)
+{
+    for (;;) {
+        bool has_line;
+        VRK_TRY(read_line(r, &has_line));
+        if (!has_line) {
+            return VRK_OK;
+        }
+        VRK_TRY(parse_line(r, r->line));
+    }
+}
+
+static vrk_recording keep_one_device(reader *r, int wanted)
+{
+    int chosen = wanted == VRK_ANY_DEVICE ? 0 : wanted;
+    uint64_t present = 0;
+    size_t most = 0;
+    for (int i = 0; i < VRK_MAX_DEVICES; i++) {
+        const vrk_recording *one = &r->devices[i].recording;
+        size_t interest = vrk_device_interest(one->step_count, vrk_recording_last_failure(one));
+        present |= (uint64_t)(interest > 0 || one->is_placed) << i;
+        if (wanted == VRK_ANY_DEVICE && interest > most) {
+            most = interest;
+            chosen = i;
+        }
+    }
+    vrk_recording kept = vrk_builder_finish(&r->devices[chosen]);
+    for (int i = 0; i < VRK_MAX_DEVICES; i++) {
+        vrk_recording other = vrk_builder_finish(&r->devices[i]);
+        vrk_recording_destroy(&other);
+    }
+    kept.device = chosen;
+    kept.devices_in_file = present;
+    kept.origins = r->origins;
+    kept.settings = r->settings;
+    kept.is_from_pytorch = r->is_from_pytorch;
+    kept.has_changing_settings = r->has_changing_settings;
+    return kept;
+}
+
+vrk_status vrk_trace_read(const vrk_input *input, int device, vrk_recording *recording)
+{
+    reader r = {.in = input->bytes};
+    r.device = r.devices;
+    vrk_status status = read_lines(&r);
+    *recording = keep_one_device(&r, device);
+    return status == VRK_OK ? VRK_OK
+                            : vrk_fail(status, "%s, line %zu: %s", input->name.text, r.line_number,
+                                       vrk_error_draft());
+}

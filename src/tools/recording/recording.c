@@ -1,0 +1,221 @@
+#include "tools/recording/recording.h"
+
+#include "tools/formats/snapshot.h"
+#include "tools/formats/trace.h"
+
+#include <string.h>
+
+static vrk_status read_by_format(vrk_input *input, int device, vrk_recording *recording)
+{
+    switch (input->format) {
+    case VRK_INPUT_TRACE:
+        return vrk_trace_read(input, device, recording);
+    case VRK_INPUT_MONITOR_LOG:
+        return vrk_refuse("%s is a log of vramkeep top, which has no allocations to replay; "
+                          "vramkeep report draws it",
+                          input->name.text);
+    default:
+        return vrk_snapshot_read(input, device, recording);
+    }
+}
+
+vrk_status vrk_recording_read(vrk_input *input, int device, vrk_recording *recording)
+{
+    *recording = (vrk_recording){0};
+    vrk_status status = vrk_input_close(input, read_by_format(input, device, recording));
+    if (status == VRK_OK && recording->devices_in_file == 0) {
+        status = vrk_refuse("%s has no events and no segments", input->name.text);
+    }
+    if (status == VRK_OK && device != VRK_ANY_DEVICE &&
+        !(recording->devices_in_file >> device & 1)) {
+        status = vrk_refuse("%s has nothing for device %d", input->name.text, device);
+    }
+    if (status != VRK_OK) {
+        vrk_recording_destroy(recording);
+    }
+    return status;
+}
+
+vrk_status vrk_recording_load(const char *path, vrk_recording *recording)
+{
+    vrk_input input;
+    VRK_TRY(vrk_input_open(path, &input));
+    return vrk_recording_read(&input, VRK_ANY_DEVICE, recording);
+}
+
+static vrk_status check_length(const vrk_recording *recording)
+{
+    if (recording->step_count + recording->notes.count >= VRK_RECORDING_MAX_STEPS) {
+        return vrk_refuse("a recording may have at most %zu events", VRK_RECORDING_MAX_STEPS);
+    }
+    return VRK_OK;
+}
+
+vrk_status vrk_recording_append(vrk_recording *recording, vrk_step step)
+{
+    size_t index = recording->step_count;
+    VRK_TRY(check_length(recording));
+    if (index == recording->step_capacity) {
+        size_t same_capacity = index;
+        VRK_TRY(vrk_array_reserve(&recording->details, &same_capacity, index + 1,
+                                  sizeof *recording->details));
+        VRK_TRY(vrk_array_reserve(&recording->steps, &recording->step_capacity, index + 1,
+                                  sizeof step));
+    }
+    recording->steps[index] = step;
+    recording->details[index] = (vrk_step_detail){.id = step.slot};
+    recording->step_count++;
+    if (step.slot >= recording->slot_count) {
+        recording->slot_count = step.slot + 1;
+    }
+    if (step.stream >= recording->stream_count) {
+        recording->stream_count = step.stream + 1;
+    }
+    return VRK_OK;
+}
+
+vrk_status vrk_recording_note(vrk_recording *recording, vrk_note note)
+{
+    VRK_TRY(check_length(recording));
+    note.step = recording->step_count;
+    recording->is_placed |= note.kind == VRK_NOTE_SEGMENT_ADDED;
+    return VRK_PUSH(recording->notes, note);
+}
+
+static void copy_events(vrk_recording *to, const vrk_recording *from)
+{
+    to->steps = from->steps;
+    to->details = from->details;
+    to->step_count = from->step_count;
+    to->step_capacity = from->step_capacity;
+    to->slot_count = from->slot_count;
+    to->stream_count = from->stream_count;
+    to->stream_handles = from->stream_handles;
+    to->notes = from->notes;
+    to->earlier_steps = from->earlier_steps;
+    to->earlier_notes = from->earlier_notes;
+    to->is_placed = from->is_placed;
+}
+
+void vrk_recording_swap_events(vrk_recording *a, vrk_recording *b)
+{
+    vrk_recording held = *a;
+    copy_events(a, b);
+    copy_events(b, &held);
+}
+
+void vrk_recording_destroy(vrk_recording *recording)
+{
+    free(recording->steps);
+    free(recording->details);
+    free(recording->stream_handles.items);
+    free(recording->notes.items);
+    free(recording->settings);
+    vrk_origins_destroy(&recording->origins);
+    *recording = (vrk_recording){0};
+}
+
+size_t vrk_recording_count_failures(const vrk_recording *recording)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < recording->notes.count; i++) {
+        count += recording->notes.items[i].kind == VRK_NOTE_OOM;
+    }
+    return count;
+}
+
+const vrk_note *vrk_recording_first_failure(const vrk_recording *recording)
+{
+    for (size_t i = 0; i < recording->notes.count; i++) {
+        if (recording->notes.items[i].kind == VRK_NOTE_OOM) {
+            return &recording->notes.items[i];
+        }
+    }
+    return NULL;
+}
+
+const vrk_note *vrk_recording_last_failure(const vrk_recording *recording)
+{
+    for (size_t i = recording->notes.count; i-- > 0;) {
+        if (recording->notes.items[i].kind == VRK_NOTE_OOM) {
+            return &recording->notes.items[i];
+        }
+    }
+    return NULL;
+}
+
+bool vrk_recording_ends_at_failure(const vrk_recording *recording)
+{
+    const vrk_note *failure = vrk_recording_last_failure(recording);
+    if (!failure) {
+        return false;
+    }
+    size_t step = failure->step;
+    while (step < recording->step_count && recording->steps[step].kind == VRK_STEP_FREE) {
+        step++;
+    }
+    return step == recording->step_count;
+}
+
+void vrk_recording_forget_failures(vrk_recording *recording)
+{
+    size_t kept = recording->earlier_notes;
+    for (size_t i = kept; i < recording->notes.count; i++) {
+        if (recording->notes.items[i].kind != VRK_NOTE_OOM) {
+            recording->notes.items[kept++] = recording->notes.items[i];
+        }
+    }
+    recording->notes.count = kept;
+}
+
+vrk_settings vrk_recording_settings(const vrk_recording *recording, const vrk_warner *warner)
+{
+    vrk_settings settings = vrk_settings_default();
+    vrk_settings recorded = settings;
+    if (recording->settings &&
+        vrk_settings_apply(&recorded, recording->settings, "the recording", NULL) != VRK_OK) {
+        vrk_warn(warner, "the defaults stand in for the recorded settings: %s", vrk_error_draft());
+    }
+    settings.max_split_size = recorded.max_split_size;
+    settings.max_non_split_rounding = recorded.max_non_split_rounding;
+    settings.large_segment_size = recorded.large_segment_size;
+    settings.divisions = recorded.divisions;
+    settings.gc_threshold = recorded.gc_threshold;
+    settings.memory_fraction = recorded.memory_fraction;
+    settings.memory_limit = recorded.memory_limit;
+    settings.headroom = recorded.headroom;
+    settings.expandable = recorded.expandable;
+    settings.page_size = recorded.page_size;
+    settings.caching = recorded.caching;
+    settings.compat = recording->is_from_pytorch ? VRK_COMPAT_PYTORCH : recorded.compat;
+    return settings;
+}
+
+void vrk_recording_warn(const vrk_recording *recording, const vrk_warner *warner)
+{
+    int device_count = __builtin_popcountll(recording->devices_in_file);
+    if (device_count > 1) {
+        vrk_warn(warner, "the file has %d devices, and this is device %d; --device picks another",
+                 device_count, recording->device);
+    }
+    if (recording->earlier_steps > 0 && recording->earlier_steps == recording->step_count) {
+        vrk_warn(warner, "the snapshot has no history, so this is one instant and not a run; "
+                         "switch the history on before the first allocation");
+    } else if (recording->earlier_steps > 0) {
+        vrk_warn(warner,
+                 "the history begins mid-run, with %zu blocks already live; what came before may "
+                 "have needed more",
+                 recording->earlier_steps);
+    }
+    if (recording->unknown_events > 0) {
+        vrk_warn(warner, "entries of the history with an unknown action are left out: %zu",
+                 recording->unknown_events);
+    }
+    if (recording->has_private_pools) {
+        vrk_warn(warner, "some memory was in private pools, as CUDA graphs use; a replay shares it "
+                         "with the rest, and so may need less");
+    }
+    if (recording->has_changing_settings) {
+        vrk_warn(warner, "the settings changed during the run; a replay uses the last throughout");
+    }
+}

@@ -1,0 +1,90 @@
+#include "tools/report/packed_rows.h"
+
+#include "base/size.h"
+
+#include <string.h>
+
+enum {
+    DIGIT_BITS = 5,
+    MORE = 1 << DIGIT_BITS,
+    MOST_DIGITS = 13,
+    MOST_WIDTH = 16
+};
+
+vrk_status vrk_packed_rows_add(vrk_packed_rows *columns, const int64_t *row)
+{
+    VRK_TRY(VRK_RESERVE(columns->cells, columns->cells.count + columns->width));
+    memcpy(&columns->cells.items[columns->cells.count], row, columns->width * sizeof *row);
+    columns->cells.count += columns->width;
+    return VRK_OK;
+}
+
+bool vrk_packed_rows_thin(vrk_packed_rows *columns, size_t most, size_t first_curve)
+{
+    size_t length = vrk_packed_rows_length(columns);
+    if (length <= most) {
+        return false;
+    }
+    size_t group = length / (most / (2 * (columns->width - first_curve))) + 1;
+    size_t kept = 0;
+    for (size_t start = 0; start < length; start += group) {
+        size_t end = vrk_min(start + group, length);
+        size_t lows[MOST_WIDTH];
+        size_t highs[MOST_WIDTH];
+        for (size_t c = first_curve; c < columns->width; c++) {
+            lows[c] = highs[c] = start;
+            for (size_t i = start; i < end; i++) {
+                int64_t value = vrk_packed_rows_row(columns, i)[c];
+                lows[c] = value < vrk_packed_rows_row(columns, lows[c])[c] ? i : lows[c];
+                highs[c] = value > vrk_packed_rows_row(columns, highs[c])[c] ? i : highs[c];
+            }
+        }
+        for (size_t i = start; i < end; i++) {
+            bool is_kept = i == 0 || i == length - 1;
+            for (size_t c = first_curve; c < columns->width; c++) {
+                is_kept |= i == lows[c] || i == highs[c];
+            }
+            if (is_kept) {
+                memmove(vrk_packed_rows_row(columns, kept++), vrk_packed_rows_row(columns, i),
+                        columns->width * sizeof(int64_t));
+            }
+        }
+    }
+    columns->cells.count = kept * columns->width;
+    return true;
+}
+
+/* Each number is its difference from the last, with the sign in the lowest bit, in digits of five
+ * bits from the lowest up. A sixth bit says that more follow. */
+static void pack(const vrk_packed_rows *columns, size_t column, char *text)
+{
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    uint64_t last = 0;
+    for (size_t i = 0; i < vrk_packed_rows_length(columns); i++) {
+        uint64_t value = (uint64_t)vrk_packed_rows_row(columns, i)[column];
+        uint64_t rest = (value - last) >> 63 ? (last - value) << 1 | 1 : (value - last) << 1;
+        last = value;
+        for (; rest >= MORE; rest >>= DIGIT_BITS) {
+            *text++ = digits[MORE | (rest & (MORE - 1))];
+        }
+        *text++ = digits[rest];
+    }
+    *text = '\0';
+}
+
+vrk_status vrk_packed_rows_emit(const vrk_packed_rows *columns, const char *key,
+                                const char *const *names, vrk_emitter *emitter)
+{
+    char *text = malloc(vrk_packed_rows_length(columns) * MOST_DIGITS + 1);
+    if (!text) {
+        return vrk_fail_host_memory();
+    }
+    vrk_emit_object(emitter, key, NULL);
+    for (size_t column = 0; column < columns->width; column++) {
+        pack(columns, column, text);
+        vrk_emit_text(emitter, names[column], NULL, text);
+    }
+    vrk_emit_end(emitter);
+    free(text);
+    return VRK_OK;
+}

@@ -1,0 +1,37 @@
+/* One self-contained HTML page: a fixed template around one JSON object. */
+#ifndef VRK_TOOLS_REPORT_PAGE_H
+#define VRK_TOOLS_REPORT_PAGE_H
+
+#include "tools/recording/warnings.h"
+#include "tools/replay/tune.h"
+#include "tools/report/monitor_log.h"
+
+/* More points than this are thinned, peaks kept. */
+enum {
+    VRK_PAGE_MOST_POINTS = 1200000
+};
+
+typedef struct vrk_page {
+    const char *file_name;
+    const vrk_warnings *warnings;
+
+    /* Either a log, or a placed recording and the rest. */
+    vrk_monitor_log *log;
+    const vrk_recording *recording;
+    size_t room;          /* what the allocator could have had; or VRK_ROOMY_CAPACITY */
+    size_t total;         /* of the device; 0 if unknown */
+    const char *settings; /* that placed it; may be NULL */
+    bool is_replayed;     /* its segments are a replay's */
+    bool keeps_cache;     /* until memory runs short */
+    size_t event_count;
+    const vrk_note *failure;  /* the one to explain; may be NULL */
+    const vrk_tuning *tuning; /* may be NULL */
+} vrk_page;
+
+/* A vrk_output_writer, of a vrk_page. */
+vrk_status vrk_page_write(const void *subject, FILE *out);
+
+vrk_status vrk_page_emit_recording(const vrk_page *page, vrk_emitter *emitter);
+vrk_status vrk_page_emit_log(const vrk_page *page, vrk_emitter *emitter);
+
+#endif

@@ -1,0 +1,343 @@
+/* What the page shows of a recording: the verdict, the curves, and a map of each key moment. */
+#include "tools/recording/layout.h"
+#include "tools/report/page.h"
+
+enum {
+    EVENT,
+    TIME,
+    ALLOCATED,
+    RESERVED,
+    CURVE_COUNT
+};
+
+enum {
+    MOST_FLAGS = 5000, /* markers and failures on the curves */
+    MOST_FRAMES_SHOWN = 12,
+    TREND_PARTS = 8,
+    WARM_UP_PARTS = 2,
+    FEW_FLUSHES = 2
+};
+
+typedef struct moment {
+    vrk_cursor at;
+    uint64_t time_us; /* since the start */
+    vrk_layout layout;
+} moment;
+
+typedef struct survey {
+    const vrk_page *page;
+    const vrk_recording *recording;
+    vrk_emitter *emitter;
+    vrk_packed_rows curves;
+    uint64_t start_us;
+    size_t peak_allocated;
+    size_t peak_reserved;
+    size_t flag_count;
+
+    moment failure; /* if `at.note` is set */
+    moment peak;
+    moment end;
+    bool *is_shown; /* by origin */
+} survey;
+
+static void emit_flag(survey *s, const moment *now)
+{
+    const vrk_note *note = now->at.note;
+    if (s->flag_count++ < MOST_FLAGS || note == s->page->failure) {
+        vrk_emit_row(s->emitter, NULL, NULL);
+        vrk_emit_count(s->emitter, "event", NULL, (int64_t)now->at.steps);
+        vrk_emit_count(s->emitter, "time", NULL, (int64_t)now->time_us);
+        vrk_emit_bool(s->emitter, "is_failure", NULL, note->kind == VRK_NOTE_OOM);
+        vrk_emit_text(s->emitter, "text", NULL, note->text ? note->text : "out of memory");
+        vrk_emit_end(s->emitter);
+    }
+}
+
+/* Follows the recording, and emits its flags on the way. The earlier state is one point. */
+static vrk_status follow(survey *s)
+{
+    const vrk_recording *recording = s->recording;
+    size_t allocated = 0;
+    size_t reserved = 0;
+    moment now = {0};
+    VRK_TRY(vrk_packed_rows_add(&s->curves, (int64_t[CURVE_COUNT]){0}));
+    while (vrk_cursor_next(&now.at, recording)) {
+        const vrk_note *note = now.at.note;
+        uint64_t time_us = note ? note->time_us : recording->details[now.at.steps - 1].time_us;
+        s->start_us = s->start_us ? s->start_us : time_us;
+        now.time_us = vrk_max(now.time_us, vrk_excess(time_us, s->start_us));
+        if (note) {
+            reserved = vrk_reserved_after(note, reserved);
+        } else {
+            const vrk_step *step = &recording->steps[now.at.steps - 1];
+            allocated += step->kind == VRK_STEP_ALLOC ? step->size : -step->size;
+        }
+        bool is_earlier = vrk_cursor_is_earlier(&now.at, recording);
+        if (allocated > s->peak_allocated || is_earlier) {
+            s->peak_allocated = allocated;
+            s->peak = now;
+        }
+        s->peak_reserved = vrk_max(s->peak_reserved, reserved);
+        s->failure = note && note == s->page->failure ? now : s->failure;
+        if (note && (note->kind == VRK_NOTE_OOM || note->kind == VRK_NOTE_MARKER)) {
+            emit_flag(s, &now);
+        }
+        s->curves.cells.count = is_earlier ? 0 : s->curves.cells.count;
+        VRK_TRY(
+            vrk_packed_rows_add(&s->curves, (int64_t[]){(int64_t)now.at.steps, (int64_t)now.time_us,
+                                                        (int64_t)allocated, (int64_t)reserved}));
+    }
+    s->end = now;
+    return VRK_OK;
+}
+
+/* How far the troughs of allocated memory rose, if they rose in every part after the warm-up. */
+static size_t steady_rise(const survey *s)
+{
+    size_t part = vrk_packed_rows_length(&s->curves) / TREND_PARTS;
+    size_t first = 0;
+    size_t last = 0;
+    for (size_t i = WARM_UP_PARTS; i < TREND_PARTS && part > 1; i++) {
+        size_t trough = SIZE_MAX;
+        for (size_t row = i * part; row < (i + 1) * part; row++) {
+            trough = vrk_min(trough, (size_t)vrk_packed_rows_row(&s->curves, row)[ALLOCATED]);
+        }
+        if (i > WARM_UP_PARTS && trough <= last) {
+            return 0;
+        }
+        first = i == WARM_UP_PARTS ? trough : first;
+        last = trough;
+    }
+    return last - first > s->peak_allocated / 20 ? last - first : 0;
+}
+
+/* The times that segments went back to the driver, though the program had not asked for it. */
+static size_t count_flushes(const survey *s)
+{
+    const vrk_note *notes = s->recording->notes.items;
+    size_t count = 0;
+    for (size_t i = 1; i < s->recording->notes.count && s->page->keeps_cache; i++) {
+        bool goes_on =
+            notes[i - 1].step == notes[i].step && (notes[i - 1].kind == VRK_NOTE_SEGMENT_RELEASED ||
+                                                   notes[i - 1].kind == VRK_NOTE_EMPTY_CACHE);
+        count += notes[i].kind == VRK_NOTE_SEGMENT_RELEASED && !goes_on;
+    }
+    return count;
+}
+
+#define SAY(...) vrk_append(story, VRK_MESSAGE_MAX, __VA_ARGS__)
+
+static const char *explain_failure(const survey *s, char *story)
+{
+    const vrk_layout *layout = &s->failure.layout;
+    size_t request = s->failure.at.note->size;
+    size_t room = s->page->room;
+    size_t total = vrk_max(s->page->total, room);
+    SAY("A request for %s failed while the program held %s. ", vrk_bytes(request).text,
+        vrk_bytes(layout->requested).text);
+    if (request > total) {
+        if (total == VRK_ROOMY_CAPACITY) {
+            SAY("Look for a negative or overflowed size.");
+        } else {
+            SAY("The whole device has %s.", vrk_bytes(total).text);
+        }
+        return "Out of memory: one request is larger than the device";
+    }
+    if (layout->requested + request <= room) {
+        SAY("There was room for both, but %s was reserved in holes of at most %s",
+            vrk_bytes(layout->reserved - layout->requested).text,
+            vrk_bytes(layout->largest_hole).text);
+        SAY(", and only %s more could be had.", vrk_bytes(vrk_excess(room, layout->reserved)).text);
+        return "Out of memory through fragmentation";
+    }
+    SAY("Together they need %s, and the allocator could have %s",
+        vrk_bytes(layout->requested + request).text, vrk_bytes(room).text);
+    if (layout->requested + request <= total) {
+        SAY(" of the device's %s.", vrk_bytes(total).text);
+        return "Out of memory: a limit or another user of the device took the rest";
+    }
+    SAY(".");
+    return "Out of memory: live allocations fill the device";
+}
+
+static void emit_verdict(const survey *s)
+{
+    char story[VRK_MESSAGE_MAX] = "";
+    size_t idle = vrk_excess(s->peak_reserved, s->peak_allocated);
+    bool is_wasteful = idle > s->peak_reserved / 5 && idle > 64 * VRK_MIB;
+    size_t rise = steady_rise(s);
+    size_t flushes = count_flushes(s);
+    bool ran_short = flushes > FEW_FLUSHES;
+    const char *headline = rise          ? "No failure, but allocated memory keeps climbing"
+                           : ran_short   ? "No failure, but memory keeps running short"
+                           : is_wasteful ? "No failure, but much more is reserved than used"
+                                         : "No failure, and little is wasted";
+    if (s->failure.at.note) {
+        headline = explain_failure(s, story);
+    } else {
+        SAY("The program held at most %s, and the allocator reserved up to %s more.",
+            vrk_bytes(s->peak_allocated).text, vrk_bytes(idle).text);
+    }
+    if (ran_short && !s->failure.at.note) {
+        SAY(" The cache was flushed %zu times to make room, and each flush stalls the device.",
+            flushes);
+    }
+    if (rise) {
+        SAY(" The low points of allocated memory rose steadily, by %s; if that is not meant, look "
+            "at who holds memory at the end.",
+            vrk_bytes(rise).text);
+    }
+    vrk_emit_text(s->emitter, "tone", NULL,
+                  s->failure.at.note                 ? "bad"
+                  : rise || ran_short || is_wasteful ? "fair"
+                                                     : "good");
+    vrk_emit_text(s->emitter, "headline", NULL, headline);
+    vrk_emit_text(s->emitter, "story", NULL, story);
+}
+
+static vrk_status tabulate(survey *s, const vrk_layout *layout, vrk_packed_rows *segments,
+                           vrk_packed_rows *blocks)
+{
+    for (size_t i = 0; i < layout->segments.count; i++) {
+        const vrk_laid_segment *segment = &layout->segments.items[i];
+        VRK_TRY(vrk_packed_rows_add(segments, (int64_t[]){(int64_t)segment->size, segment->stream,
+                                                          (int64_t)segment->block_count}));
+        for (size_t j = 0; j < segment->block_count; j++) {
+            const vrk_laid_block *block = &layout->blocks.items[segment->first_block + j];
+            s->is_shown[block->origin] = true;
+            VRK_TRY(vrk_packed_rows_add(blocks,
+                                        (int64_t[]){(int64_t)(block->address - segment->address),
+                                                    (int64_t)block->size, (int64_t)block->requested,
+                                                    block->origin}));
+        }
+    }
+    VRK_TRY(vrk_packed_rows_emit(segments, "segments", (const char *[]){"size", "stream", "blocks"},
+                                 s->emitter));
+    return vrk_packed_rows_emit(
+        blocks, "blocks", (const char *[]){"offset", "size", "requested", "origin"}, s->emitter);
+}
+
+static vrk_status emit_moment(survey *s, const char *title, const moment *m)
+{
+    vrk_emitter *emitter = s->emitter;
+    vrk_emit_object(emitter, NULL, NULL);
+    vrk_emit_text(emitter, "title", NULL, title);
+    vrk_emit_count(emitter, "event", NULL, (int64_t)m->at.steps);
+    vrk_emit_count(emitter, "time", NULL, (int64_t)m->time_us);
+    vrk_emit_bytes(emitter, "reserved", NULL, m->layout.reserved);
+    vrk_emit_bytes(emitter, "allocated", NULL, m->layout.requested);
+    vrk_emit_bytes(emitter, "largest_hole", NULL, m->layout.largest_hole);
+    vrk_emit_bytes(emitter, "request", NULL, m == &s->failure ? m->at.note->size : 0);
+    vrk_packed_rows segments = {.width = 3};
+    vrk_packed_rows blocks = {.width = 4};
+    vrk_status status = tabulate(s, &m->layout, &segments, &blocks);
+    free(segments.cells.items);
+    free(blocks.cells.items);
+    vrk_emit_end(emitter);
+    return status;
+}
+
+static void emit_frame(vrk_emitter *emitter, const vrk_origin_frame *frame)
+{
+    vrk_emit_row(emitter, NULL, NULL);
+    vrk_emit_text(emitter, "name", NULL, frame->function);
+    vrk_emit_text(emitter, "file", NULL, frame->file);
+    vrk_emit_count(emitter, "line", NULL, frame->line);
+    vrk_emit_end(emitter);
+}
+
+/* Each stack starts at its telling frame. One that is Python's keeps to Python. */
+static void emit_origins(const survey *s)
+{
+    vrk_emitter *emitter = s->emitter;
+    vrk_emit_object(emitter, "origins", NULL);
+    for (uint32_t number = 1; number <= s->recording->origins.list.count; number++) {
+        const vrk_origin *origin = vrk_origin_at(&s->recording->origins, number);
+        if (!s->is_shown[number]) {
+            continue;
+        }
+        vrk_emit_object(emitter, vrk_decimal(number, 0).text, NULL);
+        vrk_emit_text(emitter, "tag", NULL, origin->tag);
+        vrk_emit_list(emitter, "frames", NULL);
+        const vrk_origin_frame *first = vrk_origin_telling_frame(origin);
+        size_t shown = 0;
+        for (const vrk_origin_frame *frame = first;
+             frame && frame < origin->frames.items + origin->frames.count &&
+             shown < MOST_FRAMES_SHOWN;
+             frame++) {
+            if (vrk_frame_is_python(frame) || !vrk_frame_is_python(first)) {
+                emit_frame(emitter, frame);
+                shown++;
+            }
+        }
+        vrk_emit_end(emitter);
+        vrk_emit_end(emitter);
+    }
+    vrk_emit_end(emitter);
+}
+
+static void emit_facts(const survey *s)
+{
+    vrk_emitter *emitter = s->emitter;
+    const vrk_page *page = s->page;
+    vrk_emit_text(emitter, "kind", NULL, "recording");
+    vrk_emit_text(emitter, "writer", NULL, s->recording->is_from_pytorch ? "PyTorch" : "vramkeep");
+    vrk_emit_count(emitter, "device", NULL, s->recording->device);
+    vrk_emit_count(emitter, "events", NULL, (int64_t)page->event_count);
+    vrk_emit_bool(emitter, "replayed", NULL, page->is_replayed);
+    vrk_emit_bool(emitter, "simulated", NULL, s->recording->is_simulated);
+    vrk_emit_text(emitter, "settings", NULL, page->settings ? page->settings : "");
+    vrk_emit_bytes(emitter, "room", NULL, page->room == VRK_ROOMY_CAPACITY ? 0 : page->room);
+    vrk_emit_bytes(emitter, "peak_allocated", NULL, s->peak_allocated);
+    vrk_emit_bytes(emitter, "peak_reserved", NULL, s->peak_reserved);
+    vrk_emit_count(emitter, "flags_left_out", NULL, (int64_t)vrk_excess(s->flag_count, MOST_FLAGS));
+    if (page->tuning) {
+        vrk_emit_object(emitter, "tuning", NULL);
+        vrk_tuning_emit(page->tuning, emitter);
+        vrk_emit_end(emitter);
+    }
+}
+
+static vrk_status emit_all(survey *s)
+{
+    vrk_emitter *emitter = s->emitter;
+    vrk_emit_list(emitter, "flags", NULL);
+    VRK_TRY(follow(s));
+    vrk_emit_end(emitter);
+
+    vrk_emit_list(emitter, "moments", NULL);
+    if (s->failure.at.note) {
+        VRK_TRY(vrk_layout_at(s->recording, s->failure.at, &s->failure.layout));
+        VRK_TRY(emit_moment(s, "At the failure", &s->failure));
+    }
+    VRK_TRY(vrk_layout_at(s->recording, s->peak.at, &s->peak.layout));
+    VRK_TRY(emit_moment(s, "At the peak", &s->peak));
+    VRK_TRY(vrk_layout_at(s->recording, s->end.at, &s->end.layout));
+    VRK_TRY(emit_moment(s, "At the end", &s->end));
+    vrk_emit_end(emitter);
+
+    emit_verdict(s);
+    emit_facts(s);
+    emit_origins(s);
+    vrk_emit_bool(emitter, "thinned", NULL,
+                  vrk_packed_rows_thin(&s->curves, VRK_PAGE_MOST_POINTS, ALLOCATED));
+    return vrk_packed_rows_emit(
+        &s->curves, "curves", (const char *[]){"event", "time", "allocated", "reserved"}, emitter);
+}
+
+vrk_status vrk_page_emit_recording(const vrk_page *page, vrk_emitter *emitter)
+{
+    survey s = {.page = page,
+                .recording = page->recording,
+                .emitter = emitter,
+
+                .curves = {.width = CURVE_COUNT},
+                .is_shown = calloc(page->recording->origins.list.count + 1, sizeof(bool))};
+    vrk_status status = s.is_shown ? emit_all(&s) : vrk_fail_host_memory();
+    vrk_layout_destroy(&s.failure.layout);
+    vrk_layout_destroy(&s.peak.layout);
+    vrk_layout_destroy(&s.end.layout);
+    free(s.curves.cells.items);
+    free(s.is_shown);
+    return status;
+}

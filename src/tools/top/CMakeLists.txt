@@ -1,0 +1,20 @@
+# Watching GPUs and other processes. Only the live view needs ncurses.
+file(GLOB sources CONFIGURE_DEPENDS *.c output/*.c)
+add_library(vrk_monitor STATIC ${sources})
+target_link_libraries(vrk_monitor PUBLIC vrk_internal vramkeep_static)
+
+set(CURSES_NEED_NCURSES ON)
+set(CURSES_NEED_WIDE ON)
+find_package(Curses QUIET)
+if(CURSES_FOUND)
+  set(VRK_HAVE_CURSES ON CACHE INTERNAL "")
+  target_sources(vrk_monitor PRIVATE
+    live/canvas.c live/gpu_panel.c live/live.c live/process_panel.c)
+  target_include_directories(vrk_monitor SYSTEM PRIVATE ${CURSES_INCLUDE_DIRS})
+  list(FILTER CURSES_LIBRARIES EXCLUDE REGEX "libform")
+  target_link_libraries(vrk_monitor PRIVATE ${CURSES_LIBRARIES})
+else()
+  set(VRK_HAVE_CURSES OFF CACHE INTERNAL "")
+  target_sources(vrk_monitor PRIVATE live/absent.c)
+  message(NOTICE "ncursesw was not found: `vramkeep top` will have no live view.")
+endif()

@@ -1,8 +1,0 @@
-#include "cuda/rig.h"
-
-int main(void)
-{
-    return run_stream_tests() | run_per_thread_tests() | run_pressure_tests() | run_graph_tests() |
-           run_device_tests() | run_process_tests() | run_kind_tests() | run_page_tests() |
-           run_sabotage_tests();
-}

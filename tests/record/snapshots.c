@@ -1,0 +1,210 @@
+/* The bounded history, and the snapshots that hold it. */
+#include "format/pickle.h"
+#include "suite.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define SNAPSHOT scratch_path("snapshot.pickle")
+
+static vrk_recording save_and_load(void)
+{
+    assert_ok(vrk_save_snapshot(SNAPSHOT));
+    return load(SNAPSHOT, 0);
+}
+
+/* Played from its start, a snapshot must end with what the allocator has now. */
+static void assert_ends_in_the_present(const vrk_recording *recording)
+{
+    int64_t requested = 0;
+    size_t reserved = 0;
+    for (vrk_cursor at = {0}; vrk_cursor_next(&at, recording);) {
+        if (at.note) {
+            reserved = vrk_reserved_after(at.note, reserved);
+        } else {
+            const vrk_step *step = &recording->steps[at.steps - 1];
+            requested += step->kind == VRK_STEP_ALLOC ? (int64_t)step->size : -(int64_t)step->size;
+        }
+    }
+    assert_int_equal(requested, stats_of(0).requested_bytes.all.current);
+    assert_int_equal(reserved, vrk_memory_reserved(0));
+}
+
+static void compare_with_a_model(const char *settings)
+{
+    enum {
+        STEPS = 3000
+    };
+    static vrk_step model[STEPS];
+    struct {
+        void *pointer;
+        size_t size;
+    } live[40] = {0};
+    uint64_t seed = 3;
+    configure("driver:sim,%s", settings);
+    for (size_t i = 0, capacity = 0; i < STEPS; i++) {
+        size_t slot = random_below(&seed, VRK_COUNT(live));
+        if (live[slot].pointer) {
+            assert_ok(vrk_free(live[slot].pointer));
+            live[slot].pointer = NULL;
+        } else {
+            vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
+            options.alignment = i % 7 ? 0 : 8192;
+            live[slot].size = random_size(&seed, 26);
+            assert_ok(vrk_malloc_ex(&live[slot].pointer, live[slot].size, NULL, &options));
+        }
+        model[i] = (vrk_step){.size = live[slot].size,
+                              .kind = live[slot].pointer ? VRK_STEP_ALLOC : VRK_STEP_FREE};
+        if (i % 97 == 0) {
+            assert_ok(vrk_empty_cache());
+        }
+        if (i % 150 != 149) {
+            continue;
+        }
+        vrk_recording recording = save_and_load();
+        size_t kept = recording.step_count - recording.earlier_steps;
+        assert_in_range(kept, vrk_min(capacity, 150) / 3, capacity);
+        for (size_t age = 0; age < kept; age++) {
+            assert_int_equal(recording.steps[recording.step_count - 1 - age].size,
+                             model[i - age].size);
+            assert_int_equal(recording.steps[recording.step_count - 1 - age].kind,
+                             model[i - age].kind);
+        }
+        assert_ends_in_the_present(&recording);
+        vrk_recording_destroy(&recording);
+        capacity = random_below(&seed, 5) ? 60 + random_below(&seed, 300) : 0;
+        configure("record_events:%zu", capacity);
+    }
+}
+
+TEST(history_keeps_the_latest_events)
+{
+    compare_with_a_model("expandable_segments:False");
+}
+
+TEST(history_keeps_the_latest_events_expandable)
+{
+    compare_with_a_model("expandable_segments:True");
+}
+
+static uint64_t now_us(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+}
+
+TEST(events_have_times_streams_and_markers_between)
+{
+    configure("driver:sim,record_events:1000");
+    uint64_t start = now_us();
+    for (int i = 0; i < 20; i++) {
+        allocate(512, (vrk_stream)0x7000);
+        assert_ok(vrk_add_marker("epoch"));
+    }
+    usleep(30000);
+    uint64_t after_pause = now_us();
+    allocate(512, (vrk_stream)0x7000);
+
+    vrk_recording recording = save_and_load();
+    assert_true(recording.is_simulated);
+    assert_int_equal(recording.total_bytes, 80 * GIB);
+    assert_int_equal(vrk_recording_handle(&recording, recording.steps[0].stream), 0x7000);
+    assert_in_range(recording.details[0].time_us, start, after_pause - 1);
+    assert_in_range(recording.details[20].time_us, after_pause, now_us());
+    size_t markers = 0;
+    for (size_t i = 0; i < recording.notes.count; i++) {
+        if (recording.notes.items[i].kind == VRK_NOTE_MARKER) {
+            assert_string_equal(recording.notes.items[i].text, "epoch");
+            assert_int_equal(recording.notes.items[i].step, ++markers);
+        }
+    }
+    assert_int_equal(markers, 20);
+    vrk_recording_destroy(&recording);
+}
+
+TEST(running_out_leaves_a_snapshot)
+{
+    configure("driver:sim,sim_capacity_mb:100,oom_snapshot_file:%s", SNAPSHOT);
+    allocate(60 * MIB, NULL);
+    run_out(50 * MIB, NULL);
+    run_out(70 * MIB, NULL);
+    assert_contains(vrk_last_error(), "out of memory: cannot allocate 70");
+    assert_contains(vrk_last_error(), SNAPSHOT);
+
+    vrk_recording recording = load(SNAPSHOT, VRK_ANY_DEVICE);
+    assert_int_equal(recording.step_count - recording.earlier_steps, 1);
+    assert_int_equal(vrk_recording_last_failure(&recording)->size, 70 * MIB);
+    assert_int_equal(vrk_recording_last_failure(&recording)->device_free, 40 * MIB);
+    vrk_recording_destroy(&recording);
+}
+
+TEST(snapshot_that_cannot_be_written_keeps_the_diagnosis)
+{
+    static warning_log log;
+    gather_warnings(&log);
+    configure("driver:sim,sim_capacity_mb:100,oom_snapshot_file:%s", scratch_path("no/folder"));
+    run_out(GIB, NULL);
+    assert_contains(vrk_last_error(), "out of memory");
+    assert_lacks(vrk_last_error(), "snapshot");
+    assert_contains(log.text, "No such file");
+    assert_status(vrk_save_snapshot(scratch_path("no/folder")), VRK_ERROR_IO);
+    assert_status(vrk_save_snapshot(NULL), VRK_ERROR_INVALID_ARGUMENT);
+}
+
+TEST(pickle_numbers_and_text_at_their_edges)
+{
+    static const char expected[] = "\x80\x02](K\xffJ\x00\x01\x00\x00J\xff\xff\xff\xff"
+                                   "\x8a\x05\x00\x00\x00\x80\x00"
+                                   "\x8a\x09\xff\xff\xff\xff\xff\xff\xff\xff\x00"
+                                   "G\x3f\xe0\x00\x00\x00\x00\x00\x00"
+                                   "X\x04\x00\x00\x00\xc3\xa9??e.";
+    char bytes[128];
+    FILE *out = fmemopen(bytes, sizeof bytes, "w");
+    vrk_pickle_writer writer = vrk_pickle_start(out);
+    vrk_pickle_list(&writer);
+    vrk_pickle_int(&writer, 255);
+    vrk_pickle_int(&writer, 256);
+    vrk_pickle_int(&writer, -1);
+    vrk_pickle_uint(&writer, 0x80000000);
+    vrk_pickle_uint(&writer, UINT64_MAX);
+    vrk_pickle_real(&writer, 0.5);
+    vrk_pickle_text(&writer, "\xc3\xa9\xff\n");
+    vrk_pickle_end_list(&writer);
+    assert_ok(vrk_pickle_finish(&writer));
+    assert_int_equal(ftell(out), sizeof expected - 1);
+    assert_memory_equal(bytes, expected, sizeof expected - 1);
+    fclose(out);
+}
+
+TEST(long_lists_come_in_batches)
+{
+    static char bytes[4096];
+    FILE *out = fmemopen(bytes, sizeof bytes, "w");
+    vrk_pickle_writer writer = vrk_pickle_start(out);
+    vrk_pickle_list(&writer);
+    for (int i = 0; i < 2001; i++) {
+        vrk_pickle_none(&writer);
+    }
+    vrk_pickle_end_list(&writer);
+    assert_ok(vrk_pickle_finish(&writer));
+    fclose(out);
+    assert_memory_equal(bytes + 4 + 999, "Ne(N", 4);
+    assert_string_equal(bytes + 4 + 1002 + 999, "Ne(Ne.");
+}
+
+int run_snapshot_tests(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(history_keeps_the_latest_events),
+        cmocka_unit_test(history_keeps_the_latest_events_expandable),
+        cmocka_unit_test(events_have_times_streams_and_markers_between),
+        cmocka_unit_test(running_out_leaves_a_snapshot),
+        cmocka_unit_test(snapshot_that_cannot_be_written_keeps_the_diagnosis),
+        cmocka_unit_test(pickle_numbers_and_text_at_their_edges),
+        cmocka_unit_test(long_lists_come_in_batches),
+    };
+    return run_isolated(tests);
+}

@@ -1,0 +1,37 @@
+/* The files of test_history, and what they share. */
+#ifndef VRK_TESTS_HISTORY_SUITE_H
+#define VRK_TESTS_HISTORY_SUITE_H
+
+#include "support/check.h"
+#include "support/command.h"
+#include "tools/recording/recording.h"
+
+#include <vramkeep/debug.h>
+#include <vramkeep/history.h>
+
+int run_path_tests(void);
+int run_file_tests(void);
+int run_snapshot_tests(void);
+int run_holder_tests(void);
+int run_debug_tests(void);
+
+/* The contents last until the next call. */
+const char *text_of(const char *path);
+
+/* As the command would read it. */
+vrk_recording load(const char *path, int device);
+
+void *allocate_tagged(size_t size, const char *tag);
+
+/* Runs a program in a child, from the first call into the library through to exit. It gives the
+ * wait status, and leaves standard error in the scratch file "stderr". */
+int run_to_exit(void (*program)(void));
+
+/* Keeps a function out of line, and so in call stacks. */
+#if defined(__clang__)
+#define IN_STACKS __attribute__((noinline, disable_tail_calls))
+#else
+#define IN_STACKS __attribute__((noipa, optimize("no-optimize-sibling-calls")))
+#endif
+
+#endif
