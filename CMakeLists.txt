@@ -14,6 +14,10 @@ option(VRAMKEEP_INSTALL "Make the install and package targets" ${PROJECT_IS_TOP_
 option(VRAMKEEP_WITH_CUDA "Drive GPUs, if the CUDA toolkit's headers are found" ON)
 option(VRAMKEEP_WERROR "Treat warnings as errors" OFF)
 set(VRAMKEEP_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address,undefined")
+option(VRAMKEEP_CHECKED "Abort at a failed assertion; a sanitizer switches this on too" OFF)
+if(VRAMKEEP_SANITIZE)
+  set(VRAMKEEP_CHECKED ON)
+endif()
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

@@ -21,6 +21,17 @@ set_target_properties(vrk_objects PROPERTIES C_VISIBILITY_PRESET hidden)
 # Packing pairs of fields into vectors lengthens the cached path.
 target_compile_options(vrk_objects PRIVATE -fno-tree-vectorize)
 
+# The same library with its assertions on. Its objects take the place of the archive's.
+if(VRAMKEEP_CHECKED)
+  target_compile_definitions(vrk_internal INTERFACE VRK_CHECKED)
+  add_library(vrk_checked INTERFACE)
+else()
+  add_library(vrk_checked OBJECT EXCLUDE_FROM_ALL ${library_sources})
+  target_link_libraries(vrk_checked PRIVATE vrk_internal)
+  target_compile_definitions(vrk_checked PUBLIC VRK_CHECKED)
+  target_compile_options(vrk_checked PRIVATE -O1 -g1)
+endif()
+
 add_library(vramkeep SHARED $<TARGET_OBJECTS:vrk_objects>)
 add_library(vramkeep_static STATIC $<TARGET_OBJECTS:vrk_objects>)
 foreach(library vramkeep vramkeep_static)

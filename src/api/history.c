@@ -52,13 +52,13 @@ static vrk_status mark(const char *text)
     }
     vrk_shown_text shown = vrk_show(text, strlen(text));
     vrk_nvtx_mark(recorder->nvtx, shown.text, 0);
-    pthread_mutex_lock(&recorder->mutex);
+    vrk_mutex_lock(&recorder->mutex);
     uint64_t time_us = vrk_event_log_fix_time(&recorder->events);
     vrk_status status = recorder->history_capacity
                             ? vrk_markers_add(&recorder->markers, time_us, shown.text)
                             : VRK_OK;
     vrk_trace_stream_note(recorder->writer, time_us, 'm', shown.text);
-    pthread_mutex_unlock(&recorder->mutex);
+    vrk_mutex_unlock(&recorder->mutex);
     return status;
 }
 
@@ -73,10 +73,10 @@ static vrk_status save_snapshot(const char *pattern)
     char path[PATH_MAX];
     VRK_TRY(pattern ? vrk_expand_path(pattern, path) : vrk_fail_as_null("path"));
     VRK_TRY(vrk_recorder_get(&recorder));
-    pthread_mutex_lock(&recorder->mutex);
+    vrk_mutex_lock(&recorder->mutex);
     vrk_status status =
         vrk_snapshot_save(&recorder->events, &recorder->markers, &recorder->settings, path);
-    pthread_mutex_unlock(&recorder->mutex);
+    vrk_mutex_unlock(&recorder->mutex);
     return status;
 }
 
@@ -143,10 +143,10 @@ static vrk_status begin_scope(vrk_scope *scope, int device)
 {
     vrk_recorder *recorder;
     VRK_TRY(scope ? recorder_for(device, &recorder) : vrk_fail_as_null("scope"));
-    pthread_mutex_lock(&recorder->mutex);
+    vrk_mutex_lock(&recorder->mutex);
     vrk_recorder_review(recorder, true);
     vrk_status status = vrk_scopes_begin(&recorder->scopes, &recorder->events, device, scope);
-    pthread_mutex_unlock(&recorder->mutex);
+    vrk_mutex_unlock(&recorder->mutex);
     return status;
 }
 
@@ -160,7 +160,7 @@ static vrk_status read_scope(vrk_scope scope, vrk_scope_stats *stats, bool ends)
     vrk_recorder *recorder;
     vrk_scope_stats read;
     VRK_TRY(vrk_recorder_get(&recorder));
-    pthread_mutex_lock(&recorder->mutex);
+    vrk_mutex_lock(&recorder->mutex);
     vrk_status status = vrk_scopes_read(&recorder->scopes, &recorder->events, scope, &read);
     if (status == VRK_OK && (stats || !ends)) {
         status = vrk_write_struct(stats, &read, sizeof read);
@@ -169,7 +169,7 @@ static vrk_status read_scope(vrk_scope scope, vrk_scope_stats *stats, bool ends)
         vrk_scopes_end(&recorder->scopes, scope);
         vrk_recorder_review(recorder, false);
     }
-    pthread_mutex_unlock(&recorder->mutex);
+    vrk_mutex_unlock(&recorder->mutex);
     return status;
 }
 

@@ -112,7 +112,7 @@ void vrk_record_oom(const vrk_shortage *shortage, const vrk_oom_info *info,
                                   .site = site_of_call(recorder, options->tag, from)});
     vrk_trace_stream_flush(recorder->writer);
 
-    pthread_mutex_lock(&recorder->mutex);
+    vrk_mutex_lock(&recorder->mutex);
     const char *pattern = recorder->settings.oom_snapshot_file.text;
     char path[PATH_MAX];
     if (pattern[0] && vrk_expand_path(pattern, path) == VRK_OK &&
@@ -124,7 +124,7 @@ void vrk_record_oom(const vrk_shortage *shortage, const vrk_oom_info *info,
     } else if (pattern[0]) {
         vrk_warn(&vrk_process_warner, "oom_snapshot_file: %s", vrk_error_draft());
     }
-    pthread_mutex_unlock(&recorder->mutex);
+    vrk_mutex_unlock(&recorder->mutex);
     vrk_nvtx_end(recorder->nvtx);
     vrk_error_write("%s", message);
 }

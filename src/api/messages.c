@@ -7,21 +7,21 @@ enum {
 };
 
 static struct {
-    pthread_mutex_t mutex;
+    vrk_mutex mutex;
     vrk_warning_callback callback;
     void *user_data;
     uint64_t given[MOST_WARNINGS]; /* their hashes */
     size_t count;
-} warnings = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+} warnings = {.mutex = VRK_MUTEX(VRK_RANK_LEAF)};
 
 void vrk_warnings_lock(void)
 {
-    pthread_mutex_lock(&warnings.mutex);
+    vrk_mutex_lock(&warnings.mutex);
 }
 
 void vrk_warnings_unlock(void)
 {
-    pthread_mutex_unlock(&warnings.mutex);
+    vrk_mutex_unlock(&warnings.mutex);
 }
 
 static bool is_first_time(const char *message)

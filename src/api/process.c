@@ -16,15 +16,16 @@ static struct {
     bool is_forked;
     pthread_once_t fork_once;
     /* cuInit may itself fork, so no fork handler may take this; the child makes it anew. */
-    pthread_mutex_t mutex;
+    vrk_mutex mutex;
     bool has_settings;
     vrk_settings settings;
-} process = {.fork_once = PTHREAD_ONCE_INIT, .mutex = PTHREAD_MUTEX_INITIALIZER};
+} process = {.fork_once = PTHREAD_ONCE_INIT, .mutex = VRK_MUTEX(VRK_RANK_SETTINGS)};
 
 static void become_child(void)
 {
     vrk_warnings_unlock();
-    pthread_mutex_init(&process.mutex, NULL);
+    VRK_IF_CHECKED(vrk_forget_held_locks());
+    process.mutex = (vrk_mutex)VRK_MUTEX(VRK_RANK_SETTINGS);
     process.is_forked |= process.allocator || process.has_tried_cuda;
     process.allocator = NULL;
     vrk_this_thread = (vrk_caller){0};
@@ -51,7 +52,7 @@ static vrk_status lock_settings(void)
     if (process.is_forked) {
         return fail_as_forked();
     }
-    pthread_mutex_lock(&process.mutex);
+    vrk_mutex_lock(&process.mutex);
     vrk_status status = VRK_OK;
     if (!process.has_settings) {
         process.settings = vrk_settings_default();
@@ -59,7 +60,7 @@ static vrk_status lock_settings(void)
         process.has_settings = status == VRK_OK;
     }
     if (status != VRK_OK) {
-        pthread_mutex_unlock(&process.mutex);
+        vrk_mutex_unlock(&process.mutex);
     }
     return status;
 }
@@ -102,7 +103,7 @@ vrk_status vrk_process_start(vrk_allocator **allocator)
     VRK_TRY(lock_settings());
     vrk_status status = process.allocator ? VRK_OK : open_allocator();
     *allocator = process.allocator;
-    pthread_mutex_unlock(&process.mutex);
+    vrk_mutex_unlock(&process.mutex);
     return status;
 }
 
@@ -119,7 +120,7 @@ vrk_status vrk_process_owner_of(const void *pointer, vrk_allocator **allocator)
         return VRK_OK;
     }
     VRK_TRY(lock_settings());
-    pthread_mutex_unlock(&process.mutex);
+    vrk_mutex_unlock(&process.mutex);
     return vrk_fail(VRK_ERROR_INVALID_POINTER, "%p is not vramkeep's, which has allocated nothing",
                     pointer);
 }
@@ -143,7 +144,7 @@ vrk_status vrk_configure(const char *settings)
     vrk_status status = settings ? lock_settings() : vrk_fail_as_null("settings");
     if (status == VRK_OK) {
         status = apply_settings(settings);
-        pthread_mutex_unlock(&process.mutex);
+        vrk_mutex_unlock(&process.mutex);
     }
     return vrk_set_last_error(status);
 }
@@ -152,7 +153,7 @@ vrk_status vrk_process_settings(vrk_settings *settings)
 {
     VRK_TRY(lock_settings());
     *settings = process.settings;
-    pthread_mutex_unlock(&process.mutex);
+    vrk_mutex_unlock(&process.mutex);
     return VRK_OK;
 }
 
@@ -162,7 +163,7 @@ vrk_status vrk_process_with_settings(vrk_status (*action)(vrk_allocator *, const
     VRK_TRY(vrk_process_start(&allocator));
     VRK_TRY(lock_settings());
     vrk_status status = action(allocator, &process.settings);
-    pthread_mutex_unlock(&process.mutex);
+    vrk_mutex_unlock(&process.mutex);
     return status;
 }
 

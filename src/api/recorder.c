@@ -32,25 +32,27 @@ void vrk_recorder_review(vrk_recorder *recorder, bool is_opening_scope)
 void vrk_recorder_expect_sites(vrk_recorder *recorder)
 {
     if (!recorder->has_sites || !recorder->events.has_notes) {
-        pthread_mutex_lock(&recorder->mutex);
+        vrk_mutex_lock(&recorder->mutex);
         recorder->has_sites = true;
         vrk_recorder_review(recorder, false);
-        pthread_mutex_unlock(&recorder->mutex);
+        vrk_mutex_unlock(&recorder->mutex);
     }
 }
 
-static bool is_idle(pthread_mutex_t *mutex)
+static bool is_idle(vrk_mutex *mutex)
 {
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
     deadline.tv_sec += EXIT_PATIENCE_SECONDS;
-    return pthread_mutex_timedlock(mutex, &deadline) == 0 && pthread_mutex_unlock(mutex) == 0;
+    return pthread_mutex_timedlock(&mutex->mutex, &deadline) == 0 &&
+           pthread_mutex_unlock(&mutex->mutex) == 0;
 }
 
 /* NULL if a lock stays held: a signal handler that calls exit may have interrupted its holder. */
 static vrk_recorder *recorder_at_exit(void)
 {
     vrk_recorder *recorder = vrk_process_recorder;
+    VRK_IF_CHECKED(vrk_forget_held_locks());
     if (!recorder || !is_idle(&recorder->mutex)) {
         return NULL;
     }
@@ -86,11 +88,11 @@ __attribute__((destructor(101))) static void finish_at_exit(void)
         return;
     }
     vrk_trace_stream_flush(recorder->writer);
-    pthread_mutex_lock(&recorder->mutex);
+    vrk_mutex_lock(&recorder->mutex);
     if (recorder->settings.leak_report) {
         vrk_holders_report_leaks(&recorder->events, recorder->takes_stacks, stderr);
     }
-    pthread_mutex_unlock(&recorder->mutex);
+    vrk_mutex_unlock(&recorder->mutex);
 }
 
 /* Only the parent's threads could tidy it. It is kept so that leak checkers do not complain. */
@@ -123,7 +125,7 @@ static vrk_recorder *make_recorder(vrk_allocator *allocator, const vrk_settings 
         free(made);
         return NULL;
     }
-    pthread_mutex_init(&made->mutex, NULL);
+    made->mutex = (vrk_mutex)VRK_MUTEX(VRK_RANK_RECORDER);
     made->nvtx = settings->nvtx ? vrk_nvtx_create(&made->events) : NULL;
     if (settings->debug) {
         vrk_allocator_force_slow_path(allocator, VRK_SLOW_FOR_DEBUG, true);
@@ -180,10 +182,10 @@ static vrk_status start_and_follow(vrk_allocator *allocator, const vrk_settings 
     if (!recorder && !(recorder = make_recorder(allocator, settings))) {
         return vrk_fail_host_memory();
     }
-    pthread_mutex_lock(&recorder->mutex);
+    vrk_mutex_lock(&recorder->mutex);
     vrk_process_recorder = recorder;
     vrk_status status = follow_settings(recorder, settings);
-    pthread_mutex_unlock(&recorder->mutex);
+    vrk_mutex_unlock(&recorder->mutex);
     return status;
 }
 

@@ -18,7 +18,7 @@ typedef struct vrk_recorder {
     atomic_bool takes_stacks;
     atomic_bool has_sites; /* once it has, blocks keep their notes for good */
 
-    pthread_mutex_t mutex; /* guards the rest; taken after the settings', and before all others */
+    vrk_mutex mutex; /* guards the rest; taken after the settings', and before all others */
     vrk_settings settings;
     size_t history_capacity;
     vrk_scopes scopes;

@@ -18,10 +18,10 @@ static vrk_shared_stats board;
 
 static struct {
     atomic_bool is_in_use;
-    pthread_mutex_t mutex; /* guards the rest, and is taken before the allocator's */
+    vrk_mutex mutex; /* guards the rest, and is taken before the allocator's */
     bool sees_every_call;
     watermark devices[VRK_MAX_DEVICES];
-} marks = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+} marks = {.mutex = VRK_MUTEX(VRK_RANK_WATERMARKS)};
 
 static VRK_THREAD_LOCAL bool is_in_callback;
 
@@ -99,7 +99,7 @@ void vrk_watch_after_allocation(vrk_allocator *allocator, const void *pointer)
     }
     watermark due = {0};
     vrk_watermark_info info;
-    pthread_mutex_lock(&marks.mutex);
+    vrk_mutex_lock(&marks.mutex);
     review_slow_path(allocator);
     const vrk_block *block = vrk_lock_block(allocator, &vrk_this_thread, pointer);
     if (block) {
@@ -110,7 +110,7 @@ void vrk_watch_after_allocation(vrk_allocator *allocator, const void *pointer)
         }
         vrk_lock_release(&cache->lock);
     }
-    pthread_mutex_unlock(&marks.mutex);
+    vrk_mutex_unlock(&marks.mutex);
     if (due.callback && !is_in_callback) {
         is_in_callback = true;
         due.callback(&info, due.user_data);
@@ -126,7 +126,7 @@ vrk_status vrk_set_watermark(int device, size_t bytes, vrk_watermark_callback ca
     if (status != VRK_OK) {
         return vrk_set_last_error(status);
     }
-    pthread_mutex_lock(&marks.mutex);
+    vrk_mutex_lock(&marks.mutex);
     marks.devices[device] =
         (watermark){.callback = callback, .user_data = user_data, .bytes = bytes};
     bool is_in_use = false;
@@ -135,6 +135,6 @@ vrk_status vrk_set_watermark(int device, size_t bytes, vrk_watermark_callback ca
     }
     marks.is_in_use = is_in_use;
     review_slow_path(allocator);
-    pthread_mutex_unlock(&marks.mutex);
+    vrk_mutex_unlock(&marks.mutex);
     return VRK_OK;
 }

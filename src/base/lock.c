@@ -6,7 +6,8 @@
 enum {
     SPIN_ROUNDS = 10,
     YIELD_ROUNDS = 4,
-    LONGEST_SLEEP_SHIFT = 9
+    LONGEST_SLEEP_SHIFT = 9,
+    MOST_PAUSES = 2000
 };
 
 static void relax_processor(void)
@@ -43,4 +44,15 @@ void vrk_lock_contended(vrk_lock *lock)
     do {
         vrk_pause(round++);
     } while (atomic_load_explicit(&lock->held, memory_order_relaxed) || !vrk_lock_try(lock));
+}
+
+bool vrk_lock_unless_stuck(vrk_lock *lock)
+{
+    for (unsigned round = 0; round < MOST_PAUSES; round++) {
+        if (vrk_lock_try(lock)) {
+            return true;
+        }
+        vrk_pause(round);
+    }
+    return false;
 }

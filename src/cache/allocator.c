@@ -15,7 +15,7 @@ vrk_status vrk_allocator_create(vrk_driver *driver, const vrk_settings *settings
     made->driver = driver;
     made->warner = warner;
     made->settings = *settings;
-    pthread_mutex_init(&made->mutex, NULL);
+    made->mutex = (vrk_mutex)VRK_MUTEX(VRK_RANK_ALLOCATOR);
     vrk_list_init(&made->pools);
     vrk_captures_init(&made->captures, driver);
     *allocator = made;
@@ -34,7 +34,6 @@ static void destroy_cache(vrk_cache *cache)
     vrk_slab_destroy(&cache->use_records);
     vrk_slab_destroy(&cache->fence_records);
     vrk_slab_destroy(&cache->segment_records);
-    pthread_mutex_destroy(&cache->growth);
     free(cache);
 }
 
@@ -48,7 +47,6 @@ void vrk_allocator_destroy(vrk_allocator *allocator)
     }
     vrk_captures_destroy(&allocator->captures);
     allocator->driver->ops.close(allocator->driver);
-    pthread_mutex_destroy(&allocator->mutex);
     free(allocator);
 }
 
@@ -90,31 +88,31 @@ static void configure_cache(vrk_cache *cache, const vrk_settings *settings)
 
 void vrk_allocator_configure(vrk_allocator *allocator, const vrk_settings *settings)
 {
-    pthread_mutex_lock(&allocator->mutex);
+    vrk_mutex_lock(&allocator->mutex);
     allocator->settings = *settings;
     for (vrk_cache *cache = allocator->caches; cache; cache = cache->next) {
         vrk_cache_lock(cache);
         configure_cache(cache, settings);
         vrk_cache_unlock(cache);
     }
-    pthread_mutex_unlock(&allocator->mutex);
+    vrk_mutex_unlock(&allocator->mutex);
 }
 
 void vrk_allocator_observe(vrk_allocator *allocator, vrk_observer observer)
 {
-    pthread_mutex_lock(&allocator->mutex);
+    vrk_mutex_lock(&allocator->mutex);
     allocator->observer = observer;
     for (vrk_cache *cache = allocator->caches; cache; cache = cache->next) {
         vrk_cache_lock(cache);
         cache->observer = observer;
         vrk_cache_unlock(cache);
     }
-    pthread_mutex_unlock(&allocator->mutex);
+    vrk_mutex_unlock(&allocator->mutex);
 }
 
 void vrk_allocator_force_slow_path(vrk_allocator *allocator, unsigned reason, bool is_on)
 {
-    pthread_mutex_lock(&allocator->mutex);
+    vrk_mutex_lock(&allocator->mutex);
     allocator->slow_path_reasons =
         is_on ? allocator->slow_path_reasons | reason : allocator->slow_path_reasons & ~reason;
     for (vrk_cache *cache = allocator->caches; cache; cache = cache->next) {
@@ -127,7 +125,7 @@ void vrk_allocator_force_slow_path(vrk_allocator *allocator, unsigned reason, bo
         }
         vrk_cache_unlock(cache);
     }
-    pthread_mutex_unlock(&allocator->mutex);
+    vrk_mutex_unlock(&allocator->mutex);
 }
 
 vrk_status vrk_allocator_check_device(const vrk_allocator *allocator, int device)
@@ -168,6 +166,7 @@ static vrk_status add_cache(vrk_allocator *allocator, int device, vrk_memory_kin
         .next = allocator->caches,
         .device = device,
         .kind = kind,
+        .lock.rank = VRK_RANK_CACHE,
         .block_records.item_size = sizeof(vrk_block),
         .use_records.item_size = sizeof(vrk_use),
         .fence_records.item_size = sizeof(vrk_fence),
@@ -185,7 +184,7 @@ static vrk_status add_cache(vrk_allocator *allocator, int device, vrk_memory_kin
     cache->counters = housed ? housed : &cache->own_counters;
     vrk_list_init(&cache->streams);
     vrk_list_init(&cache->held);
-    pthread_mutex_init(&cache->growth, NULL);
+    cache->growth = (vrk_mutex)VRK_MUTEX(VRK_RANK_GROWTH);
     configure_cache(cache, &allocator->settings);
     allocator->caches = cache;
     *added = cache;
@@ -199,11 +198,11 @@ vrk_status vrk_allocator_cache(vrk_allocator *allocator, int device, vrk_memory_
     if (*cache) {
         return VRK_OK;
     }
-    pthread_mutex_lock(&allocator->mutex);
+    vrk_mutex_lock(&allocator->mutex);
     *cache = vrk_allocator_find_cache(allocator, device, kind);
     vrk_status status =
         *cache ? VRK_OK : add_cache(allocator, kind == VRK_MEMORY_PINNED ? 0 : device, kind, cache);
-    pthread_mutex_unlock(&allocator->mutex);
+    vrk_mutex_unlock(&allocator->mutex);
     return status;
 }
 
@@ -223,13 +222,13 @@ bool vrk_cache_reserve_blocks(vrk_cache *cache, size_t count)
 void vrk_cache_begin_growth(vrk_cache *cache)
 {
     vrk_cache_unlock(cache);
-    pthread_mutex_lock(&cache->growth);
+    vrk_mutex_lock(&cache->growth);
     vrk_cache_lock(cache);
 }
 
 void vrk_cache_end_growth(vrk_cache *cache)
 {
-    pthread_mutex_unlock(&cache->growth);
+    vrk_mutex_unlock(&cache->growth);
 }
 
 void vrk_caller_remember(vrk_caller *caller, vrk_cache *cache)

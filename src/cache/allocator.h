@@ -31,7 +31,7 @@ struct vrk_allocator {
     atomic_uint contexts_swept; /* of the driver's contexts_lost */
     vrk_captures captures;
 
-    pthread_mutex_t mutex; /* guards the rest, and is taken before any cache's lock */
+    vrk_mutex mutex; /* guards the rest, and is taken before any cache's lock */
     vrk_settings settings;
     vrk_observer observer;
     vrk_counter_storage counter_storage; /* set, if at all, before the first cache is made */

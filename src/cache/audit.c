@@ -99,7 +99,7 @@ static const char *count_arena(const vrk_cache *cache, const vrk_arena *arena, s
     return NULL;
 }
 
-const char *vrk_cache_audit(const vrk_cache *cache)
+static const char *audit_locked(const vrk_cache *cache)
 {
     sums pools[2] = {{0}, {0}};
     size_t fences = 0;
@@ -127,4 +127,12 @@ const char *vrk_cache_audit(const vrk_cache *cache)
     }
     VRK_STAT_FAMILIES(COMPARE)
     return NULL;
+}
+
+const char *vrk_cache_audit(vrk_cache *cache)
+{
+    vrk_cache_lock(cache);
+    const char *flaw = audit_locked(cache);
+    vrk_cache_unlock(cache);
+    return flaw;
 }

@@ -42,9 +42,9 @@ vrk_status vrk_pools_open(vrk_allocator *allocator, const char *name, vrk_pool *
         return vrk_fail(VRK_ERROR_INVALID_ARGUMENT, "a pool's name has at most %d bytes",
                         LONGEST_NAME);
     }
-    pthread_mutex_lock(&allocator->mutex);
+    vrk_mutex_lock(&allocator->mutex);
     vrk_status status = open_locked(allocator, name ? name : "", pool);
-    pthread_mutex_unlock(&allocator->mutex);
+    vrk_mutex_unlock(&allocator->mutex);
     return status;
 }
 
@@ -65,9 +65,9 @@ static vrk_status fail_as_closed(vrk_pool id)
 
 vrk_status vrk_pools_check(vrk_allocator *allocator, vrk_pool pool)
 {
-    pthread_mutex_lock(&allocator->mutex);
+    vrk_mutex_lock(&allocator->mutex);
     bool is_open = find(allocator, pool) != NULL;
-    pthread_mutex_unlock(&allocator->mutex);
+    vrk_mutex_unlock(&allocator->mutex);
     return is_open ? VRK_OK : fail_as_closed(pool);
 }
 
@@ -85,7 +85,7 @@ static void abandon_arenas(vrk_allocator *allocator, vrk_pool id)
 
 vrk_status vrk_pools_release(vrk_allocator *allocator, vrk_pool pool)
 {
-    pthread_mutex_lock(&allocator->mutex);
+    vrk_mutex_lock(&allocator->mutex);
     named_pool *found = find(allocator, pool);
     vrk_status status = found ? VRK_OK : fail_as_closed(pool);
     if (found && --found->opens == 0) {
@@ -93,7 +93,7 @@ vrk_status vrk_pools_release(vrk_allocator *allocator, vrk_pool pool)
         vrk_list_remove(&found->link);
         free(found);
     }
-    pthread_mutex_unlock(&allocator->mutex);
+    vrk_mutex_unlock(&allocator->mutex);
     return status;
 }
 

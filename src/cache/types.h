@@ -159,7 +159,7 @@ struct vrk_cache {
     uint64_t next_rank;
     vrk_device_facts facts;
 
-    pthread_mutex_t growth;
+    vrk_mutex growth;
     size_t granule; /* 0 until the driver has been asked */
     size_t range_count;
     size_t refused_range; /* the smallest reservation refused since the cache was last emptied */
@@ -194,8 +194,8 @@ size_t vrk_heap_free_bytes(const vrk_heap *heap);
 /* The part of them that would go back to the driver, but for queued work or a graph. */
 size_t vrk_heap_busy_bytes(const vrk_heap *heap);
 
-/* Checks every invariant of a locked cache in which no call is under way. It describes the
+/* Checks every invariant of a cache in which no call is under way. It describes the
  * first flaw, or gives NULL. */
-const char *vrk_cache_audit(const vrk_cache *cache);
+const char *vrk_cache_audit(vrk_cache *cache);
 
 #endif

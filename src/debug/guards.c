@@ -33,15 +33,12 @@ typedef struct stretch {
 vrk_guards *vrk_guards_create(vrk_event_log *events)
 {
     vrk_guards *guards = calloc(1, sizeof *guards);
-    /* So that an exit from a warning's callback does not wait for its own thread. */
-    pthread_mutexattr_t checked;
-    pthread_mutexattr_init(&checked);
-    pthread_mutexattr_settype(&checked, PTHREAD_MUTEX_ERRORCHECK);
     for (size_t i = 0; guards && i < VRK_MAX_DEVICES; i++) {
         guards->events = events;
-        pthread_mutex_init(&guards->mutexes[i], &checked);
+        /* So that an exit from a warning's callback does not wait for its own thread. */
+        guards->mutexes[i] =
+            (vrk_mutex){PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP, VRK_RANK_QUARANTINE};
     }
-    pthread_mutexattr_destroy(&checked);
     return guards;
 }
 
@@ -199,14 +196,14 @@ static bool evict_down_to(vrk_guards *guards, vrk_cache *cache, size_t limit)
 
 static void lock_for_eviction(vrk_guards *guards, vrk_cache *cache)
 {
-    pthread_mutex_lock(&guards->mutexes[cache->device]);
+    vrk_mutex_lock(&guards->mutexes[cache->device]);
     vrk_cache_lock(cache);
 }
 
 static void unlock_after_eviction(vrk_guards *guards, vrk_cache *cache)
 {
     vrk_cache_unlock(cache);
-    pthread_mutex_unlock(&guards->mutexes[cache->device]);
+    vrk_mutex_unlock(&guards->mutexes[cache->device]);
 }
 
 bool vrk_guards_drain(vrk_guards *guards, vrk_cache *cache)

@@ -12,7 +12,7 @@ typedef struct vrk_guards {
     atomic_size_t faults;
     /* Blocks leave a device's quarantine only under its mutex, so whoever holds that can read any
      * guarded block at leisure. */
-    pthread_mutex_t mutexes[VRK_MAX_DEVICES];
+    vrk_mutex mutexes[VRK_MAX_DEVICES];
     vrk_past past;
 } vrk_guards;
 

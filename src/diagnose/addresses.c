@@ -2,21 +2,6 @@
 
 #include "base/text.h"
 
-enum {
-    MOST_PAUSES = 2000
-};
-
-bool vrk_lock_unless_stuck(vrk_lock *lock)
-{
-    for (unsigned round = 0; round < MOST_PAUSES; round++) {
-        if (vrk_lock_try(lock)) {
-            return true;
-        }
-        vrk_pause(round);
-    }
-    return false;
-}
-
 void vrk_past_add(vrk_past *past, vrk_past_block block)
 {
     vrk_lock_acquire(&past->lock);

@@ -4,9 +4,6 @@
 
 #include "record/event_log.h"
 
-/* Gives up after about a second, as the holder may be stopped in a debugger or a signal handler. */
-bool vrk_lock_unless_stuck(vrk_lock *lock);
-
 enum {
     VRK_PAST_LENGTH = 1 << 16
 };

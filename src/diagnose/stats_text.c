@@ -12,9 +12,9 @@ vrk_stats vrk_read_stats(vrk_allocator *allocator, vrk_cache *cache)
         max_split = cache->settings.max_split_size;
         vrk_lock_release(&cache->lock);
     } else {
-        pthread_mutex_lock(&allocator->mutex);
+        vrk_mutex_lock(&allocator->mutex);
         max_split = allocator->settings.max_split_size;
-        pthread_mutex_unlock(&allocator->mutex);
+        vrk_mutex_unlock(&allocator->mutex);
     }
     stats.max_split_size = max_split == VRK_UNLIMITED ? -1 : (int64_t)max_split;
     return stats;

@@ -7,6 +7,7 @@
 #ifndef VRK_DRIVER_DRIVER_H
 #define VRK_DRIVER_DRIVER_H
 
+#include "base/lock.h"
 #include "config/settings.h"
 #include "heap/extent.h"
 

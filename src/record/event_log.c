@@ -275,7 +275,7 @@ void vrk_event_log_attach(vrk_event_log *events, vrk_observer observer, bool wan
 /* A device that has no cache yet cannot get one while the allocator's mutex is held. */
 static vrk_cache *lock_log(vrk_event_log *events, int device)
 {
-    pthread_mutex_lock(&events->allocator->mutex);
+    vrk_mutex_lock(&events->allocator->mutex);
     vrk_cache *cache = vrk_allocator_find_cache(events->allocator, device, VRK_MEMORY_DEVICE);
     if (cache) {
         vrk_cache_lock(cache);
@@ -288,7 +288,7 @@ static void unlock_log(vrk_event_log *events, vrk_cache *cache)
     if (cache) {
         vrk_cache_unlock(cache);
     }
-    pthread_mutex_unlock(&events->allocator->mutex);
+    vrk_mutex_unlock(&events->allocator->mutex);
 }
 
 static size_t history_length(const vrk_device_log *log)

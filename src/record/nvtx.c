@@ -24,7 +24,7 @@ typedef struct heap {
 struct vrk_nvtx {
     vrk_event_log *events;
     nvtxDomainHandle_t domain;
-    pthread_mutex_t mutex; /* guards the rest, and keeps the entries in order */
+    vrk_mutex mutex; /* guards the rest, and keeps the entries in order */
     vrk_entries batch;
     heap *heaps;
 };
@@ -40,7 +40,7 @@ vrk_nvtx *vrk_nvtx_create(vrk_event_log *events)
     if (nvtx) {
         nvtx->events = events;
         nvtx->domain = nvtxDomainCreateA("vramkeep");
-        pthread_mutex_init(&nvtx->mutex, NULL);
+        nvtx->mutex = (vrk_mutex)VRK_MUTEX(VRK_RANK_NVTX);
         vrk_event_log_set_queue(events, VRK_FOR_NVTX, true);
     }
     return nvtx;
@@ -162,7 +162,7 @@ void vrk_nvtx_end(vrk_nvtx *nvtx)
     if (!nvtx) {
         return;
     }
-    pthread_mutex_lock(&nvtx->mutex);
+    vrk_mutex_lock(&nvtx->mutex);
     for (vrk_cache *cache = nvtx->events->allocator->caches; cache; cache = cache->next) {
         if (cache->kind == VRK_MEMORY_DEVICE) {
             vrk_event_log_take_queue(nvtx->events, cache, VRK_FOR_NVTX, &nvtx->batch);
@@ -171,7 +171,7 @@ void vrk_nvtx_end(vrk_nvtx *nvtx)
             }
         }
     }
-    pthread_mutex_unlock(&nvtx->mutex);
+    vrk_mutex_unlock(&nvtx->mutex);
     nvtxDomainRangePop(nvtx->domain);
 }
 

@@ -25,7 +25,7 @@ struct vrk_trace_stream {
     vrk_event_log *events;
     atomic_int file; /* -1 if none is open */
 
-    pthread_mutex_t mutex; /* guards the rest, and is taken before the allocator's */
+    vrk_mutex mutex; /* guards the rest, and is taken before the allocator's */
     pthread_cond_t has_backlog;
     int error;       /* the errno that ended the recording */
     bool has_thread; /* it ends by itself, once it finds no file open */
@@ -45,7 +45,7 @@ vrk_trace_stream *vrk_trace_stream_create(vrk_event_log *events)
     if (writer) {
         writer->events = events;
         writer->file = -1;
-        pthread_mutex_init(&writer->mutex, NULL);
+        writer->mutex = (vrk_mutex)VRK_MUTEX(VRK_RANK_TRACE_STREAM);
         pthread_condattr_t steady;
         pthread_condattr_init(&steady);
         pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
@@ -261,19 +261,19 @@ static void nap(vrk_trace_stream *writer, long nanoseconds)
     end.tv_nsec += nanoseconds;
     end.tv_sec += end.tv_nsec / NS_PER_SECOND;
     end.tv_nsec %= NS_PER_SECOND;
-    pthread_cond_timedwait(&writer->has_backlog, &writer->mutex, &end);
+    pthread_cond_timedwait(&writer->has_backlog, &writer->mutex.mutex, &end);
 }
 
 static void *keep_writing(void *argument)
 {
     vrk_trace_stream *writer = argument;
     pthread_setname_np(pthread_self(), "vramkeep-record");
-    pthread_mutex_lock(&writer->mutex);
+    vrk_mutex_lock(&writer->mutex);
     while (writer->file >= 0) {
         nap(writer, flush(writer) < BUSY_ENTRIES ? IDLE_NAP_NS : BUSY_NAP_NS);
     }
     writer->has_thread = false;
-    pthread_mutex_unlock(&writer->mutex);
+    vrk_mutex_unlock(&writer->mutex);
     return NULL;
 }
 
@@ -333,7 +333,7 @@ static int open_file(vrk_trace_stream *writer, const char *pattern)
 
 void vrk_trace_stream_open(vrk_trace_stream *writer, const char *pattern, const char *settings)
 {
-    pthread_mutex_lock(&writer->mutex);
+    vrk_mutex_lock(&writer->mutex);
     writer->device = -1;
     writer->time_us = writer->described_devices = 0;
     memset(writer->described_sites, 0, sizeof writer->described_sites);
@@ -345,27 +345,27 @@ void vrk_trace_stream_open(vrk_trace_stream *writer, const char *pattern, const 
         vrk_event_log_set_queue(writer->events, VRK_FOR_FILE, true);
         flush(writer);
     }
-    pthread_mutex_unlock(&writer->mutex);
+    vrk_mutex_unlock(&writer->mutex);
 }
 
 void vrk_trace_stream_close(vrk_trace_stream *writer)
 {
-    pthread_mutex_lock(&writer->mutex);
+    vrk_mutex_lock(&writer->mutex);
     flush(writer);
     if (writer->file >= 0) {
         end_recording(writer);
     }
     writer->error = 0;
-    pthread_mutex_unlock(&writer->mutex);
+    vrk_mutex_unlock(&writer->mutex);
 }
 
 vrk_status vrk_trace_stream_flush(vrk_trace_stream *writer)
 {
-    pthread_mutex_lock(&writer->mutex);
+    vrk_mutex_lock(&writer->mutex);
     flush(writer);
     errno = writer->error;
     vrk_status status = writer->error ? vrk_fail_to_write(writer->path) : VRK_OK;
-    pthread_mutex_unlock(&writer->mutex);
+    vrk_mutex_unlock(&writer->mutex);
     return status;
 }
 
@@ -381,24 +381,24 @@ void vrk_trace_stream_catch_up(vrk_trace_stream *writer)
         pthread_cond_signal(&writer->has_backlog);
         nanosleep(&(struct timespec){0, BUSY_NAP_NS}, NULL);
     }
-    if (*flush_due && pthread_mutex_trylock(&writer->mutex) == 0) {
+    if (*flush_due && vrk_mutex_try(&writer->mutex)) {
         flush(writer);
-        pthread_mutex_unlock(&writer->mutex);
+        vrk_mutex_unlock(&writer->mutex);
     }
 }
 
 void vrk_trace_stream_note(vrk_trace_stream *writer, uint64_t time_us, char kind, const char *text)
 {
-    pthread_mutex_lock(&writer->mutex);
+    vrk_mutex_lock(&writer->mutex);
     if (writer->file >= 0) {
         put_queues(writer);
         end_line(writer, put_text(begin_event(writer, time_us, kind), ' ', text));
         send(writer);
     }
-    pthread_mutex_unlock(&writer->mutex);
+    vrk_mutex_unlock(&writer->mutex);
 }
 
-pthread_mutex_t *vrk_trace_stream_mutex(vrk_trace_stream *writer)
+vrk_mutex *vrk_trace_stream_mutex(vrk_trace_stream *writer)
 {
     return &writer->mutex;
 }

@@ -26,7 +26,7 @@ void vrk_trace_stream_catch_up(vrk_trace_stream *writer);
 void vrk_trace_stream_note(vrk_trace_stream *writer, uint64_t time_us, char kind, const char *text);
 
 /* What the calls above wait for. */
-pthread_mutex_t *vrk_trace_stream_mutex(vrk_trace_stream *writer);
+vrk_mutex *vrk_trace_stream_mutex(vrk_trace_stream *writer);
 
 /* In the child of a fork, lets go of the parent's file. The writer is of no more use. */
 void vrk_trace_stream_abandon(vrk_trace_stream *writer);

@@ -97,9 +97,7 @@ void assert_consistent(void)
 {
     vrk_allocator *allocator = vrk_process_allocator();
     for (vrk_cache *cache = allocator ? allocator->caches : NULL; cache; cache = cache->next) {
-        vrk_lock_acquire(&cache->lock);
         const char *flaw = vrk_cache_audit(cache);
-        vrk_lock_release(&cache->lock);
         if (flaw) {
             fail_msg("device %d: %s", cache->device, flaw);
         }

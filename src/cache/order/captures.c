@@ -5,7 +5,7 @@
 void vrk_captures_init(vrk_captures *captures, vrk_driver *driver)
 {
     *captures = (vrk_captures){.driver = driver};
-    pthread_mutex_init(&captures->mutex, NULL);
+    captures->mutex = (vrk_mutex)VRK_MUTEX(VRK_RANK_CAPTURES);
     pthread_cond_init(&captures->lockouts_ended, NULL);
     vrk_list_init(&captures->known);
 }
@@ -48,16 +48,15 @@ static bool sweep(vrk_captures *captures)
 
 bool vrk_captures_sweep(vrk_captures *captures)
 {
-    pthread_mutex_lock(&captures->mutex);
+    vrk_mutex_lock(&captures->mutex);
     bool graph_lives = sweep(captures);
-    pthread_mutex_unlock(&captures->mutex);
+    vrk_mutex_unlock(&captures->mutex);
     return graph_lives;
 }
 
 void vrk_captures_destroy(vrk_captures *captures)
 {
     sweep(captures);
-    pthread_mutex_destroy(&captures->mutex);
     pthread_cond_destroy(&captures->lockouts_ended);
 }
 
@@ -89,7 +88,7 @@ vrk_status vrk_captures_see(vrk_captures *captures, vrk_context *context, vrk_st
                             uint64_t id, vrk_capture **capture)
 {
     *capture = NULL;
-    pthread_mutex_lock(&captures->mutex);
+    vrk_mutex_lock(&captures->mutex);
     VRK_LIST_EACH (vrk_capture, known, &captures->known, link) {
         /* A later capture into the same graph has the same id. */
         if (known->is_watched && known->id == id && known->context == context &&
@@ -101,21 +100,21 @@ vrk_status vrk_captures_see(vrk_captures *captures, vrk_context *context, vrk_st
     if (*capture) {
         vrk_capture_retain(*capture);
     }
-    pthread_mutex_unlock(&captures->mutex);
+    vrk_mutex_unlock(&captures->mutex);
     return status;
 }
 
 vrk_capture_phase vrk_captures_phase(vrk_captures *captures, vrk_capture *capture)
 {
-    pthread_mutex_lock(&captures->mutex);
+    vrk_mutex_lock(&captures->mutex);
     vrk_capture_phase phase = phase_of(captures->driver, capture);
-    pthread_mutex_unlock(&captures->mutex);
+    vrk_mutex_unlock(&captures->mutex);
     return phase;
 }
 
 bool vrk_captures_lock_out(vrk_captures *captures, int device)
 {
-    pthread_mutex_lock(&captures->mutex);
+    vrk_mutex_lock(&captures->mutex);
     bool may_unmap = captures->suspensions == 0;
     VRK_LIST_EACH (vrk_capture, capture, &captures->known, link) {
         if (may_unmap && (device == VRK_EVERY_DEVICE || capture->context->device == device)) {
@@ -123,35 +122,35 @@ bool vrk_captures_lock_out(vrk_captures *captures, int device)
         }
     }
     captures->lockouts += may_unmap;
-    pthread_mutex_unlock(&captures->mutex);
+    vrk_mutex_unlock(&captures->mutex);
     return may_unmap;
 }
 
 void vrk_captures_let_in(vrk_captures *captures)
 {
-    pthread_mutex_lock(&captures->mutex);
+    vrk_mutex_lock(&captures->mutex);
     if (--captures->lockouts == 0) {
         pthread_cond_broadcast(&captures->lockouts_ended);
     }
-    pthread_mutex_unlock(&captures->mutex);
+    vrk_mutex_unlock(&captures->mutex);
 }
 
 void vrk_captures_suspend(vrk_captures *captures)
 {
-    pthread_mutex_lock(&captures->mutex);
+    vrk_mutex_lock(&captures->mutex);
     captures->suspensions++;
     while (captures->lockouts > 0) {
-        pthread_cond_wait(&captures->lockouts_ended, &captures->mutex);
+        pthread_cond_wait(&captures->lockouts_ended, &captures->mutex.mutex);
     }
-    pthread_mutex_unlock(&captures->mutex);
+    vrk_mutex_unlock(&captures->mutex);
 }
 
 vrk_status vrk_captures_resume(vrk_captures *captures)
 {
-    pthread_mutex_lock(&captures->mutex);
+    vrk_mutex_lock(&captures->mutex);
     bool was_suspended = captures->suspensions > 0;
     captures->suspensions -= was_suspended;
-    pthread_mutex_unlock(&captures->mutex);
+    vrk_mutex_unlock(&captures->mutex);
     return was_suspended
                ? VRK_OK
                : vrk_fail(VRK_ERROR_INVALID_ARGUMENT,

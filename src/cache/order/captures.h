@@ -5,8 +5,6 @@
 #include "base/list.h"
 #include "driver/driver.h"
 
-#include <pthread.h>
-
 typedef struct vrk_capture {
     uint64_t id;
     vrk_context *context;
@@ -20,7 +18,7 @@ typedef struct vrk_capture {
 /* No cache's lock may be held in any call below, but for taking and dropping references. */
 typedef struct vrk_captures {
     vrk_driver *driver;
-    pthread_mutex_t mutex;
+    vrk_mutex mutex;
     pthread_cond_t lockouts_ended;
     vrk_list known;
     unsigned suspensions;

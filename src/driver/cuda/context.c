@@ -147,9 +147,9 @@ vrk_status vrk_cuda_find_context(vrk_cuda *cuda, CUcontext handle, vrk_context *
 {
     bool has_pushed;
     VRK_TRY(make_current(cuda, handle, &has_pushed));
-    pthread_mutex_lock(&cuda->contexts_mutex);
+    vrk_mutex_lock(&cuda->contexts_mutex);
     vrk_status status = find_or_add(cuda, handle, context);
-    pthread_mutex_unlock(&cuda->contexts_mutex);
+    vrk_mutex_unlock(&cuda->contexts_mutex);
     restore_current(cuda, has_pushed);
     return status;
 }
@@ -167,13 +167,13 @@ vrk_status vrk_cuda_primary_context(vrk_cuda *cuda, int device, vrk_context **co
 static vrk_status revive_primary(vrk_cuda *cuda, CUcontext handle, vrk_context **context)
 {
     int device = -1;
-    pthread_mutex_lock(&cuda->contexts_mutex);
+    vrk_mutex_lock(&cuda->contexts_mutex);
     VRK_LIST_EACH (vrk_cuda_context, known, &cuda->contexts, link) {
         if (known->handle == handle && known->base.is_primary) {
             device = known->base.device;
         }
     }
-    pthread_mutex_unlock(&cuda->contexts_mutex);
+    vrk_mutex_unlock(&cuda->contexts_mutex);
     if (device < 0) {
         return vrk_fail(VRK_ERROR_CONTEXT_LOST,
                         "this thread's current context was destroyed or reset: call cudaSetDevice "
@@ -204,13 +204,13 @@ vrk_context *vrk_cuda_known_primary(vrk_driver *driver, int device)
 {
     vrk_cuda *cuda = vrk_cuda_of(driver);
     vrk_context *latest = NULL;
-    pthread_mutex_lock(&cuda->contexts_mutex);
+    vrk_mutex_lock(&cuda->contexts_mutex);
     VRK_LIST_EACH (vrk_cuda_context, known, &cuda->contexts, link) {
         if (known->base.is_primary && known->base.device == device) {
             latest = &known->base;
         }
     }
-    pthread_mutex_unlock(&cuda->contexts_mutex);
+    vrk_mutex_unlock(&cuda->contexts_mutex);
     return latest;
 }
 

@@ -68,9 +68,9 @@ static bool has_mapping_within(const vrk_cuda *cuda, uintptr_t address, size_t s
 
 bool vrk_cuda_has_deferred_unmap(vrk_cuda *cuda, uintptr_t address, size_t size)
 {
-    pthread_mutex_lock(&cuda->deferred_mutex);
+    vrk_mutex_lock(&cuda->deferred_mutex);
     bool has_unmap = has_mapping_within(cuda, address, size);
-    pthread_mutex_unlock(&cuda->deferred_mutex);
+    vrk_mutex_unlock(&cuda->deferred_mutex);
     return has_unmap;
 }
 
@@ -81,9 +81,9 @@ void vrk_cuda_defer_release(vrk_driver *driver, vrk_context *context, vrk_cuda_r
     deferred_release *kept = malloc(sizeof *kept);
     if (kept) {
         *kept = (deferred_release){.context = context, .kind = kind, .value = value, .size = size};
-        pthread_mutex_lock(&cuda->deferred_mutex);
+        vrk_mutex_lock(&cuda->deferred_mutex);
         vrk_list_append(&cuda->deferred, &kept->link);
-        pthread_mutex_unlock(&cuda->deferred_mutex);
+        vrk_mutex_unlock(&cuda->deferred_mutex);
     }
 }
 
@@ -111,7 +111,7 @@ vrk_status vrk_cuda_retry_releases(vrk_driver *driver, int unmap_device)
     vrk_cuda *cuda = vrk_cuda_of(driver);
     vrk_status failure = VRK_OK;
     deferred_release *done = NULL;
-    pthread_mutex_lock(&cuda->deferred_mutex);
+    vrk_mutex_lock(&cuda->deferred_mutex);
     VRK_LIST_EACH (deferred_release, item, &cuda->deferred, link) {
         if (must_wait(cuda, item, unmap_device)) {
             continue;
@@ -125,7 +125,7 @@ vrk_status vrk_cuda_retry_releases(vrk_driver *driver, int unmap_device)
             failure = status;
         }
     }
-    pthread_mutex_unlock(&cuda->deferred_mutex);
+    vrk_mutex_unlock(&cuda->deferred_mutex);
     for (deferred_release *next; done; done = next) {
         next = done->next_done;
         free(done);

@@ -6,8 +6,6 @@
 #include "driver/cuda/loader.h"
 #include "driver/driver.h"
 
-#include <pthread.h>
-
 typedef struct vrk_cuda_context {
     vrk_context base;
     CUcontext handle;      /* may come back as another context's, so it proves nothing */
@@ -29,10 +27,10 @@ typedef struct vrk_cuda {
     const vrk_warner *warner;
     vrk_cuda_paging paging[VRK_MAX_DEVICES];
 
-    pthread_mutex_t contexts_mutex;
+    vrk_mutex contexts_mutex;
     vrk_list contexts;
 
-    pthread_mutex_t deferred_mutex;
+    vrk_mutex deferred_mutex;
     vrk_list deferred;
 } vrk_cuda;
 

@@ -104,8 +104,6 @@ static void cuda_close(vrk_driver *driver)
     VRK_LIST_EACH (vrk_cuda_context, context, &cuda->contexts, link) {
         free(context);
     }
-    pthread_mutex_destroy(&cuda->contexts_mutex);
-    pthread_mutex_destroy(&cuda->deferred_mutex);
     free(cuda);
 }
 
@@ -120,8 +118,8 @@ vrk_status vrk_cuda_open(const vrk_warner *warner, vrk_driver **driver)
     cuda->cu = cu;
     cuda->warner = warner;
     cuda->driver.device_count = (int)vrk_min((size_t)cu.device_count, VRK_MAX_DEVICES);
-    pthread_mutex_init(&cuda->contexts_mutex, NULL);
-    pthread_mutex_init(&cuda->deferred_mutex, NULL);
+    cuda->contexts_mutex = (vrk_mutex)VRK_MUTEX(VRK_RANK_DRIVER_CONTEXTS);
+    cuda->deferred_mutex = (vrk_mutex)VRK_MUTEX(VRK_RANK_DRIVER_RELEASES);
     vrk_list_init(&cuda->contexts);
     vrk_list_init(&cuda->deferred);
 

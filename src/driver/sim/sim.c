@@ -1,6 +1,5 @@
 #include "driver/sim/sim.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -18,7 +17,7 @@ typedef struct sim {
     bool has_bytes;
     size_t capacity;
     pthread_key_t current_device;
-    pthread_mutex_t mutex; /* guards the rest */
+    vrk_mutex mutex; /* guards the rest */
     uintptr_t next_address;
     vrk_sim_calls calls;
     sim_device devices[VRK_MAX_DEVICES];
@@ -67,9 +66,9 @@ static vrk_status sim_describe(vrk_driver *driver, int device, vrk_device_facts 
 static vrk_status sim_free_bytes(vrk_driver *driver, vrk_context *context, size_t *bytes)
 {
     sim *s = sim_of(driver);
-    pthread_mutex_lock(&s->mutex);
+    vrk_mutex_lock(&s->mutex);
     *bytes = s->capacity - s->devices[context->device].used;
-    pthread_mutex_unlock(&s->mutex);
+    vrk_mutex_unlock(&s->mutex);
     return VRK_OK;
 }
 
@@ -117,7 +116,7 @@ static vrk_status sim_allocate(vrk_driver *driver, vrk_context *context, vrk_mem
     sim *s = sim_of(driver);
     sim_device *device = &s->devices[context->device];
     size_t charge = footprint(kind, size);
-    pthread_mutex_lock(&s->mutex);
+    vrk_mutex_lock(&s->mutex);
     bool fits = charge <= s->capacity - device->used;
     *address = fits ? take_addresses(s, size, PROT_READ | PROT_WRITE) : 0;
     if (*address) {
@@ -125,7 +124,7 @@ static vrk_status sim_allocate(vrk_driver *driver, vrk_context *context, vrk_mem
         s->calls.segments_allocated++;
         s->calls.segment_bytes_allocated += size;
     }
-    pthread_mutex_unlock(&s->mutex);
+    vrk_mutex_unlock(&s->mutex);
     return *address ? VRK_OK : VRK_ERROR_OUT_OF_MEMORY;
 }
 
@@ -134,11 +133,11 @@ static void sim_release(vrk_driver *driver, vrk_context *context, vrk_memory_kin
 {
     sim *s = sim_of(driver);
     give_addresses(s, address, size);
-    pthread_mutex_lock(&s->mutex);
+    vrk_mutex_lock(&s->mutex);
     s->devices[context->device].used -= footprint(kind, size);
     s->calls.segments_freed++;
     s->calls.segment_bytes_freed += size;
-    pthread_mutex_unlock(&s->mutex);
+    vrk_mutex_unlock(&s->mutex);
 }
 
 static vrk_status sim_granule(vrk_driver *driver, vrk_context *context, size_t *bytes)
@@ -153,10 +152,10 @@ static vrk_status sim_reserve(vrk_driver *driver, vrk_context *context, size_t s
 {
     (void)context;
     sim *s = sim_of(driver);
-    pthread_mutex_lock(&s->mutex);
+    vrk_mutex_lock(&s->mutex);
     *address = take_addresses(s, size, PROT_NONE);
     s->calls.ranges_reserved += *address != 0;
-    pthread_mutex_unlock(&s->mutex);
+    vrk_mutex_unlock(&s->mutex);
     return *address ? VRK_OK : VRK_ERROR_OUT_OF_MEMORY;
 }
 
@@ -165,9 +164,9 @@ static void sim_unreserve(vrk_driver *driver, vrk_context *context, uintptr_t ad
     (void)context;
     sim *s = sim_of(driver);
     give_addresses(s, address, size);
-    pthread_mutex_lock(&s->mutex);
+    vrk_mutex_lock(&s->mutex);
     s->calls.ranges_freed++;
-    pthread_mutex_unlock(&s->mutex);
+    vrk_mutex_unlock(&s->mutex);
 }
 
 static vrk_status sim_map(vrk_driver *driver, vrk_context *context, vrk_extent extent,
@@ -175,7 +174,7 @@ static vrk_status sim_map(vrk_driver *driver, vrk_context *context, vrk_extent e
 {
     sim *s = sim_of(driver);
     sim_device *device = &s->devices[context->device];
-    pthread_mutex_lock(&s->mutex);
+    vrk_mutex_lock(&s->mutex);
     size_t room = s->capacity - device->used;
     bool mapped = extent.size <= room &&
                   (!s->has_bytes ||
@@ -191,7 +190,7 @@ static vrk_status sim_map(vrk_driver *driver, vrk_context *context, vrk_extent e
         s->calls.pages_created += room / mapping->page_size;
         s->calls.pages_released += room / mapping->page_size;
     }
-    pthread_mutex_unlock(&s->mutex);
+    vrk_mutex_unlock(&s->mutex);
     return mapped ? VRK_OK : VRK_ERROR_OUT_OF_MEMORY;
 }
 
@@ -203,13 +202,13 @@ static void sim_unmap(vrk_driver *driver, vrk_context *context, vrk_extent exten
         /* The contents go, and touching them faults, as on a GPU. */
         map_anonymous(extent.address, extent.size, PROT_NONE);
     }
-    pthread_mutex_lock(&s->mutex);
+    vrk_mutex_lock(&s->mutex);
     s->devices[context->device].used -= extent.size;
     for (size_t i = 0; i < extent.size / GRANULE; i++) {
         s->calls.pages_released += extent.granules[i].has_handle;
         extent.granules[i].has_handle = false;
     }
-    pthread_mutex_unlock(&s->mutex);
+    vrk_mutex_unlock(&s->mutex);
 }
 
 static vrk_status check_has_bytes(vrk_driver *driver)
@@ -316,7 +315,6 @@ static void sim_close(vrk_driver *driver)
 {
     sim *s = sim_of(driver);
     pthread_key_delete(s->current_device);
-    pthread_mutex_destroy(&s->mutex);
     free(s);
 }
 
@@ -363,7 +361,7 @@ vrk_status vrk_sim_open(const vrk_settings *settings, bool has_bytes, vrk_driver
     s->has_bytes = has_bytes;
     s->capacity = settings->sim_capacity;
     s->next_address = (uintptr_t)1 << 32;
-    pthread_mutex_init(&s->mutex, NULL);
+    s->mutex = (vrk_mutex)VRK_MUTEX(VRK_RANK_LEAF);
     for (int i = 0; i < s->driver.device_count; i++) {
         s->devices[i].context.device = i;
         s->devices[i].context.is_primary = true;
@@ -384,8 +382,8 @@ vrk_status vrk_sim_choose_device(vrk_driver *driver, int device)
 vrk_sim_calls vrk_sim_count_calls(vrk_driver *driver)
 {
     sim *s = sim_of(driver);
-    pthread_mutex_lock(&s->mutex);
+    vrk_mutex_lock(&s->mutex);
     vrk_sim_calls calls = s->calls;
-    pthread_mutex_unlock(&s->mutex);
+    vrk_mutex_unlock(&s->mutex);
     return calls;
 }

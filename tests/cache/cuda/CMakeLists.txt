@@ -11,8 +11,8 @@ vrk_add_test(cuda ON_FAKE_CUDA THREADED LIBRARIES cuda_rig
 set_source_files_properties(per_thread.c PROPERTIES
   COMPILE_DEFINITIONS CUDA_API_PER_THREAD_DEFAULT_STREAM)
 
-vrk_add_test(cuda_stress ON_FAKE_CUDA THREADED LIBRARIES cuda_rig)
+vrk_add_test(cuda_stress ON_FAKE_CUDA THREADED LIBRARIES cuda_rig vrk_checked)
 
-vrk_add_test(cuda_faults ON_FAKE_CUDA LIBRARIES cuda_rig)
+vrk_add_test(cuda_faults ON_FAKE_CUDA LIBRARIES cuda_rig vrk_checked)
 target_link_options(test_cuda_faults PRIVATE
   LINKER:--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc,--wrap=free)
