@@ -45,14 +45,14 @@ TEST(answers_follow_the_driver)
 {
     static const char *const cases[][5] = {
         {"FAKE_CUDA_CAPTURE_QUERIES", "2", "capture_queries", "cuStreamGetId, global", "works"},
-        {"FAKE_CUDA_UNMAP_SPOILS_CAPTURE", "0", "capture_pages", "cuMemUnmap, thread relaxed",
-         "works"},
+        {"FAKE_CUDA_UNMAP_SPOILS_CAPTURE", "1", "capture_pages", "cuMemUnmap, thread relaxed",
+         "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, and spoils the capture"},
         {"FAKE_CUDA_PARTIAL_MAPS", "1", "partial_maps", "Its first half", "works"},
         {"FAKE_CUDA_RESET_REVOKES_ACCESS", "0", "after_reset", "Writing to an earlier mapping",
          "works"},
         {"FAKE_CUDA_RESET_KEEPS_CONTEXT_ID", "1", "after_reset", "The context keeps its id", "yes"},
-        {"FAKE_CUDA_DEFAULT_STREAMS_SHARE_ID", "0", "stream_ids", "In another thread",
-         "legacy: same; per-thread: differs"},
+        {"FAKE_CUDA_PER_THREAD_STREAMS_SHARE_ID", "1", "stream_ids", "In another thread",
+         "legacy: same; per-thread: same"},
     };
     setenv("FAKE_CUDA_REPORT_REFUSALS", "0", 1);
     for (size_t i = 0; i < VRK_COUNT(cases); i++) {

@@ -13,6 +13,7 @@ add_library(fake_cuda SHARED
     src/errors.c
     src/events.c
     src/graphs.c
+    src/green.c
     src/hazards.c
     src/lookup.c
     src/memory.c
@@ -21,6 +22,7 @@ add_library(fake_cuda SHARED
     src/pointers.c
     src/process.c
     src/queue.c
+    src/stalls.c
     src/streams.c
     src/user_objects.c
     src/violations.c
@@ -47,7 +49,7 @@ add_library(fake_cuda_selftest_support OBJECT selftest/support.c)
 target_link_libraries(fake_cuda_selftest_support
     PUBLIC fake_cuda vrk_warnings PkgConfig::CMOCKA Threads::Threads ${CMAKE_DL_LIBS})
 
-foreach(topic capture driver environment memory streams)
+foreach(topic capture contexts driver environment memory streams threads)
     add_executable(fake_cuda_test_${topic} selftest/test_${topic}.c)
     target_link_libraries(fake_cuda_test_${topic} PRIVATE fake_cuda_selftest_support)
     add_test(NAME fake_cuda_${topic} COMMAND fake_cuda_test_${topic})

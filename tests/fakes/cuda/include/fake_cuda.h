@@ -11,7 +11,19 @@
  *   pending on the legacy stream.
  * - Every handle and address is given out again as soon as it is free.
  * - Allocations touch each other, start out as FAKE_CUDA_FRESH_BYTE and are aligned to 512 at best.
- * - The host cannot dereference device memory. Pinned and managed memory are real. */
+ * - The host cannot dereference device memory. Pinned and managed memory are real.
+ *
+ * Where NVIDIA's documentation is silent, the defaults are what an H200 did with driver 580, and
+ * otherwise the worst case. As on that machine:
+ * - A reset keeps the primary context's handle and retain count, and changes its id. Mappings
+ *   survive it, and cuCtxGetDevice works on the dead context.
+ * - Named streams and events work on a thread with no context.
+ * - Work on the per-thread stream of a thread that has ended stays pending.
+ * - A stream that was forked into a capture need not join back once
+ *   cuStreamUpdateCaptureDependencies has emptied its dependencies. It stops capturing when the
+ *   capture ends, or the stream where that began is destroyed.
+ * - cuCtxRecordEvent, which drivers before 12050 lack, covers every stream of the context,
+ *   destroyed ones too, and spoils its captures in every mode. */
 #ifndef FAKE_CUDA_H
 #define FAKE_CUDA_H
 
@@ -31,12 +43,20 @@ extern "C" {
 /* ---- The machine ---- */
 
 /* Whether cuStreamGetId, cuStreamGetCtx and cuStreamGetDevice work on a capturing stream, and on
- * the legacy stream while a blocking stream captures. */
+ * the legacy stream while a blocking stream captures. One that does not spoils the capture. */
 typedef enum {
     FAKE_CUDA_QUERIES_BARRED,
     FAKE_CUDA_QUERIES_NEED_RELAXED_MODE,
     FAKE_CUDA_QUERIES_ALLOWED,
+    FAKE_CUDA_QUERIES_OF_CONTEXT, /* only cuStreamGetCtx works, on the capturing stream */
 } fake_cuda_capture_queries;
+
+/* What the per-thread stream is inside a program's pthread key destructor. */
+typedef enum {
+    FAKE_CUDA_EXIT_NEW_STREAM, /* another one, with no order after the thread's earlier work */
+    FAKE_CUDA_EXIT_NO_STREAM,  /* calls give CUDA_ERROR_INVALID_HANDLE */
+    FAKE_CUDA_EXIT_SAME_STREAM,
+} fake_cuda_thread_exit;
 
 /* Defaults are in brackets. Until the first fake_cuda_reset, each field but the last is read from
  * the variable FAKE_CUDA_<FIELD IN CAPITALS>: a whole number, with K, M, G or T for a size. There
@@ -59,23 +79,42 @@ typedef struct {
     bool exact_footprint;   /* [false] cuMemAlloc takes its size, not whole 2 MiB units */
     bool init_forks;        /* [false] the first cuInit forks, so atfork handlers run in it */
 
+    /* An integrated GPU, such as a Jetson's, is these three together. */
+    bool integrated;       /* [false] CU_DEVICE_ATTRIBUTE_INTEGRATED */
+    size_t page_cache;     /* [0] bytes that cuMemGetInfo counts as used, yet can be allocated */
+    size_t max_allocation; /* [no limit] cuMemAlloc is out of memory above this; cuMemCreate not */
+
     size_t finish_after_queries; /* [0, never] the Nth query of an event or stream finishes it */
     size_t max_pending_work;     /* [8192] beyond this the oldest finishes, to bound memory */
     bool events_lag;             /* [false] an event is pending even on an idle stream */
     bool background_destructors; /* [false] user objects need no fake_cuda_run_destructors */
+    size_t destructor_delay_us;  /* [0] a background destructor starts at least this late */
+    /* [0, never] A thread of the driver finishes all work about this long after it is queued. Only
+     * that thread then runs host functions, one at a time: no query or control waits for one. */
+    size_t finish_after_us;
+    /* [false] cuMemFree and cuMemFreeHost then wait for the context's work, as the real ones do,
+     * and hold the driver-wide lock meanwhile. Freeing memory in use is a violation still. */
+    bool frees_wait;
 
-    /* Points on which the real driver's behaviour is not known. */
-    int capture_queries;           /* [BARRED] a fake_cuda_capture_queries */
-    bool default_streams_share_id; /* [true] 0x1 has one id in all contexts, 0x2 in all threads */
-    bool unmap_spoils_capture;     /* [true] cuMemUnmap and cuMemRelease are barred to a thread
-                                      that is capturing, even in relaxed mode */
-    bool partial_maps;             /* [false] cuMemMap takes less than a whole handle */
-    bool reset_revokes_access;     /* [true] a primary reset clears the device's VMM rights */
-    bool reset_keeps_context_id;   /* [false] */
+    /* Measured on one driver. The other values are for testing against drivers that may differ. */
+    int capture_queries;              /* [OF_CONTEXT] a fake_cuda_capture_queries */
+    bool per_thread_streams_share_id; /* [false] 0x2 has one id in all threads */
+    bool unmap_spoils_capture;        /* [false] virtual memory calls need relaxed mode during a
+                                         capture, and even so its thread cannot unmap or release */
+    bool partial_maps;                /* [false] cuMemMap takes less than a whole handle */
+    bool reset_revokes_access;        /* [false] a primary reset clears the device's VMM rights */
+    bool reset_keeps_context_id;      /* [false] */
+
+    /* Not known. */
+    bool legacy_streams_share_id; /* [true] 0x1 has one id in all contexts */
+    int thread_exit;              /* [NEW_STREAM] a fake_cuda_thread_exit */
+    bool destructors_in_order;    /* [false] of those that are due, the oldest runs first */
+    bool green_shares_events;     /* [true] a primary context and its green ones can record each
+                                     other's events */
 
     /* [false] cuGetProcAddress gives working functions for the other forms of cuCtxGetDevice,
-     * cuCtxSynchronize, cuStreamGetCtx and cuStreamGetCaptureInfo, instead of reporting their use.
-     * The forms that always work are 2000, 2000, 9020 and 11030. */
+     * cuCtxSynchronize, cuStreamGetCaptureInfo and cuStreamUpdateCaptureDependencies, instead of
+     * reporting their use. The forms that always work are 2000, 2000, 11030 and 11030. */
     bool any_abi;
     /* [true] When false, FAKE_CUDA_BAD_ARGUMENT and FAKE_CUDA_CAPTURE_RULE only return their
      * error. This is for a program that probes the driver on purpose. */
@@ -88,11 +127,21 @@ typedef struct {
 fake_cuda_config fake_cuda_defaults(void);
 
 /* Destroys everything and goes back to before cuInit, as `wanted` says (NULL for the defaults).
- * Faults, counters, violations, the hook and every thread's state are cleared. User-object
+ * Faults, stalls, counters, violations, hooks and every thread's state are cleared. User-object
  * destructors that have not run are dropped. */
 void fake_cuda_reset(const fake_cuda_config *wanted);
 
 void fake_cuda_set_other_processes(CUdevice device, size_t bytes);
+
+/* Does what cuGreenCtxCreate does, with no need to describe resources. A green context:
+ * - retains the primary one, which owns its memory, covers its work in a synchronisation or
+ *   cuCtxRecordEvent, and inherits the work that is pending when it is destroyed;
+ * - has a handle (cuCtxFromGreenCtx) and an id of its own;
+ * - has a null stream that can be captured and orders nothing, and no per-thread stream;
+ * - may be current in only one thread, or it is FAKE_CUDA_BAD_ARGUMENT.
+ * For its streams, cuStreamGetCtx of version 12050 gives the primary context and the green one.
+ * Version 9020 gives CUDA_ERROR_NOT_SUPPORTED before driver 13000, and then its own handle. */
+CUgreenCtx fake_cuda_green_context(CUdevice device);
 
 /* From now on calls give CUDA_ERROR_DEINITIALIZED, as they do during exit. */
 void fake_cuda_deinitialize(void);
@@ -136,7 +185,6 @@ void fake_cuda_finish_after_delay(CUstream stream, unsigned milliseconds);
  * ordinary pending work. */
 fake_cuda_work fake_cuda_stall(CUstream stream);
 void fake_cuda_resume(fake_cuda_work stall);
-size_t fake_cuda_blocked_threads(void);
 
 /* Unlike the driver's queries, these finish nothing and cannot spoil a capture. */
 bool fake_cuda_is_finished(fake_cuda_work work);
@@ -161,7 +209,8 @@ size_t fake_cuda_faults_fired(void);
 /* Removes the faults and zeroes fake_cuda_faults_fired. */
 void fake_cuda_clear_faults(void);
 
-/* An exempt thread's calls are not failed, counted or hooked. Returns the previous setting. */
+/* An exempt thread's calls are not failed, stalled, counted or hooked, though they wait for the
+ * driver-wide lock. Returns the previous setting. */
 bool fake_cuda_exempt_thread(bool exempt);
 
 size_t fake_cuda_calls(const char *function);
@@ -171,6 +220,21 @@ void fake_cuda_clear_calls(void);
  * lock of the fake held. Driver calls that the hook makes are not hooked. NULL removes it. */
 typedef void (*fake_cuda_hook)(const char *function, void *data);
 void fake_cuda_set_blocking_hook(fake_cuda_hook hook, void *data);
+/* The same for every call, and before the other hook. */
+void fake_cuda_set_call_hook(fake_cuda_hook hook, void *data);
+
+/* The Nth call from now stalls before it does anything, until fake_cuda_resume_calls. With
+ * `holds_lock` it holds the driver-wide lock meanwhile, so that other threads' calls wait too: all
+ * but those that get or set the thread's context or capture mode, or name an error. Controls never
+ * wait for that lock. Several stalls may be set together. */
+void fake_cuda_stall_call(const char *function, size_t nth, bool holds_lock);
+/* Lets stalled calls go on, and removes the stalls that were not reached. */
+void fake_cuda_resume_calls(void);
+
+/* Threads in a stalled call, or waiting for the driver-wide lock or for work that is held up. */
+size_t fake_cuda_blocked_threads(void);
+/* Waits until there are at least `count`. False if the time ran out. */
+bool fake_cuda_await_blocked_threads(size_t count, unsigned milliseconds);
 
 typedef struct {
     size_t allocations; /* of cuMemAlloc */

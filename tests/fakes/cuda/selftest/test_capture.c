@@ -80,8 +80,6 @@ TEST(some_calls_are_forbidden_in_every_mode)
     BEGIN(a, RELAXED);
     SPOILS(a, cuCtxRecordEvent(primary, event), STREAM_CAPTURE_UNSUPPORTED);
     BEGIN(a, RELAXED);
-    SPOILS(a, cuMemUnmap(0, PAGE), STREAM_CAPTURE_UNSUPPORTED);
-    BEGIN(a, RELAXED);
     OK(cuEventRecord(event, a));
     SPOILS(a, cuEventQuery(event), CAPTURED_EVENT);
     BREAKS(cuStreamWaitEvent(b, event, 0), CAPTURED_EVENT, CAPTURE_RULE);
@@ -109,10 +107,53 @@ TEST(only_a_blocking_capture_bars_the_legacy_stream)
     OK(cuStreamEndCapture(a, &graph));
 }
 
-TEST(identity_queries_have_three_readings)
+TEST(virtual_memory_calls_work_unless_barred)
+{
+    CUdeviceptr base;
+    BEGIN(a, GLOBAL);
+    OK(cuMemAddressReserve(&base, PAGE, 0, 0, 0));
+    OK(cuStreamEndCapture(a, &graph));
+    RESTART_WITH(unmap_spoils_capture, true);
+    BEGIN(a, GLOBAL);
+    SPOILS(a, cuMemAddressReserve(&base, PAGE, 0, 0, 0), STREAM_CAPTURE_UNSUPPORTED);
+    BEGIN(a, RELAXED);
+    SPOILS(a, cuMemUnmap(0, PAGE), STREAM_CAPTURE_UNSUPPORTED);
+}
+
+static void fork_and_empty(void)
+{
+    BEGIN(a, GLOBAL);
+    fake_cuda_touch(a, block, 8, 1);
+    order_after(b, a);
+    OK(cuStreamUpdateCaptureDependencies(b, NULL, NULL, 0, CU_STREAM_SET_CAPTURE_DEPENDENCIES));
+    assert_int_equal(status_of(b), CU_STREAM_CAPTURE_STATUS_ACTIVE);
+}
+
+TEST(an_emptied_fork_need_not_join)
+{
+    fork_and_empty();
+    OK(cuStreamEndCapture(a, &graph));
+    assert_int_equal(status_of(b), CU_STREAM_CAPTURE_STATUS_NONE);
+    fork_and_empty();
+    fake_cuda_touch(b, block, 8, 2);
+    REPORTED(RACE);
+    BREAKS(cuStreamEndCapture(a, &graph), STREAM_CAPTURE_UNJOINED, CAPTURE_RULE);
+    fork_and_empty();
+    OK(cuStreamDestroy(a));
+    assert_int_equal(status_of(b), CU_STREAM_CAPTURE_STATUS_NONE);
+    GIVES(cuStreamUpdateCaptureDependencies(b, NULL, NULL, 0, 1), ILLEGAL_STATE);
+}
+
+TEST(identity_queries_have_four_readings)
 {
     unsigned long long id;
+    CUcontext context;
+    RESTART_WITH(capture_queries, FAKE_CUDA_QUERIES_BARRED);
     BEGIN(a, RELAXED);
+    SPOILS(a, cuStreamGetCtx(a, &context), STREAM_CAPTURE_UNSUPPORTED);
+    start(NULL);
+    BEGIN(a, RELAXED);
+    OK(cuStreamGetCtx(a, &context));
     SPOILS(a, cuStreamGetId(a, &id), STREAM_CAPTURE_UNSUPPORTED);
     RESTART_WITH(capture_queries, FAKE_CUDA_QUERIES_NEED_RELAXED_MODE);
     BEGIN(a, GLOBAL);
@@ -267,7 +308,9 @@ int main(void)
         CASE(unsafe_calls_depend_on_both_modes),
         CASE(some_calls_are_forbidden_in_every_mode),
         CASE(only_a_blocking_capture_bars_the_legacy_stream),
-        CASE(identity_queries_have_three_readings),
+        CASE(virtual_memory_calls_work_unless_barred),
+        CASE(an_emptied_fork_need_not_join),
+        CASE(identity_queries_have_four_readings),
         CASE(a_capture_begins_and_ends_in_its_place),
         CASE(forks_must_be_joined),
         CASE(branches_of_a_capture_can_race),

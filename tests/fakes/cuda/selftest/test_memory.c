@@ -189,6 +189,14 @@ TEST(work_spans_thousands_of_handles)
     OK(cuDevicePrimaryCtxReset(0));
     OK(cuDevicePrimaryCtxRetain(&primary, 0));
     assert_int_equal(LIVE(mappings), count);
+    OK(cuMemsetD8(base, 0, 1));
+
+    RESTART_WITH(reset_revokes_access, true);
+    base = reserve(PAGE);
+    map_new(base, PAGE);
+    OK(allow(base, PAGE));
+    OK(cuDevicePrimaryCtxReset(0));
+    OK(cuDevicePrimaryCtxRetain(&primary, 0));
     BREAKS(cuMemsetD8(base, 0, 1), INVALID_VALUE, BAD_ACCESS);
 }
 

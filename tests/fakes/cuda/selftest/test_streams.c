@@ -65,7 +65,7 @@ TEST(each_thread_has_its_own_stream)
 {
     for (int shared = 0; shared < 2; shared++) {
         unsigned long long ids[2];
-        RESTART_WITH(default_streams_share_id, shared);
+        RESTART_WITH(per_thread_streams_share_id, shared);
         on_another_thread(touch_on_own_stream, &ids[0]);
         on_another_thread(touch_on_own_stream, &ids[1]);
         REPORTED(RACE);

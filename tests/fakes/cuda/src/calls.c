@@ -3,6 +3,7 @@
 #include "capture.h"
 
 #include <pthread.h>
+#include <time.h>
 
 typedef struct {
     Call call; /* CALL_COUNT for any */
@@ -16,6 +17,11 @@ typedef struct {
     CUhostFn function;
     void *data;
 } Callback;
+
+typedef struct {
+    fake_cuda_hook function;
+    void *data;
+} Hook;
 
 static const struct {
     const char *name;
@@ -31,13 +37,13 @@ Process process;
 
 static pthread_mutex_t driver_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+static pthread_cond_t blocking = PTHREAD_COND_INITIALIZER;
 static uint64_t epoch = 1;
 static uint64_t last_thread_id;
 static size_t call_counts[CALL_COUNT + 1]; /* the last is the total */
 static VECTOR(Fault) faults;
 static size_t faults_fired;
-static fake_cuda_hook blocking_hook;
-static void *blocking_hook_data;
+static Hook call_hook, blocking_hook;
 
 void lock_driver(void)
 {
@@ -51,12 +57,49 @@ void unlock_driver(void)
 
 void wait_for_change(void)
 {
+    /* A thread cancelled here would keep the lock. */
+    int state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
     pthread_cond_wait(&changed, &driver_lock);
+    pthread_setcancelstate(state, NULL);
 }
 
 void announce_change(void)
 {
     pthread_cond_broadcast(&changed);
+}
+
+void announce_blocking(void)
+{
+    pthread_cond_broadcast(&blocking);
+}
+
+static struct timespec time_of(uint64_t ns)
+{
+    return (struct timespec){(time_t)(ns / 1000000000), (long)(ns % 1000000000)};
+}
+
+void wait_for_blocking(uint64_t deadline_ns)
+{
+    struct timespec deadline = time_of(deadline_ns);
+    pthread_cond_clockwait(&blocking, &driver_lock, CLOCK_MONOTONIC, &deadline);
+}
+
+void sleep_us(size_t microseconds)
+{
+    struct timespec delay = time_of((uint64_t)microseconds * 1000);
+    unlock_driver();
+    nanosleep(&delay, NULL);
+    lock_driver();
+}
+
+void start_background_thread(void *(*function)(void *))
+{
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, function, NULL) != 0) {
+        die("cannot start a background thread");
+    }
+    pthread_detach(thread);
 }
 
 /* The lock is remade, not taken before the fork: that would order it against the locks which the
@@ -65,6 +108,8 @@ static void enter_child(void)
 {
     pthread_mutex_init(&driver_lock, NULL);
     pthread_cond_init(&changed, NULL);
+    pthread_cond_init(&blocking, NULL);
+    reset_stalls();
     process.forked = process.initialized;
 }
 
@@ -123,16 +168,14 @@ static CUresult injected_fault(Call call)
     return result;
 }
 
-static void run_blocking_hook(const char *name)
+static void run_hook(Hook hook, const char *name)
 {
-    fake_cuda_hook hook = blocking_hook;
-    void *data = blocking_hook_data;
-    if (!hook || this_thread.in_hook) {
+    if (!hook.function || this_thread.in_hook) {
         return;
     }
     this_thread.in_hook = true;
     unlock_driver();
-    hook(name, data);
+    hook.function(name, hook.data);
     enter_control(name);
     this_thread.in_hook = false;
 }
@@ -158,6 +201,7 @@ static CUresult process_error(Call call)
 
 CUresult enter_call(Call call)
 {
+    unsigned traits = calls[call].traits;
     enter_control(calls[call].name);
     if (this_thread.in_callback) {
         return VIOLATION(CALL_IN_CALLBACK, CUDA_ERROR_NOT_PERMITTED,
@@ -166,13 +210,19 @@ CUresult enter_call(Call call)
     if (!this_thread.exempt) {
         call_counts[call]++;
         call_counts[CALL_COUNT]++;
-        if (calls[call].traits & BLOCKS) {
-            run_blocking_hook(calls[call].name);
+        run_hook(call_hook, calls[call].name);
+        if (traits & BLOCKS) {
+            run_hook(blocking_hook, calls[call].name);
         }
-        TRY(injected_fault(call));
+        stall_if_planned(call);
     }
+    if (!(traits & NO_LOCK)) {
+        wait_for_wide_lock();
+    }
+    TRY(this_thread.exempt ? CUDA_SUCCESS : injected_fault(call));
     TRY(process_error(call));
-    return calls[call].traits & UNSAFE ? check_unsafe_call() : CUDA_SUCCESS;
+    bool unsafe = traits & UNSAFE || (traits & VMM && config.unmap_spoils_capture);
+    return unsafe ? check_unsafe_call() : CUDA_SUCCESS;
 }
 
 void leave_call(const CUresult *unused)
@@ -181,7 +231,7 @@ void leave_call(const CUresult *unused)
     unlock_driver();
 }
 
-static Call call_named(const char *name)
+Call call_named(const char *name)
 {
     if (!name) {
         return CALL_COUNT;
@@ -240,8 +290,13 @@ void fake_cuda_clear_calls(void)
 void fake_cuda_set_blocking_hook(fake_cuda_hook hook, void *data)
 {
     CONTROL();
-    blocking_hook = hook;
-    blocking_hook_data = data;
+    blocking_hook = (Hook){hook, data};
+}
+
+void fake_cuda_set_call_hook(fake_cuda_hook hook, void *data)
+{
+    CONTROL();
+    call_hook = (Hook){hook, data};
 }
 
 void reset_calls(void)
@@ -251,5 +306,5 @@ void reset_calls(void)
     memset(call_counts, 0, sizeof call_counts);
     CLEAR(faults);
     faults_fired = 0;
-    blocking_hook = NULL;
+    call_hook = blocking_hook = (Hook){0};
 }

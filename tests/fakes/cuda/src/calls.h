@@ -11,6 +11,8 @@ enum {
     HOST_ONLY = 2,   /* does not surface a sticky error */
     BLOCKS = 4,      /* can block on a real driver */
     UNSAFE = 8,      /* "potentially unsafe" during a capture */
+    VMM = 16,        /* as UNSAFE, if unmap_spoils_capture */
+    NO_LOCK = 32,    /* does not wait for the driver-wide lock */
 };
 
 typedef enum {
@@ -31,6 +33,8 @@ typedef struct {
     bool exempt;
     bool in_hook;
     bool in_callback;
+    bool is_device;       /* the thread that finishes work by itself */
+    unsigned exit_rounds; /* of key destructors, so far */
 } Thread;
 
 typedef struct {
@@ -48,6 +52,12 @@ void lock_driver(void);
 void unlock_driver(void);
 void wait_for_change(void);
 void announce_change(void);
+/* A signal of its own, or blocked threads would wake each other for ever. */
+void announce_blocking(void);
+void wait_for_blocking(uint64_t deadline_ns);
+/* Drops the lock meanwhile. */
+void sleep_us(size_t microseconds);
+void start_background_thread(void *(*function)(void *));
 /* Drops the lock while it waits for the function, which may make no driver call. */
 void run_on_driver_thread(CUhostFn function, void *data);
 
@@ -93,6 +103,17 @@ void report(fake_cuda_violation kind, const char *format, ...)
         }                                                            \
     } while (0)
 
+/* As wait_for_change, and counts the thread as blocked. */
+void block_until_change(void);
+/* The driver-wide lock is only a model: calls wait for it, and controls do not. */
+void wait_for_wide_lock(void);
+void take_wide_lock(void);
+void drop_wide_lock(void);
+void stall_if_planned(Call call);
+/* NULL gives CALL_COUNT. */
+Call call_named(const char *name);
+
+void reset_stalls(void);
 void reset_calls(void);
 void reset_violations(void);
 void reset_lookup(void);

@@ -74,6 +74,7 @@ CUresult capture_action(Stream *stream, const Action *action)
     Recording *recording = stream->capture->graph->recording;
     uint32_t *steps = branch_of(stream)->clock.steps;
     steps[stream->branch]++;
+    branch_of(stream)->emptied = false;
     track_captured(&node.written, recording, stream->branch, steps);
     track_captured(&node.read, recording, stream->branch, steps);
     PUSH(recording->nodes, node);
@@ -119,6 +120,7 @@ CUresult capture_wait(Stream *stream, const Event *event)
     if (!own) {
         join(source, stream);
     }
+    branch_of(stream)->emptied = false;
     uint32_t *steps = branch_of(stream)->clock.steps;
     for (size_t i = 0; i < source->branches.count; i++) {
         if (steps[i] < event->capture_clock.steps[i]) {
@@ -180,7 +182,9 @@ static CUresult check_joined(Capture *capture)
 {
     const Branch *branches = capture->branches.items;
     for (size_t i = 1; i < capture->branches.count; i++) {
-        if (!branches[i].awaited || branches[0].clock.steps[i] < branches[i].clock.steps[i]) {
+        bool joined =
+            branches[i].awaited && branches[0].clock.steps[i] >= branches[i].clock.steps[i];
+        if (!joined && !branches[i].emptied) {
             return spoil_capture(capture, CUDA_ERROR_STREAM_CAPTURE_UNJOINED,
                                  "a forked stream was not joined back");
         }
@@ -275,6 +279,37 @@ CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *statu
 CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id)
 {
     return cuStreamGetCaptureInfo_v3(stream, status, id, NULL, NULL, NULL, NULL);
+}
+
+/* Only the empty list is modelled. The stream's own nodes stay in order, being counted. */
+CUresult cuStreamUpdateCaptureDependencies_v2(CUstream hStream, CUgraphNode *dependencies,
+                                              const CUgraphEdgeData *dependencyData,
+                                              size_t numDependencies, unsigned flags)
+{
+    ENTER(cuStreamUpdateCaptureDependencies);
+    (void)dependencies;
+    REQUIRE(!dependencyData && numDependencies == 0);
+    REQUIRE(flags <= CU_STREAM_SET_CAPTURE_DEPENDENCIES);
+    Stream *stream;
+    TRY(find_stream(hStream, &stream));
+    if (!stream->capture) {
+        return CUDA_ERROR_ILLEGAL_STATE;
+    }
+    TRY(check_valid(stream->capture));
+    if (flags == CU_STREAM_SET_CAPTURE_DEPENDENCIES) {
+        Branch *branch = branch_of(stream);
+        uint32_t own_steps = branch->clock.steps[stream->branch];
+        branch->clock = (CaptureClock){0};
+        branch->clock.steps[stream->branch] = own_steps;
+        branch->emptied = true;
+    }
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamUpdateCaptureDependencies(CUstream stream, CUgraphNode *nodes, size_t count,
+                                           unsigned flags)
+{
+    return cuStreamUpdateCaptureDependencies_v2(stream, nodes, NULL, count, flags);
 }
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)

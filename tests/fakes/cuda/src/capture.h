@@ -9,6 +9,7 @@ typedef struct {
     Stream *stream; /* NULL once destroyed */
     CaptureClock clock;
     bool awaited; /* another branch has waited for it */
+    bool emptied; /* it depends on nothing, so it need not join back */
 } Branch;
 
 struct Capture {

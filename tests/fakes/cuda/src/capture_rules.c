@@ -25,7 +25,8 @@ static bool has_stream(const Capture *capture, const Context *context, bool bloc
 {
     for (size_t i = 0; i < capture->branches.count; i++) {
         const Stream *stream = capture->branches.items[i].stream;
-        if (stream && stream->context == context && (stream->blocking || !blocking_only)) {
+        if (stream && context_covers(context, stream->context) &&
+            (stream->blocking || !blocking_only)) {
             return true;
         }
     }

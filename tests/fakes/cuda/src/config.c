@@ -20,9 +20,10 @@ fake_cuda_config fake_cuda_defaults(void)
         .rdma = true,
         .peer_access = true,
         .max_pending_work = 8192,
-        .default_streams_share_id = true,
-        .unmap_spoils_capture = true,
-        .reset_revokes_access = true,
+        .max_allocation = SIZE_MAX,
+        .capture_queries = FAKE_CUDA_QUERIES_OF_CONTEXT,
+        .legacy_streams_share_id = true,
+        .green_shares_events = true,
         .report_refusals = true,
     };
 }
@@ -72,16 +73,26 @@ __attribute__((constructor)) static void read_environment(void)
     READ(bool, align_256);
     READ(bool, exact_footprint);
     READ(bool, init_forks);
+    READ(bool, integrated);
+    READ(size_t, page_cache);
+    READ(size_t, max_allocation);
     READ(size_t, finish_after_queries);
     READ(size_t, max_pending_work);
     READ(bool, events_lag);
     READ(bool, background_destructors);
+    READ(size_t, destructor_delay_us);
+    READ(size_t, finish_after_us);
+    READ(bool, frees_wait);
     READ(int, capture_queries);
-    READ(bool, default_streams_share_id);
+    READ(bool, per_thread_streams_share_id);
     READ(bool, unmap_spoils_capture);
     READ(bool, partial_maps);
     READ(bool, reset_revokes_access);
     READ(bool, reset_keeps_context_id);
+    READ(bool, legacy_streams_share_id);
+    READ(int, thread_exit);
+    READ(bool, destructors_in_order);
+    READ(bool, green_shares_events);
     READ(bool, any_abi);
     READ(bool, report_refusals);
     reset_lookup();

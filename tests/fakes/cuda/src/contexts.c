@@ -1,4 +1,4 @@
-/* Primary and user-made contexts, each thread's stack of them, and peer access between them. */
+/* Contexts of every kind, each thread's stack of them, and peer access between them. */
 #include "capture.h"
 #include "variants.h"
 
@@ -36,6 +36,7 @@ static Context *new_context(CUdevice device, bool primary)
 {
     Context *context = allocate_zeroed(sizeof *context);
     context->handle = (CUcontext)table_add(&contexts, context);
+    context->owner = context;
     context->device = device;
     context->primary = primary;
     return context;
@@ -47,7 +48,13 @@ static void activate(Context *context)
         context->id = ++last_context_id;
     }
     context->active = true;
-    context->legacy_stream = new_stream(context, LEGACY_STREAM, true);
+    context->legacy_stream = is_green(context) ? new_stream(context, GREEN_NULL_STREAM, false)
+                                               : new_stream(context, LEGACY_STREAM, true);
+}
+
+bool context_covers(const Context *whole, const Context *part)
+{
+    return part == whole || part->owner == whole;
 }
 
 static void deactivate(Context *context)
@@ -63,7 +70,12 @@ static void deactivate(Context *context)
         revoke_vmm_access(context->device);
     }
     CLEAR(context->peer_ids);
-    context->active = false;
+    for (size_t i = 0; i < contexts.slots.count; i++) {
+        Context *part = contexts.slots.items[i];
+        if (part && context_covers(context, part)) {
+            part->active = false;
+        }
+    }
 }
 
 static void destroy(Context *context)
@@ -75,6 +87,10 @@ static void destroy(Context *context)
 
 void reset_contexts(void)
 {
+    /* A green context must be inactive before its primary one is freed. */
+    for (int i = 0; i < device_count; i++) {
+        deactivate(devices[i].primary);
+    }
     for (size_t i = 0; i < contexts.slots.count; i++) {
         if (contexts.slots.items[i]) {
             destroy(contexts.slots.items[i]);
@@ -94,11 +110,8 @@ void count_contexts(fake_cuda_live *live)
     }
 }
 
-CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev)
+static Context *retain_primary(CUdevice dev)
 {
-    ENTER(cuDevicePrimaryCtxRetain);
-    REQUIRE(pctx);
-    TRY(check_device(dev));
     Device *device = &devices[dev];
     if (!device->primary) {
         device->primary = new_context(dev, true);
@@ -107,14 +120,11 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev)
         activate(device->primary);
     }
     device->retains++;
-    *pctx = device->primary->handle;
-    return CUDA_SUCCESS;
+    return device->primary;
 }
 
-CUresult cuDevicePrimaryCtxRelease_v2(CUdevice dev)
+static CUresult release_primary(CUdevice dev)
 {
-    ENTER(cuDevicePrimaryCtxRelease);
-    TRY(check_device(dev));
     if (!devices[dev].retains) {
         return VIOLATION(BAD_ARGUMENT, CUDA_ERROR_INVALID_CONTEXT, "device %d is not retained",
                          dev);
@@ -123,6 +133,40 @@ CUresult cuDevicePrimaryCtxRelease_v2(CUdevice dev)
         deactivate(devices[dev].primary);
     }
     return CUDA_SUCCESS;
+}
+
+Context *new_green_context(CUdevice device)
+{
+    Context *primary = retain_primary(device);
+    Context *context = new_context(device, false);
+    context->owner = primary;
+    activate(context);
+    return context;
+}
+
+CUresult destroy_green_context(Context *context)
+{
+    CUdevice device = context->device;
+    abandon_captures(context);
+    bequeath_streams(context);
+    destroy(context);
+    return release_primary(device);
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev)
+{
+    ENTER(cuDevicePrimaryCtxRetain);
+    REQUIRE(pctx);
+    TRY(check_device(dev));
+    *pctx = retain_primary(dev)->handle;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRelease_v2(CUdevice dev)
+{
+    ENTER(cuDevicePrimaryCtxRelease);
+    TRY(check_device(dev));
+    return release_primary(dev);
 }
 
 CUresult cuDevicePrimaryCtxReset_v2(CUdevice dev)
@@ -143,10 +187,31 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice dev, unsigned *flags, int *active)
     return CUDA_SUCCESS;
 }
 
-static CUresult push(CUcontext handle)
+void leave_current_context(void)
 {
-    REQUIRE(this_thread.depth < COUNT_OF(this_thread.stack));
-    this_thread.stack[this_thread.depth++] = handle;
+    Context *context = table_find(&contexts, (uintptr_t)current_handle());
+    if (context && context->current_in == this_thread.id) {
+        context->current_in = 0;
+    }
+}
+
+/* Cuts the stack to `depth`, then pushes the handle unless it is NULL. */
+static CUresult switch_to(size_t depth, CUcontext handle)
+{
+    REQUIRE(depth < COUNT_OF(this_thread.stack));
+    CUcontext top = handle || !depth ? handle : this_thread.stack[depth - 1];
+    Context *next = table_find(&contexts, (uintptr_t)top);
+    if (next && next->current_in && next->current_in != this_thread.id) {
+        return VIOLATION(BAD_ARGUMENT, CUDA_ERROR_INVALID_CONTEXT,
+                         "the green context is current in another thread");
+    }
+    leave_current_context();
+    this_thread.stack[depth] = handle;
+    this_thread.depth = depth + (handle != NULL);
+    if (next && is_green(next)) {
+        next->current_in = this_thread.id;
+        watch_thread_exit();
+    }
     return CUDA_SUCCESS;
 }
 
@@ -159,7 +224,7 @@ CUresult cuCtxCreate_v2(CUcontext *pctx, unsigned flags, CUdevice dev)
     Context *context = new_context(dev, false);
     activate(context);
     *pctx = context->handle;
-    return push(context->handle);
+    return switch_to(this_thread.depth, context->handle);
 }
 
 CUresult cuCtxCreate_v4(CUcontext *pctx, CUctxCreateParams *ctxCreateParams, unsigned flags,
@@ -174,9 +239,9 @@ CUresult cuCtxDestroy_v2(CUcontext ctx)
     ENTER(cuCtxDestroy);
     Context *context;
     FIND(context, contexts, ctx);
-    REQUIRE(!context->primary);
+    REQUIRE(!context->primary && !is_green(context));
     if (ctx == current_handle()) {
-        this_thread.depth--;
+        TRY(switch_to(this_thread.depth - 1, NULL));
     }
     destroy(context);
     return CUDA_SUCCESS;
@@ -187,7 +252,7 @@ CUresult cuCtxPushCurrent_v2(CUcontext ctx)
     ENTER(cuCtxPushCurrent);
     Context *context;
     FIND(context, contexts, ctx);
-    return push(ctx);
+    return switch_to(this_thread.depth, ctx);
 }
 
 CUresult cuCtxPopCurrent_v2(CUcontext *pctx)
@@ -199,8 +264,7 @@ CUresult cuCtxPopCurrent_v2(CUcontext *pctx)
     if (pctx) {
         *pctx = current_handle();
     }
-    this_thread.depth--;
-    return CUDA_SUCCESS;
+    return switch_to(this_thread.depth - 1, NULL);
 }
 
 CUresult cuCtxSetCurrent(CUcontext ctx)
@@ -210,10 +274,7 @@ CUresult cuCtxSetCurrent(CUcontext ctx)
         Context *context;
         FIND(context, contexts, ctx);
     }
-    if (this_thread.depth) {
-        this_thread.depth--;
-    }
-    return ctx ? push(ctx) : CUDA_SUCCESS;
+    return switch_to(this_thread.depth ? this_thread.depth - 1 : 0, ctx);
 }
 
 CUresult cuCtxGetCurrent(CUcontext *pctx)
@@ -228,8 +289,10 @@ CUresult cuCtxGetDevice_v2(CUdevice *device, CUcontext ctx)
 {
     ENTER(cuCtxGetDevice);
     REQUIRE(device);
-    Context *context;
-    TRY(find_context(ctx, &context));
+    Context *context = table_find(&contexts, (uintptr_t)(ctx ? ctx : current_handle()));
+    if (!context || !context->primary) {
+        TRY(find_context(ctx, &context));
+    }
     *device = context->device;
     return CUDA_SUCCESS;
 }
@@ -255,11 +318,7 @@ CUresult cuCtxSynchronize_v2(CUcontext ctx)
     Context *context;
     TRY(find_context(ctx, &context));
     TRY(check_context_not_capturing(context));
-    Clock everything = {0};
-    add_context_work(&everything, context);
-    CUresult result = wait_for(&everything);
-    CLEAR(everything);
-    return result;
+    return wait_for_context(context);
 }
 
 CUresult cuCtxSynchronize(void)
@@ -278,6 +337,7 @@ static size_t peer_index(const Context *from, const Context *to)
 
 bool context_reaches(const Context *from, const Context *to)
 {
+    from = from->owner;
     return from == to || peer_index(from, to) < from->peer_ids.count;
 }
 
@@ -289,6 +349,8 @@ CUresult cuCtxEnablePeerAccess(CUcontext peerContext, unsigned Flags)
     Context *peer;
     TRY(current_context(&context));
     TRY(find_context(peerContext, &peer));
+    context = context->owner;
+    peer = peer->owner;
     if (!config.peer_access || context->device == peer->device) {
         return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
     }
@@ -307,7 +369,8 @@ CUresult cuCtxDisablePeerAccess(CUcontext peerContext)
     Context *peer;
     TRY(current_context(&context));
     TRY(find_context(peerContext, &peer));
-    size_t index = peer_index(context, peer);
+    context = context->owner;
+    size_t index = peer_index(context, peer->owner);
     if (index == context->peer_ids.count) {
         return CUDA_ERROR_PEER_ACCESS_NOT_ENABLED;
     }

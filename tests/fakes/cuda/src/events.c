@@ -15,7 +15,7 @@ void destroy_events(const Context *context)
 {
     for (size_t i = 0; i < events.slots.count; i++) {
         Event *event = events.slots.items[i];
-        if (event && event->context == context) {
+        if (event && context_covers(context, event->context)) {
             destroy_event(event);
         }
     }
@@ -63,6 +63,12 @@ void record_event(Event *event, Stream *stream)
     clock_merge(&event->clock, &stream->clock);
 }
 
+static bool can_record(const Event *event, const Context *context)
+{
+    return event->context == context ||
+           (config.green_shares_events && event->context->owner == context->owner);
+}
+
 static CUresult record(CUevent event_handle, CUstream stream_handle, unsigned flags)
 {
     limit_pending_work();
@@ -70,7 +76,7 @@ static CUresult record(CUevent event_handle, CUstream stream_handle, unsigned fl
     Stream *stream;
     FIND(event, events, event_handle);
     TRY(find_stream(stream_handle, &stream));
-    if (event->context != stream->context) {
+    if (!can_record(event, stream->context)) {
         return CUDA_ERROR_INVALID_HANDLE;
     }
     TRY(check_legacy_use(stream));
@@ -104,7 +110,7 @@ CUresult cuCtxRecordEvent(CUcontext hCtx, CUevent hEvent)
     Event *event;
     TRY(find_context(hCtx, &context));
     FIND(event, events, hEvent);
-    if (event->context != context) {
+    if (!can_record(event, context)) {
         return CUDA_ERROR_INVALID_HANDLE;
     }
     TRY(check_context_not_capturing(context));

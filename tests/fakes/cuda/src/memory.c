@@ -1,5 +1,5 @@
 /* The address space, each device's capacity, and the allocation calls that are not VMM. */
-#include "memory.h"
+#include "streams.h"
 
 /* Device addresses are made up. Linux and the sanitizers put no program data in this stretch. */
 #define FIRST_ADDRESS 0x200000000200ULL
@@ -76,7 +76,7 @@ static size_t *account_for(Device *device, size_t size, size_t *charge)
 static CUresult take_device_memory(CUdevice ordinal, Range *range)
 {
     Device *device = &devices[ordinal];
-    if (range->size > config.capacity) {
+    if (range->size > smaller(config.capacity, config.max_allocation)) {
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     size_t allowed = free_device_bytes(ordinal);
@@ -140,7 +140,7 @@ static CUresult allocate(CUdeviceptr *address, size_t size, MemoryKind kind)
     TRY(current_context(&context));
     REQUIRE(address && size > 0);
     Mapping mapping = {
-        .range.size = size, .kind = kind, .device = context->device, .context = context};
+        .range.size = size, .kind = kind, .device = context->device, .context = context->owner};
     TRY(kind == DEVICE_MEMORY ? back_with_device(&mapping) : back_with_host(&mapping));
     bytes_of_kind[kind] += size;
     *address = add_mapping(&mapping)->range.base;
@@ -167,7 +167,13 @@ static CUresult free_at(CUdeviceptr address, bool pinned)
                          "%#llx is not the start of a live allocation of this kind", address);
     }
     check_mapping_idle(mapping, -1);
+    const Context *owner = mapping->context;
     free_allocation(mapping);
+    if (config.frees_wait) {
+        take_wide_lock();
+        wait_for_context(owner);
+        drop_wide_lock();
+    }
     return CUDA_SUCCESS;
 }
 
@@ -241,6 +247,7 @@ CUresult cuMemGetInfo_v2(size_t *free, size_t *total)
     Context *context;
     TRY(current_context(&context));
     *free = free_device_bytes(context->device);
+    *free -= smaller(*free, config.page_cache);
     *total = config.capacity;
     return CUDA_SUCCESS;
 }

@@ -40,6 +40,13 @@ TWIN(cuStreamGetCaptureInfo_v3,
      (CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *graph, const
       CUgraphNode **nodes, const CUgraphEdgeData **edges, size_t *count),
      stream, status, id, graph, nodes, edges, count)
+TWIN(cuStreamUpdateCaptureDependencies,
+     (CUstream stream, CUgraphNode *nodes, size_t count, unsigned flags),
+     stream, nodes, count, flags)
+TWIN(cuStreamUpdateCaptureDependencies_v2,
+     (CUstream stream, CUgraphNode *nodes, const CUgraphEdgeData *edges, size_t count,
+      unsigned flags),
+     stream, nodes, edges, count, flags)
 TWIN(cuGraphLaunch, (CUgraphExec graph, CUstream stream), graph, stream)
 TWIN(cuMemsetD8Async,
      (CUdeviceptr to, unsigned char value, size_t count, CUstream stream),

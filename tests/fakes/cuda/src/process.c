@@ -57,11 +57,14 @@ void fake_cuda_set_sticky_error(CUresult error)
 void fake_cuda_reset(const fake_cuda_config *wanted)
 {
     CONTROL();
+    pause_device();
     pause_destructors();
+    reset_green_contexts();
     reset_contexts();
     reset_graphs();
     reset_user_objects();
     reset_vmm();
+    reset_stalls();
     reset_calls();
     reset_violations();
     config = wanted ? *wanted : fake_cuda_defaults();

@@ -6,7 +6,7 @@
 static TAILQ_HEAD(, Work) pending = TAILQ_HEAD_INITIALIZER(pending);
 static size_t pending_count;
 static uint64_t last_work_id;
-static size_t blocked_threads;
+static bool device_thread_alive;
 
 uint64_t now_ns(void)
 {
@@ -23,6 +23,42 @@ size_t count_pending_work(void)
 Work *oldest_work(void)
 {
     return TAILQ_FIRST(&pending);
+}
+
+/* Each round finishes what was pending before its pause. */
+static void *device_main(void *unused)
+{
+    (void)unused;
+    CONTROL();
+    this_thread.is_device = true;
+    while (config.finish_after_us && pending_count) {
+        Clock due = {0};
+        add_context_work(&due, NULL);
+        sleep_us(config.finish_after_us);
+        if (config.finish_after_us) {
+            finish_clock_without_blocking(&due);
+        }
+        CLEAR(due);
+    }
+    device_thread_alive = false;
+    announce_change();
+    return NULL;
+}
+
+void pause_device(void)
+{
+    config.finish_after_us = 0;
+    /* Threads do not survive a fork. */
+    device_thread_alive &= !process.forked;
+    while (device_thread_alive) {
+        wait_for_change();
+    }
+}
+
+static bool is_held_up(const Work *work)
+{
+    bool is_for_device = work->task.action.kind == HOST_FUNCTION && config.finish_after_us;
+    return work->stalled || work->running || (is_for_device && !this_thread.is_device);
 }
 
 CUresult enqueue(Stream *stream, const Action *action, Work **queued)
@@ -45,6 +81,10 @@ CUresult enqueue(Stream *stream, const Action *action, Work **queued)
     stream->last = work;
     TAILQ_INSERT_TAIL(&pending, work, by_age);
     pending_count++;
+    if (config.finish_after_us && !device_thread_alive) {
+        start_background_thread(device_main);
+        device_thread_alive = true;
+    }
     *queued = work;
     return CUDA_SUCCESS;
 }
@@ -125,7 +165,7 @@ bool finish_without_blocking(Point point)
         while (!clock_settle(&stream->first->after)) {
             stream = stream->first->after.items[0].stream;
         }
-        if (stream->first->stalled || stream->first->running) {
+        if (is_held_up(stream->first)) {
             return false;
         }
         run_first(stream);
@@ -138,8 +178,7 @@ void limit_pending_work(void)
 {
     Work *work = oldest_work();
     while (work && pending_count > config.max_pending_work) {
-        if (work == work->stream->first && !work->stalled && !work->running &&
-            clock_settle(&work->after)) {
+        if (work == work->stream->first && !is_held_up(work) && clock_settle(&work->after)) {
             run_first(work->stream);
             work = oldest_work();
         } else {
@@ -170,13 +209,20 @@ CUresult wait_for(const Clock *clock)
     Clock target = snapshot(clock);
     for (size_t i = 0; i < target.count; i++) {
         while (!finish_without_blocking(target.items[i]) && !process.sticky_error) {
-            blocked_threads++;
-            wait_for_change();
-            blocked_threads--;
+            block_until_change();
         }
     }
     CLEAR(target);
     return process.sticky_error;
+}
+
+CUresult wait_for_context(const Context *context)
+{
+    Clock everything = {0};
+    add_context_work(&everything, context);
+    CUresult result = wait_for(&everything);
+    CLEAR(everything);
+    return result;
 }
 
 static void follow_plan(Stream *stream)
@@ -202,10 +248,4 @@ CUresult poll_clock(const Clock *clock, size_t queries_so_far)
     bool finished = clock_settle(&target);
     CLEAR(target);
     return finished ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
-}
-
-size_t fake_cuda_blocked_threads(void)
-{
-    CONTROL();
-    return blocked_threads;
 }

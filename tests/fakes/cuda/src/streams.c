@@ -29,8 +29,11 @@ Stream *new_stream(Context *context, StreamKind kind, bool blocking)
     if (kind == CREATED_STREAM) {
         stream->handle = (CUstream)table_add(&streams, stream);
     } else {
-        stream->handle = kind == LEGACY_STREAM ? CU_STREAM_LEGACY : CU_STREAM_PER_THREAD;
-        stream->id = config.default_streams_share_id ? (uintptr_t)stream->handle : stream->id;
+        bool per_thread = kind == PER_THREAD_STREAM;
+        stream->handle = per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+        if (per_thread ? config.per_thread_streams_share_id : config.legacy_streams_share_id) {
+            stream->id = (uintptr_t)stream->handle;
+        }
     }
     LIST_INSERT_HEAD(&in_use, stream, link);
     return stream;
@@ -64,7 +67,7 @@ void destroy_streams(const Context *context)
 {
     for (Stream *stream = LIST_FIRST(&in_use), *next; stream; stream = next) {
         next = LIST_NEXT(stream, link);
-        if (stream->context == context) {
+        if (context_covers(context, stream->context)) {
             if (!stream->destroyed) {
                 destroy_stream(stream);
             }
@@ -73,10 +76,34 @@ void destroy_streams(const Context *context)
     }
 }
 
-static void destroy_streams_of_thread(void *unused)
+void bequeath_streams(const Context *green)
+{
+    for (Stream *stream = LIST_FIRST(&in_use), *next; stream; stream = next) {
+        next = LIST_NEXT(stream, link);
+        if (stream->context == green) {
+            stream->context = green->owner;
+            if (!stream->destroyed) {
+                destroy_stream(stream);
+            }
+        }
+    }
+}
+
+void watch_thread_exit(void)
+{
+    pthread_setspecific(thread_exit_key, &this_thread);
+}
+
+/* The key is older than the program's, so in each round this runs before their destructors. */
+static void end_thread(void *unused)
 {
     (void)unused;
     CONTROL();
+    if (++this_thread.exit_rounds == 1 && config.thread_exit == FAKE_CUDA_EXIT_SAME_STREAM) {
+        watch_thread_exit();
+        return;
+    }
+    leave_current_context();
     for (size_t i = per_thread_streams.count; i-- > 0;) {
         if (per_thread_streams.items[i]->thread_id == this_thread.id) {
             destroy_stream(per_thread_streams.items[i]);
@@ -86,7 +113,7 @@ static void destroy_streams_of_thread(void *unused)
 
 __attribute__((constructor)) static void watch_thread_exits(void)
 {
-    if (pthread_key_create(&thread_exit_key, destroy_streams_of_thread) != 0) {
+    if (pthread_key_create(&thread_exit_key, end_thread) != 0) {
         die("cannot create a thread key");
     }
 }
@@ -99,7 +126,7 @@ static Stream *per_thread_stream(Context *context)
             return stream;
         }
     }
-    pthread_setspecific(thread_exit_key, &this_thread);
+    watch_thread_exit();
     Stream *stream = new_stream(context, PER_THREAD_STREAM, true);
     PUSH(per_thread_streams, stream);
     return stream;
@@ -113,6 +140,10 @@ CUresult find_stream(CUstream handle, Stream **stream)
     }
     Context *context;
     TRY(current_context(&context));
+    bool has_ended = this_thread.exit_rounds && config.thread_exit == FAKE_CUDA_EXIT_NO_STREAM;
+    if (handle == CU_STREAM_PER_THREAD && (is_green(context) || has_ended)) {
+        return CUDA_ERROR_INVALID_HANDLE;
+    }
     *stream = handle == CU_STREAM_PER_THREAD ? per_thread_stream(context) : context->legacy_stream;
     return CUDA_SUCCESS;
 }
@@ -127,7 +158,7 @@ CUresult use_stream(CUstream handle, Stream **stream)
 void add_context_work(Clock *clock, const Context *context)
 {
     for (Stream *stream = LIST_FIRST(&in_use); stream; stream = LIST_NEXT(stream, link)) {
-        if (!context || stream->context == context) {
+        if (!context || context_covers(context, stream->context)) {
             clock_merge(clock, &stream->clock);
         }
     }
@@ -158,7 +189,8 @@ static CUresult create(CUstream *handle, unsigned flags)
     REQUIRE(handle && flags <= CU_STREAM_NON_BLOCKING);
     Context *context;
     TRY(current_context(&context));
-    *handle = new_stream(context, CREATED_STREAM, flags == CU_STREAM_DEFAULT)->handle;
+    bool blocking = flags == CU_STREAM_DEFAULT && !is_green(context);
+    *handle = new_stream(context, CREATED_STREAM, blocking)->handle;
     return CUDA_SUCCESS;
 }
 
@@ -180,9 +212,6 @@ CUresult cuStreamDestroy_v2(CUstream hStream)
     ENTER(cuStreamDestroy);
     Stream *stream;
     FIND(stream, streams, hStream);
-    if (stream->capture && stream->branch == 0) {
-        report(FAKE_CUDA_CAPTURE_RULE, "the capture that began on this stream was never ended");
-    }
     destroy_stream(stream);
     return CUDA_SUCCESS;
 }
@@ -233,21 +262,37 @@ CUresult cuStreamGetId(CUstream hStream, unsigned long long *streamId)
     return CUDA_SUCCESS;
 }
 
+static CUresult find_context_of(CUstream handle, const Context **context)
+{
+    Stream *stream;
+    TRY(find_stream(handle, &stream));
+    *context = stream->context;
+    return config.capture_queries == FAKE_CUDA_QUERIES_OF_CONTEXT ? check_legacy_use(stream)
+                                                                  : check_identity_query(stream);
+}
+
 CUresult cuStreamGetCtx_v2(CUstream hStream, CUcontext *pCtx, CUgreenCtx *pGreenCtx)
 {
     ENTER(cuStreamGetCtx);
-    Stream *stream;
-    TRY(find_to_identify(hStream, pCtx, &stream));
-    *pCtx = stream->context->handle;
-    if (pGreenCtx) {
-        *pGreenCtx = NULL;
-    }
+    REQUIRE(pCtx && pGreenCtx);
+    const Context *context;
+    TRY(find_context_of(hStream, &context));
+    *pCtx = context->owner->handle;
+    *pGreenCtx = context->green_handle;
     return CUDA_SUCCESS;
 }
 
 CUresult cuStreamGetCtx(CUstream hStream, CUcontext *pctx)
 {
-    return cuStreamGetCtx_v2(hStream, pctx, NULL);
+    ENTER(cuStreamGetCtx);
+    REQUIRE(pctx);
+    const Context *context;
+    TRY(find_context_of(hStream, &context));
+    if (is_green(context) && config.driver_version < 13000) {
+        return CUDA_ERROR_NOT_SUPPORTED;
+    }
+    *pctx = context->handle;
+    return CUDA_SUCCESS;
 }
 
 CUresult cuStreamGetDevice(CUstream hStream, CUdevice *device)

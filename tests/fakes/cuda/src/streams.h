@@ -27,7 +27,8 @@ bool clock_settle(Clock *clock);
 typedef enum {
     CREATED_STREAM,
     LEGACY_STREAM,
-    PER_THREAD_STREAM
+    PER_THREAD_STREAM,
+    GREEN_NULL_STREAM
 } StreamKind;
 
 /* Work that finishes by itself. */
@@ -67,6 +68,10 @@ void order_with_legacy_stream(Stream *stream);
 void add_context_work(Clock *clock, const Context *context);
 void recycle_if_drained(Stream *stream);
 void destroy_streams(const Context *context);
+/* Destroys a green context's streams, and leaves their work to the primary one. */
+void bequeath_streams(const Context *green);
+/* Has the calling thread's streams and context let go of when it ends. */
+void watch_thread_exit(void);
 
 typedef enum {
     MARKER,
@@ -129,6 +134,8 @@ bool finish_without_blocking(Point point);
 void finish_clock_without_blocking(const Clock *clock);
 void limit_pending_work(void);
 CUresult wait_for(const Clock *clock);
+CUresult wait_for_context(const Context *context);
+void pause_device(void);
 CUresult poll_clock(const Clock *clock, size_t queries_so_far);
 uint64_t now_ns(void);
 

@@ -2,7 +2,6 @@
 #include "graphs.h"
 
 #include <limits.h>
-#include <pthread.h>
 
 struct UserObject {
     uintptr_t handle;
@@ -17,10 +16,15 @@ static VECTOR(UserObject) doomed;
 static size_t destructors_running;
 static bool background_thread_alive;
 
-static void run_doomed(void)
+/* Runs the `count` that have been due longest. */
+static void run_doomed(size_t count)
 {
-    while (doomed.count) {
-        UserObject object = doomed.items[--doomed.count];
+    while ((count = smaller(count, doomed.count))) {
+        count--;
+        size_t next = config.destructors_in_order ? 0 : count;
+        UserObject object = doomed.items[next];
+        memmove(&doomed.items[next], &doomed.items[next + 1],
+                (--doomed.count - next) * sizeof object);
         destructors_running++;
         run_on_driver_thread(object.destructor, object.data);
         destructors_running--;
@@ -32,8 +36,15 @@ static void *background_main(void *unused)
 {
     (void)unused;
     CONTROL();
-    run_doomed();
+    while (doomed.count && config.background_destructors) {
+        size_t due = doomed.count;
+        if (config.destructor_delay_us) {
+            sleep_us(config.destructor_delay_us);
+        }
+        run_doomed(due);
+    }
     background_thread_alive = false;
+    announce_change();
     return NULL;
 }
 
@@ -46,11 +57,7 @@ static void doom_if_unreferenced(UserObject *object)
     table_remove(&user_objects, object->handle);
     free(object);
     if (config.background_destructors && !background_thread_alive) {
-        pthread_t thread;
-        if (pthread_create(&thread, NULL, background_main, NULL) != 0) {
-            die("cannot start a thread for destructors");
-        }
-        pthread_detach(thread);
+        start_background_thread(background_main);
         background_thread_alive = true;
     }
 }
@@ -59,7 +66,7 @@ size_t fake_cuda_run_destructors(void)
 {
     CONTROL();
     size_t due = doomed.count;
-    run_doomed();
+    run_doomed(due);
     while (destructors_running) {
         wait_for_change();
     }

@@ -6,11 +6,14 @@
 
 #undef cuGetProcAddress
 #undef cuStreamGetCaptureInfo
+#undef cuStreamUpdateCaptureDependencies
 
 CUresult cuGetProcAddress(const char *symbol, void **function, int version, cuuint64_t flags);
 CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id);
 CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
                                    CUgraph *graph, const CUgraphNode **dependencies, size_t *count);
+CUresult cuStreamUpdateCaptureDependencies(CUstream stream, CUgraphNode *nodes, size_t count,
+                                           unsigned flags);
 CUresult cuCtxCreate_v2(CUcontext *pctx, unsigned flags, CUdevice dev);
 
 extern __typeof__(cuStreamQuery) cuStreamQuery_ptsz;
@@ -31,6 +34,8 @@ extern __typeof__(cuStreamIsCapturing) cuStreamIsCapturing_ptsz;
 extern __typeof__(cuStreamGetCaptureInfo) cuStreamGetCaptureInfo_ptsz;
 extern __typeof__(cuStreamGetCaptureInfo_v2) cuStreamGetCaptureInfo_v2_ptsz;
 extern __typeof__(cuStreamGetCaptureInfo_v3) cuStreamGetCaptureInfo_v3_ptsz;
+extern __typeof__(cuStreamUpdateCaptureDependencies) cuStreamUpdateCaptureDependencies_ptsz;
+extern __typeof__(cuStreamUpdateCaptureDependencies_v2) cuStreamUpdateCaptureDependencies_v2_ptsz;
 extern __typeof__(cuGraphLaunch) cuGraphLaunch_ptsz;
 extern __typeof__(cuMemsetD8Async) cuMemsetD8Async_ptsz;
 extern __typeof__(cuMemsetD32Async) cuMemsetD32Async_ptsz;
