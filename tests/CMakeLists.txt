@@ -23,8 +23,9 @@ function(vrk_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "ON_FAKE_CUDA;THREADED" "" "SOURCES;LIBRARIES")
   add_executable(test_${name} test_${name}.c ${arg_SOURCES})
   target_link_libraries(test_${name} PRIVATE ${arg_LIBRARIES} vrk_test_support)
+  target_link_options(test_${name} PRIVATE LINKER:--wrap=main) # see support/cases.c
   add_test(NAME ${name} COMMAND test_${name})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 300
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77 LABELS cases
     ENVIRONMENT_MODIFICATION "VRAMKEEP_ALLOC_CONF=unset:;CUDA_VISIBLE_DEVICES=unset:")
   if(arg_ON_FAKE_CUDA)
     target_link_libraries(test_${name} PRIVATE fake_cuda)

@@ -4,36 +4,6 @@
 #include "base/text.h"
 
 #include <stdlib.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-static int run_one(const struct CMUnitTest *test)
-{
-    return _cmocka_run_group_tests(test->name, test, 1, NULL, NULL);
-}
-
-int run_each_in_a_process(const struct CMUnitTest *tests, size_t count)
-{
-    const char *only = getenv("VRK_TEST");
-    int failures = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (only) {
-            failures += strcmp(only, tests[i].name) == 0 ? run_one(&tests[i]) : 0;
-            continue;
-        }
-        fflush(NULL);
-        pid_t child = fork();
-        if (child == 0) {
-            exit(run_one(&tests[i]));
-        }
-        int status = -1;
-        if (child < 0 || waitpid(child, &status, 0) != child || status != 0) {
-            fprintf(stderr, "%s failed, with wait status %#x\n", tests[i].name, (unsigned)status);
-            failures++;
-        }
-    }
-    return failures != 0;
-}
 
 void check_status(vrk_status status, vrk_status expected, const char *file, int line)
 {

@@ -20,7 +20,9 @@
 #define TEST(name) static void name(void **state __attribute__((unused)))
 
 /* The library starts once in a process, so each case gets a process of its own. With VRK_TEST set
- * to a case's name, that case alone runs, in this process, as a debugger wants. */
+ * to a case's name, that case alone runs, in this process, as a debugger wants. A program may run
+ * several lists. It exits with 77, a skip, if every case was skipped, and fails if VRK_TEST names
+ * none of them. With the argument --list it only prints their names. */
 #define run_isolated(tests) run_each_in_a_process(tests, VRK_COUNT(tests))
 int run_each_in_a_process(const struct CMUnitTest *tests, size_t count);
 
