@@ -10,6 +10,17 @@ target_compile_definitions(vramkeep_bench PRIVATE
 set_target_properties(vramkeep_bench PROPERTIES
   OUTPUT_NAME vramkeep-bench RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
+add_executable(bench_recording recording.c)
+target_link_libraries(bench_recording PRIVATE vramkeep vrk_warnings)
+
+# It needs the tests' fake NVML. `cmake --build build --target time_watching` runs it.
+if(TARGET fake_nvml)
+  add_executable(bench_watching watching.c)
+  target_link_libraries(bench_watching PRIVATE watch_support)
+  add_custom_target(time_watching USES_TERMINAL DEPENDS fake_nvml COMMAND ${CMAKE_COMMAND} -E env
+    LD_LIBRARY_PATH=$<TARGET_FILE_DIR:fake_nvml> $<TARGET_FILE:bench_watching>)
+endif()
+
 if(VRK_HAVE_CUDA)
   # Our side of bench/compare, which builds the peers' modules itself.
   add_executable(bench_worker worker.c)

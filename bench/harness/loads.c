@@ -2,7 +2,7 @@
 
 #include "base/size.h"
 #include "base/text.h"
-#include "tools/recording/recording.h"
+#include "tools/formats/formats.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -57,7 +57,7 @@ static vrk_status mark(const char *text)
     vrk_status status = recorder->history_capacity
                             ? vrk_markers_add(&recorder->markers, time_us, shown.text)
                             : VRK_OK;
-    vrk_trace_stream_note(recorder->writer, time_us, 'm', shown.text);
+    vrk_trace_stream_note(recorder->writer, time_us, VRK_TRACE_MARKER, shown.text);
     vrk_mutex_unlock(&recorder->mutex);
     return status;
 }

@@ -164,7 +164,8 @@ static vrk_status follow_settings(vrk_recorder *recorder, const vrk_settings *se
     if (is_new_file && file[0]) {
         vrk_trace_stream_open(recorder->writer, file, after);
     } else if (strcmp(before, after) != 0) {
-        vrk_trace_stream_note(recorder->writer, vrk_event_log_fix_time(events), 'g', after);
+        vrk_trace_stream_note(recorder->writer, vrk_event_log_fix_time(events), VRK_TRACE_SETTINGS,
+                              after);
     }
     bool takes_stacks = settings->record_stacks || settings->debug;
     recorder->settings = *settings;

@@ -21,6 +21,7 @@ const char *vrk_error_draft(void);
 /* Writes the draft, and gives `status`. */
 #define vrk_fail(status, ...) (vrk_error_write(__VA_ARGS__), (vrk_status)(status))
 
+#define vrk_refuse(...) vrk_fail(VRK_ERROR_INVALID_ARGUMENT, __VA_ARGS__)
 #define vrk_fail_host_memory() \
     vrk_fail(VRK_ERROR_OUT_OF_HOST_MEMORY, "the host has no memory for vramkeep's own records")
 

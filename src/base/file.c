@@ -121,8 +121,9 @@ static void name_draft(vrk_output *output)
              output->path, (int)syscall(SYS_gettid));
 }
 
-static vrk_status open_output(vrk_output *output, const char *path, int flags)
+vrk_status vrk_output_open(vrk_output *output, const char *path, bool waits)
 {
+    int flags = waits ? 0 : O_NONBLOCK;
     struct stat earlier;
     *output = (vrk_output){.path = path};
     bool exists = lstat(path, &earlier) == 0;
@@ -145,16 +146,6 @@ static vrk_status open_output(vrk_output *output, const char *path, int flags)
     fcntl(output->file, F_SETFL, 0);
     output->stream = fopencookie(output, "w", (cookie_io_functions_t){.write = write_output});
     return output->stream ? VRK_OK : vrk_output_close(output, vrk_fail_host_memory());
-}
-
-vrk_status vrk_output_open(vrk_output *output, const char *path)
-{
-    return open_output(output, path, O_NONBLOCK);
-}
-
-vrk_status vrk_output_open_waiting(vrk_output *output, const char *path)
-{
-    return open_output(output, path, 0);
 }
 
 vrk_status vrk_output_close(vrk_output *output, vrk_status status)

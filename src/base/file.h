@@ -30,9 +30,8 @@ typedef struct vrk_output {
 } vrk_output;
 
 /* A file that it replaces must be writable, and passes on its permissions. A named pipe with no
- * reader is a failure for the first, and is waited for by the second. */
-vrk_status vrk_output_open(vrk_output *output, const char *path);
-vrk_status vrk_output_open_waiting(vrk_output *output, const char *path);
+ * reader is a failure, unless it `waits`. */
+vrk_status vrk_output_open(vrk_output *output, const char *path, bool waits);
 
 /* Keeps the file if `status` is VRK_OK and all was written, and gives the outcome. */
 vrk_status vrk_output_close(vrk_output *output, vrk_status status);

@@ -31,7 +31,8 @@ struct vrk_setting {
     size_t highest; /* of a count */
     bool may_be_unlimited;
     bool below_one;
-    bool at_start; /* cannot change once the driver is open */
+    bool at_start;          /* cannot change once the driver is open */
+    bool affects_placement; /* or what fails, so a replay takes it from the recording */
     const char *choices[4];
 };
 

@@ -38,23 +38,27 @@ typedef struct vrk_path {
 /* clang-format off */
 #define VRK_SETTINGS(X)                                                                            \
     X(mebibytes, max_split_size, "max_split_size_mb",                                              \
-      .initial = "unlimited", .lowest = 11, .may_be_unlimited = true)                              \
+      .initial = "unlimited", .lowest = 11, .may_be_unlimited = true, .affects_placement = true)   \
     X(mebibytes, max_non_split_rounding, "max_non_split_rounding_mb",                              \
-      .initial = "20", .lowest = 11, .may_be_unlimited = true)                                     \
-    X(mebibytes, large_segment_size, "large_segment_size_mb", .initial = "20", .lowest = 11)       \
-    X(divisions, divisions, "roundup_power2_divisions", .initial = "0")                            \
-    X(fraction, gc_threshold, "garbage_collection_threshold", .initial = "0", .below_one = true)   \
-    X(fraction, memory_fraction, "per_process_memory_fraction", .initial = "1")                    \
+      .initial = "20", .lowest = 11, .may_be_unlimited = true, .affects_placement = true)          \
+    X(mebibytes, large_segment_size, "large_segment_size_mb",                                      \
+      .initial = "20", .lowest = 11, .affects_placement = true)                                    \
+    X(divisions, divisions, "roundup_power2_divisions", .initial = "0", .affects_placement = true) \
+    X(fraction, gc_threshold, "garbage_collection_threshold",                                      \
+      .initial = "0", .below_one = true, .affects_placement = true)                                \
+    X(fraction, memory_fraction, "per_process_memory_fraction",                                    \
+      .initial = "1", .affects_placement = true)                                                   \
     X(mebibytes, memory_limit, "memory_limit_mb",                                                  \
-      .initial = "unlimited", .lowest = 1, .may_be_unlimited = true)                               \
+      .initial = "unlimited", .lowest = 1, .may_be_unlimited = true, .affects_placement = true)    \
     X(mebibytes, pinned_limit, "pinned_memory_limit_mb",                                           \
       .initial = "unlimited", .lowest = 1, .may_be_unlimited = true)                               \
     X(mebibytes, managed_limit, "managed_memory_limit_mb",                                         \
       .initial = "unlimited", .lowest = 1, .may_be_unlimited = true)                               \
-    X(mebibytes, headroom, "headroom_mb", .initial = "0")                                          \
-    X(boolean, expandable, "expandable_segments", .initial = "False")                              \
-    X(mebibytes, page_size, "page_size_mb", .initial = "16", .lowest = 2)                          \
-    X(boolean, caching, "caching", .initial = "True")                                              \
+    X(mebibytes, headroom, "headroom_mb", .initial = "0", .affects_placement = true)               \
+    X(boolean, expandable, "expandable_segments", .initial = "False", .affects_placement = true)   \
+    X(mebibytes, page_size, "page_size_mb",                                                        \
+      .initial = "16", .lowest = 2, .affects_placement = true)                                     \
+    X(boolean, caching, "caching", .initial = "True", .affects_placement = true)                   \
     X(boolean, context_sync, "context_sync", .initial = "True")                                    \
     X(boolean, publishes, "publish_stats", .initial = "True", .at_start = true)                    \
     X(boolean, cuda_free_waits, "cuda_free_waits", .initial = "True", .at_start = true)            \
@@ -69,7 +73,8 @@ typedef struct vrk_path {
     X(boolean, debug, "debug", .initial = "False", .at_start = true)                               \
     X(mebibytes, quarantine, "quarantine_mb", .initial = "256")                                    \
     X(boolean, nvtx, "nvtx", .initial = "False", .at_start = true)                                 \
-    X(choice, compat, "compat", .initial = "none", .choices = {"none", "pytorch"})                 \
+    X(choice, compat, "compat",                                                                    \
+      .initial = "none", .choices = {"none", "pytorch"}, .affects_placement = true)                \
     X(choice, driver, "driver", .initial = "cuda", .choices = {"cuda", "sim"}, .at_start = true)   \
     X(mebibytes, sim_capacity, "sim_capacity_mb",                                                  \
       .initial = "81920", .lowest = 1, .at_start = true)                                           \

@@ -1,5 +1,7 @@
 #include "diagnose/shared_stats.h"
 
+#include "format/shared_stats.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -23,7 +25,7 @@ typedef struct vrk_shared_stats_image {
     slot slots[VRK_MAX_DEVICES];
 } image;
 
-/* A program that runs with a standard stream closed must not find the board in its place. */
+/* A program that runs with a standard stream closed must not find this file in its place. */
 static int create_file(void)
 {
     int low = memfd_create(VRK_SHARED_STATS_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
@@ -55,7 +57,7 @@ static image *map_file(int descriptor)
     return mapped == MAP_FAILED ? NULL : mapped;
 }
 
-vrk_status vrk_shared_stats_open(vrk_shared_stats *board, bool is_simulated)
+vrk_status vrk_shared_stats_open(vrk_shared_stats *shared, bool is_simulated)
 {
     struct stat file;
     int descriptor = create_file();
@@ -67,23 +69,29 @@ vrk_status vrk_shared_stats_open(vrk_shared_stats *board, bool is_simulated)
         }
         return status;
     }
-#define OFFSET(name, member) offsetof(slot, counters.member),
-    mapped->header =
-        (vrk_shared_stats_header){.version = VRK_SHARED_STATS_VERSION,
-                                  .flags = is_simulated ? VRK_SHARED_STATS_SIMULATED : 0,
-                                  .pid = (uint32_t)getpid(),
-                                  .first_slot = offsetof(image, slots),
-                                  .slot_size = sizeof(slot),
-                                  .figure_count = VRK_SHARED_STATS_FIGURE_COUNT,
-                                  .figure_offsets = {VRK_SHARED_STATS_FIGURES(OFFSET)}};
+#define AT(name, member) [VRK_SHARED_STATS_##name] = offsetof(slot, counters.member)
+    mapped->header = (vrk_shared_stats_header){
+        .version = VRK_SHARED_STATS_VERSION,
+        .flags = is_simulated ? VRK_SHARED_STATS_SIMULATED : 0,
+        .pid = (uint32_t)getpid(),
+        .first_slot = offsetof(image, slots),
+        .slot_size = sizeof(slot),
+        .figure_count = VRK_SHARED_STATS_FIGURE_COUNT,
+        .figure_offsets = {AT(ALLOCATED_PEAK, all.allocated_bytes.peak),
+                           AT(ALLOCATED_BELOW, all.allocated_bytes.below_peak),
+                           AT(RESERVED_PEAK, all.reserved_bytes.peak),
+                           AT(RESERVED_BELOW, all.reserved_bytes.below_peak),
+                           AT(FRAGMENTED_PEAK, all.inactive_split_bytes.peak),
+                           AT(FRAGMENTED_BELOW, all.inactive_split_bytes.below_peak),
+                           AT(OOMS, num_ooms), AT(PEAK_RESETS, peak_resets)}};
     memcpy(mapped->header.magic, VRK_SHARED_STATS_MAGIC, sizeof mapped->header.magic);
-    *board = (vrk_shared_stats){mapped, descriptor, file.st_dev, file.st_ino};
+    *shared = (vrk_shared_stats){mapped, descriptor, file.st_dev, file.st_ino};
     return VRK_OK;
 }
 
-vrk_counters *vrk_shared_stats_house(vrk_shared_stats *board, const vrk_cache *cache)
+vrk_counters *vrk_shared_stats_house(vrk_shared_stats *shared, const vrk_cache *cache)
 {
-    image *mapped = board->image;
+    image *mapped = shared->image;
     if (!mapped || cache->kind != VRK_MEMORY_DEVICE ||
         mapped->header.slot_count >= VRK_MAX_DEVICES) {
         return NULL;
@@ -97,19 +105,20 @@ vrk_counters *vrk_shared_stats_house(vrk_shared_stats *board, const vrk_cache *c
     return &next->counters;
 }
 
-void vrk_shared_stats_disown(vrk_shared_stats *board)
+void vrk_shared_stats_disown(vrk_shared_stats *shared)
 {
-    if (!board->image) {
+    if (!shared->image) {
         return;
     }
-    /* The fork may have come from a callback, and the call around it still holds a counters. */
-    (void)mmap(board->image, sizeof(image), PROT_READ | PROT_WRITE,
+    /* The fork may have come from a callback, and the call around it still points to the counters.
+     */
+    (void)mmap(shared->image, sizeof(image), PROT_READ | PROT_WRITE,
                MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
     /* The program may have closed the descriptor, and be using its number for something else. */
     struct stat file;
-    if (fstat(board->descriptor, &file) == 0 && file.st_dev == board->file_system &&
-        file.st_ino == board->inode) {
-        close(board->descriptor);
+    if (fstat(shared->descriptor, &file) == 0 && file.st_dev == shared->file_system &&
+        file.st_ino == shared->inode) {
+        close(shared->descriptor);
     }
-    board->image = NULL;
+    shared->image = NULL;
 }

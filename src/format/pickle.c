@@ -20,8 +20,40 @@ static void put(const vrk_pickle_writer *writer, int first, uint64_t operand, in
     }
 }
 
+static void put_text(const vrk_pickle_writer *writer, const char *text)
+{
+    size_t left = strnlen(text, UINT32_MAX);
+    put(writer, OP_BINUNICODE, left, 4);
+    for (size_t length; left; text += length, left -= length) {
+        length = vrk_printable_length(text, left);
+        fwrite_unlocked(length ? text : "?", 1, length + !length, writer->out);
+        length += !length;
+    }
+}
+
+static void put_memo(const vrk_pickle_writer *writer, uint32_t memo)
+{
+    bool is_short = memo - 1 <= UINT8_MAX;
+    put(writer, is_short ? OP_BINGET : OP_LONG_BINGET, memo - 1, is_short ? 1 : 4);
+}
+
+static void put_constant(vrk_pickle_writer *writer, const char *constant)
+{
+    for (uint32_t i = 0; i < writer->key_count; i++) {
+        if (writer->keys[i].text == constant) {
+            put_memo(writer, writer->keys[i].memo);
+            return;
+        }
+    }
+    put_text(writer, constant);
+    if (writer->key_count < VRK_PICKLE_KEY_SLOTS) {
+        writer->keys[writer->key_count].text = constant;
+        writer->keys[writer->key_count++].memo = vrk_pickle_remember(writer);
+    }
+}
+
 /* The web viewer passes all the items of a batch to one call, and so fails on a long one. */
-static void begin_value(vrk_pickle_writer *writer)
+static void begin_value(vrk_pickle_writer *writer, const char *key)
 {
     int *batch = &writer->batch[writer->depth];
     if (*batch == LONGEST_BATCH) {
@@ -29,6 +61,9 @@ static void begin_value(vrk_pickle_writer *writer)
         *batch = 0;
     }
     *batch += *batch >= 0;
+    if (key) {
+        put_constant(writer, key);
+    }
 }
 
 vrk_pickle_writer vrk_pickle_start(FILE *out)
@@ -47,41 +82,28 @@ vrk_status vrk_pickle_finish(vrk_pickle_writer *writer)
     return VRK_OK;
 }
 
-void vrk_pickle_dict(vrk_pickle_writer *writer)
+void vrk_pickle_dict(vrk_pickle_writer *writer, const char *key)
 {
-    begin_value(writer);
+    begin_value(writer, key);
     put(writer, OP_EMPTY_DICT, OP_MARK, 1);
     writer->batch[++writer->depth] = -1;
 }
 
-void vrk_pickle_end_dict(vrk_pickle_writer *writer)
+void vrk_pickle_list(vrk_pickle_writer *writer, const char *key)
 {
-    put(writer, OP_SETITEMS, 0, 0);
-    writer->depth--;
-}
-
-void vrk_pickle_list(vrk_pickle_writer *writer)
-{
-    begin_value(writer);
+    begin_value(writer, key);
     put(writer, OP_EMPTY_LIST, OP_MARK, 1);
     writer->batch[++writer->depth] = 0;
 }
 
-void vrk_pickle_end_list(vrk_pickle_writer *writer)
+void vrk_pickle_end(vrk_pickle_writer *writer)
 {
-    put(writer, OP_APPENDS, 0, 0);
-    writer->depth--;
+    put(writer, writer->batch[writer->depth--] < 0 ? OP_SETITEMS : OP_APPENDS, 0, 0);
 }
 
-void vrk_pickle_none(vrk_pickle_writer *writer)
+void vrk_pickle_bool(vrk_pickle_writer *writer, const char *key, bool value)
 {
-    begin_value(writer);
-    put(writer, OP_NONE, 0, 0);
-}
-
-void vrk_pickle_bool(vrk_pickle_writer *writer, bool value)
-{
-    begin_value(writer);
+    begin_value(writer, key);
     put(writer, value ? OP_NEWTRUE : OP_NEWFALSE, 0, 0);
 }
 
@@ -98,15 +120,15 @@ static void put_uint(const vrk_pickle_writer *writer, uint64_t value)
     }
 }
 
-void vrk_pickle_uint(vrk_pickle_writer *writer, uint64_t value)
+void vrk_pickle_uint(vrk_pickle_writer *writer, const char *key, uint64_t value)
 {
-    begin_value(writer);
+    begin_value(writer, key);
     put_uint(writer, value);
 }
 
-void vrk_pickle_int(vrk_pickle_writer *writer, int64_t value)
+void vrk_pickle_int(vrk_pickle_writer *writer, const char *key, int64_t value)
 {
-    begin_value(writer);
+    begin_value(writer, key);
     if (value >= 0) {
         put_uint(writer, (uint64_t)value);
     } else if (value >= INT32_MIN) {
@@ -117,59 +139,32 @@ void vrk_pickle_int(vrk_pickle_writer *writer, int64_t value)
     }
 }
 
-void vrk_pickle_real(vrk_pickle_writer *writer, double value)
+void vrk_pickle_real(vrk_pickle_writer *writer, const char *key, double value)
 {
-    begin_value(writer);
+    begin_value(writer, key);
     uint64_t bits;
     memcpy(&bits, &value, sizeof bits);
     put(writer, OP_BINFLOAT, __builtin_bswap64(bits), 8);
 }
 
-void vrk_pickle_pair(vrk_pickle_writer *writer, uint64_t first, uint64_t second)
+void vrk_pickle_pair(vrk_pickle_writer *writer, const char *key, uint64_t first, uint64_t second)
 {
-    begin_value(writer);
+    begin_value(writer, key);
     put_uint(writer, first);
     put_uint(writer, second);
     put(writer, OP_TUPLE2, 0, 0);
 }
 
-void vrk_pickle_text(vrk_pickle_writer *writer, const char *text)
+void vrk_pickle_text(vrk_pickle_writer *writer, const char *key, const char *text)
 {
-    begin_value(writer);
-    size_t left = strnlen(text, UINT32_MAX);
-    put(writer, OP_BINUNICODE, left, 4);
-    for (size_t length; left; text += length, left -= length) {
-        length = vrk_printable_length(text, left);
-        fwrite_unlocked(length ? text : "?", 1, length + !length, writer->out);
-        length += !length;
-    }
+    begin_value(writer, key);
+    put_text(writer, text);
 }
 
-void vrk_pickle_key(vrk_pickle_writer *writer, const char *constant)
+void vrk_pickle_constant(vrk_pickle_writer *writer, const char *key, const char *constant)
 {
-    for (uint32_t i = 0; i < writer->key_count; i++) {
-        if (writer->keys[i].text == constant) {
-            vrk_pickle_repeat(writer, writer->keys[i].memo);
-            return;
-        }
-    }
-    vrk_pickle_text(writer, constant);
-    if (writer->key_count < VRK_PICKLE_KEY_SLOTS) {
-        writer->keys[writer->key_count].text = constant;
-        writer->keys[writer->key_count++].memo = vrk_pickle_remember(writer);
-    }
-}
-
-void vrk_pickle_uint_field(vrk_pickle_writer *writer, const char *key, uint64_t value)
-{
-    vrk_pickle_key(writer, key);
-    vrk_pickle_uint(writer, value);
-}
-
-void vrk_pickle_text_field(vrk_pickle_writer *writer, const char *key, const char *value)
-{
-    vrk_pickle_key(writer, key);
-    vrk_pickle_text(writer, value);
+    begin_value(writer, key);
+    put_constant(writer, constant);
 }
 
 uint32_t vrk_pickle_remember(vrk_pickle_writer *writer)
@@ -178,9 +173,8 @@ uint32_t vrk_pickle_remember(vrk_pickle_writer *writer)
     return ++writer->memo_count;
 }
 
-void vrk_pickle_repeat(vrk_pickle_writer *writer, uint32_t memo)
+void vrk_pickle_repeat(vrk_pickle_writer *writer, const char *key, uint32_t memo)
 {
-    begin_value(writer);
-    bool is_short = memo - 1 <= UINT8_MAX;
-    put(writer, is_short ? OP_BINGET : OP_LONG_BINGET, memo - 1, is_short ? 1 : 4);
+    begin_value(writer, key);
+    put_memo(writer, memo);
 }

@@ -1,30 +1,23 @@
 #include "record/snapshot_save.h"
 
 #include "base/file.h"
-#include "format/pickle.h"
+#include "format/snapshot.h"
 
 #include <stdlib.h>
-
-enum {
-    FORMAT_VERSION = 1
-};
 
 /* The blocks and the history are of one instant, since viewers work back from one by the other. */
 typedef struct device_copy {
     const vrk_cache *cache; /* NULL if the device has not been used */
-    vrk_block_list census;
+    vrk_block_list list;
     vrk_entries history;
     uint64_t since_us; /* if older entries have gone */
 } device_copy;
 
 typedef struct snapshot {
-    vrk_pickle_writer *out;
-    const vrk_event_log *events;
+    vrk_snapshot_writer out;
     int device_count;
     device_copy devices[VRK_MAX_DEVICES];
-    struct {
-        uint32_t frames, tag;
-    } memos[VRK_MOST_SITES];
+    uint32_t memos[VRK_MOST_SITES][2];
 } snapshot;
 
 vrk_status vrk_markers_add(vrk_markers *markers, uint64_t time_us, const char *text)
@@ -50,7 +43,7 @@ static vrk_status copy_device(const vrk_event_log *events, vrk_cache *cache, dev
 {
     copy->cache = cache;
     vrk_lock_acquire(&cache->lock);
-    vrk_status status = vrk_take_census(cache, events->has_notes, &copy->census);
+    vrk_status status = vrk_take_census(cache, events->has_notes, &copy->list);
     if (status == VRK_OK) {
         status = vrk_event_log_copy_history(events, cache, &copy->history);
     }
@@ -58,226 +51,93 @@ static vrk_status copy_device(const vrk_event_log *events, vrk_cache *cache, dev
     vrk_lock_release(&cache->lock);
     if (status == VRK_OK) {
         copy->since_us = has_wrapped ? copy->history.items[0].time_us : 0;
-        qsort(copy->census.blocks, copy->census.count, sizeof(vrk_block_copy), by_address);
+        qsort(copy->list.blocks, copy->list.count, sizeof(vrk_block_copy), by_address);
     }
     return status;
 }
 
-static void put_site(snapshot *s, uint32_t id)
+static vrk_snapshot_frame frame_of(const void *sites, uint32_t id, size_t depth)
 {
-    vrk_pickle_writer *out = s->out;
-    const vrk_call_site *site = vrk_site_of(s->events->sites, id);
-    vrk_pickle_key(out, "frames");
-    if (s->memos[site->id].frames) {
-        vrk_pickle_repeat(out, s->memos[site->id].frames);
-        vrk_pickle_key(out, "user_metadata");
-        vrk_pickle_repeat(out, s->memos[site->id].tag);
-        return;
+    const vrk_call_site *site = vrk_site_of(sites, id);
+    const vrk_frame *frame = depth < site->frame_count ? site->frames[depth] : NULL;
+    return (vrk_snapshot_frame){site->tag, frame ? frame->function : NULL,
+                                frame ? frame->place : NULL, 0};
+}
+
+static void put_segments(vrk_snapshot_writer *out, int device, const vrk_block_list *list)
+{
+    for (size_t i = 0; i < list->count;) {
+        const vrk_block_copy *first = &list->blocks[i];
+        vrk_snapshot_begin_segment(out);
+        for (const vrk_block_copy *block = first; i < list->count && block->run == first->run;
+             block++, i++) {
+            vrk_snapshot_state state = block->state == VRK_BLOCK_FREE   ? VRK_SNAPSHOT_FREE
+                                       : block->state == VRK_BLOCK_LIVE ? VRK_SNAPSHOT_LIVE
+                                                                        : VRK_SNAPSHOT_PENDING;
+            vrk_snapshot_add_block(out, state, block->address, block->size, block->requested,
+                                   vrk_site_of(out->sites, block->note & VRK_BLOCK_SITE)->id);
+        }
+        vrk_snapshot_end_segment(out, (vrk_snapshot_segment){device, first->address, first->stream,
+                                                             first->pool, first->is_large,
+                                                             first->is_expandable});
     }
-    vrk_pickle_list(out);
-    for (size_t i = 0; i < site->frame_count; i++) {
-        vrk_pickle_dict(out);
-        vrk_pickle_text_field(out, "name", site->frames[i]->function);
-        vrk_pickle_text_field(out, "filename", site->frames[i]->place);
-        vrk_pickle_uint_field(out, "line", 0);
-        vrk_pickle_end_dict(out);
-    }
-    vrk_pickle_end_list(out);
-    s->memos[site->id].frames = vrk_pickle_remember(out);
-    vrk_pickle_text_field(out, "user_metadata", site->tag);
-    s->memos[site->id].tag = vrk_pickle_remember(out);
 }
 
-static void put_word(vrk_pickle_writer *out, const char *key, const char *constant)
+static void put_history(vrk_snapshot_writer *out, const vrk_entries *history)
 {
-    vrk_pickle_key(out, key);
-    vrk_pickle_key(out, constant);
-}
-
-static void put_block(snapshot *s, const vrk_block_copy *block)
-{
-    static const char *const states[] = {[VRK_BLOCK_FREE] = "inactive",
-                                         [VRK_BLOCK_LIVE] = "active_allocated",
-                                         [VRK_BLOCK_PENDING] = "active_pending_free"};
-    vrk_pickle_dict(s->out);
-    vrk_pickle_uint_field(s->out, "address", block->address);
-    vrk_pickle_uint_field(s->out, "size", block->size);
-    vrk_pickle_uint_field(s->out, "requested_size", block->requested);
-    put_word(s->out, "state", states[block->state]);
-    put_site(s, block->note & VRK_BLOCK_SITE);
-    vrk_pickle_end_dict(s->out);
-}
-
-/* Writes the segment that starts with `first`, and gives the block after it. */
-static const vrk_block_copy *put_segment(snapshot *s, int device, const vrk_block_copy *first,
-                                         const vrk_block_copy *end)
-{
-    vrk_pickle_writer *out = s->out;
-    size_t total = 0, allocated = 0, active = 0, requested = 0;
-    const vrk_block_copy *block = first;
-    vrk_pickle_dict(out);
-    vrk_pickle_key(out, "blocks");
-    vrk_pickle_list(out);
-    for (; block < end && block->run == first->run; block++) {
-        put_block(s, block);
-        total += block->size;
-        allocated += block->state == VRK_BLOCK_LIVE ? block->size : 0;
-        active += block->state != VRK_BLOCK_FREE ? block->size : 0;
-        requested += block->requested;
-    }
-    vrk_pickle_end_list(out);
-    vrk_pickle_uint_field(out, "device", (uint64_t)device);
-    vrk_pickle_uint_field(out, "address", first->address);
-    vrk_pickle_uint_field(out, "total_size", total);
-    vrk_pickle_uint_field(out, "allocated_size", allocated);
-    vrk_pickle_uint_field(out, "active_size", active);
-    vrk_pickle_uint_field(out, "requested_size", requested);
-    vrk_pickle_uint_field(out, "stream", first->stream);
-    put_word(out, "segment_type", first->is_large ? "large" : "small");
-    vrk_pickle_key(out, "segment_pool_id");
-    vrk_pickle_pair(out, 0, first->pool);
-    vrk_pickle_key(out, "is_expandable");
-    vrk_pickle_bool(out, first->is_expandable);
-    put_site(s, VRK_NO_SITE);
-    vrk_pickle_end_dict(out);
-    return block;
-}
-
-static void put_action(snapshot *s, const vrk_entry *entry, vrk_cache_event_kind kind)
-{
-    static const char *const actions[] = {[VRK_EVENT_ALLOC] = "alloc",
-                                          [VRK_EVENT_FREE_REQUESTED] = "free_requested",
-                                          [VRK_EVENT_FREE_COMPLETED] = "free_completed",
-                                          [VRK_EVENT_SEGMENT_ALLOC] = "segment_alloc",
-                                          [VRK_EVENT_SEGMENT_FREE] = "segment_free",
-                                          [VRK_EVENT_SEGMENT_MAP] = "segment_map",
-                                          [VRK_EVENT_SEGMENT_UNMAP] = "segment_unmap",
-                                          [VRK_EVENT_OOM] = "oom"};
-    vrk_pickle_writer *out = s->out;
-    vrk_pickle_dict(out);
-    put_word(out, "action", actions[kind]);
-    vrk_pickle_uint_field(out, kind == VRK_EVENT_OOM ? "device_free" : "addr", entry->address);
-    vrk_pickle_uint_field(out, "size", entry->size);
-    vrk_pickle_uint_field(out, "stream", entry->stream);
-    vrk_pickle_uint_field(out, "time_us", entry->time_us);
-    vrk_pickle_key(out, "pool_id");
-    vrk_pickle_pair(out, 0, entry->pool);
-    put_word(out, "compile_context", "N/A");
-    put_site(s, entry->site);
-    vrk_pickle_end_dict(out);
-}
-
-static void put_history(snapshot *s, const vrk_entries *history)
-{
-    vrk_pickle_list(s->out);
+    static const vrk_snapshot_action actions[] = {
+        [VRK_EVENT_ALLOC] = VRK_ACTION_ALLOC,
+        [VRK_EVENT_FREE_REQUESTED] = VRK_ACTION_FREE_REQUESTED,
+        [VRK_EVENT_FREE_COMPLETED] = VRK_ACTION_FREE_COMPLETED,
+        [VRK_EVENT_FREED] = VRK_ACTION_FREE_COMPLETED,
+        [VRK_EVENT_SEGMENT_ALLOC] = VRK_ACTION_SEGMENT_ALLOC,
+        [VRK_EVENT_SEGMENT_FREE] = VRK_ACTION_SEGMENT_FREE,
+        [VRK_EVENT_SEGMENT_MAP] = VRK_ACTION_SEGMENT_MAP,
+        [VRK_EVENT_SEGMENT_UNMAP] = VRK_ACTION_SEGMENT_UNMAP,
+        [VRK_EVENT_OOM] = VRK_ACTION_OOM};
+    vrk_snapshot_begin_history(out);
     for (size_t i = 0; i < history->count; i++) {
-        const vrk_entry *entry = &history->items[i];
-        if (entry->kind == VRK_EVENT_FREED) {
-            put_action(s, entry, VRK_EVENT_FREE_REQUESTED);
-            put_action(s, entry, VRK_EVENT_FREE_COMPLETED);
-        } else if (entry->kind != VRK_ENTRY_EMPTIED) {
-            put_action(s, entry, (vrk_cache_event_kind)entry->kind);
+        const vrk_entry *e = &history->items[i];
+        vrk_snapshot_event event = {e->time_us, e->address, e->size,
+                                    e->stream,  e->pool,    vrk_site_of(out->sites, e->site)->id};
+        if (e->kind == VRK_EVENT_FREED) {
+            vrk_snapshot_add_event(out, VRK_ACTION_FREE_REQUESTED, event);
         }
-    }
-    vrk_pickle_end_list(s->out);
-}
-
-static void put_markers(snapshot *s, const vrk_markers *markers, int device)
-{
-    for (size_t i = vrk_excess(markers->count, VRK_MOST_MARKERS); i < markers->count; i++) {
-        const struct vrk_marker *marker = &markers->ring[i % VRK_MOST_MARKERS];
-        if (s->devices[device].cache && marker->time_us >= s->devices[device].since_us) {
-            vrk_pickle_dict(s->out);
-            vrk_pickle_text_field(s->out, "name", marker->text);
-            vrk_pickle_uint_field(s->out, "time_us", marker->time_us);
-            vrk_pickle_uint_field(s->out, "device", (uint64_t)device);
-            put_word(s->out, "stage", "START");
-            vrk_pickle_end_dict(s->out);
+        if (e->kind != VRK_ENTRY_EMPTIED) {
+            vrk_snapshot_add_event(out, actions[e->kind], event);
         }
     }
 }
 
-static void put_pytorch_settings(vrk_pickle_writer *out, const vrk_settings *settings,
-                                 const char *spelled)
-{
-    vrk_pickle_dict(out);
-    vrk_pickle_text_field(out, "PYTORCH_CUDA_ALLOC_CONF", spelled);
-    vrk_pickle_key(out, "max_split_size");
-    vrk_pickle_int(out, (int64_t)settings->max_split_size);
-    vrk_pickle_key(out, "garbage_collection_threshold");
-    vrk_pickle_real(out, settings->gc_threshold);
-    vrk_pickle_key(out, "expandable_segments");
-    vrk_pickle_bool(out, settings->expandable);
-    vrk_pickle_key(out, "roundup_power2_divisions");
-    vrk_pickle_dict(out);
-    for (size_t slot = 0; slot < VRK_DIVISION_SLOTS; slot++) {
-        vrk_pickle_text(out, vrk_decimal(1 << slot, 0).text);
-        vrk_pickle_uint(out, settings->divisions.slots[slot]);
-    }
-    vrk_pickle_end_dict(out);
-    vrk_pickle_end_dict(out);
-}
-
-static void put_own_facts(snapshot *s, const char *spelled)
-{
-    vrk_pickle_writer *out = s->out;
-    vrk_pickle_dict(out);
-    vrk_pickle_uint_field(out, "version", FORMAT_VERSION);
-    vrk_pickle_text_field(out, "settings", spelled);
-    vrk_pickle_key(out, "devices");
-    vrk_pickle_list(out);
-    for (int device = 0; device < s->device_count; device++) {
-        const vrk_cache *cache = s->devices[device].cache;
-        if (cache) {
-            vrk_pickle_dict(out);
-            vrk_pickle_uint_field(out, "device", (uint64_t)device);
-            vrk_pickle_uint_field(out, "total_bytes", cache->facts.total_bytes);
-            vrk_pickle_key(out, "simulated");
-            vrk_pickle_bool(out, cache->driver->is_simulated);
-            vrk_pickle_end_dict(out);
-        }
-    }
-    vrk_pickle_end_list(out);
-    vrk_pickle_end_dict(out);
-}
-
-static vrk_status put_snapshot(snapshot *s, FILE *file, const vrk_markers *markers,
-                               const vrk_settings *settings)
+static vrk_status put_snapshot(snapshot *s, FILE *file, const vrk_markers *markers)
 {
     char spelled[VRK_SETTINGS_MAX_LENGTH];
-    VRK_TRY(vrk_settings_spell(settings, spelled));
-    vrk_pickle_writer writer = vrk_pickle_start(file);
-    vrk_pickle_writer *out = s->out = &writer;
-    vrk_pickle_dict(out);
-    vrk_pickle_key(out, "segments");
-    vrk_pickle_list(out);
+    VRK_TRY(vrk_settings_spell(s->out.settings, spelled));
+    vrk_snapshot_start(&s->out, file);
     for (int device = 0; device < s->device_count; device++) {
-        const vrk_block_list *census = &s->devices[device].census;
-        for (const vrk_block_copy *at = census->blocks;
-             at && at < census->blocks + census->count;) {
-            at = put_segment(s, device, at, census->blocks + census->count);
+        put_segments(&s->out, device, &s->devices[device].list);
+    }
+    for (int device = 0; device < s->device_count; device++) {
+        put_history(&s->out, &s->devices[device].history);
+    }
+    vrk_snapshot_begin_markers(&s->out);
+    vrk_snapshot_device used[VRK_MAX_DEVICES];
+    size_t used_count = 0;
+    for (int device = 0; device < s->device_count; device++) {
+        const vrk_cache *cache = s->devices[device].cache;
+        if (!cache) {
+            continue;
+        }
+        used[used_count++] =
+            (vrk_snapshot_device){device, cache->facts.total_bytes, cache->driver->is_simulated};
+        for (size_t i = vrk_excess(markers->count, VRK_MOST_MARKERS); i < markers->count; i++) {
+            const struct vrk_marker *marker = &markers->ring[i % VRK_MOST_MARKERS];
+            if (marker->time_us >= s->devices[device].since_us) {
+                vrk_snapshot_add_marker(&s->out, device, marker->time_us, marker->text);
+            }
         }
     }
-    vrk_pickle_end_list(out);
-    vrk_pickle_key(out, "device_traces");
-    vrk_pickle_list(out);
-    for (int device = 0; device < s->device_count; device++) {
-        put_history(s, &s->devices[device].history);
-    }
-    vrk_pickle_end_list(out);
-    vrk_pickle_key(out, "external_annotations");
-    vrk_pickle_list(out);
-    for (int device = 0; device < s->device_count; device++) {
-        put_markers(s, markers, device);
-    }
-    vrk_pickle_end_list(out);
-    vrk_pickle_key(out, "allocator_settings");
-    put_pytorch_settings(out, settings, spelled);
-    vrk_pickle_key(out, "vramkeep");
-    put_own_facts(s, spelled);
-    vrk_pickle_end_dict(out);
-    s->out = NULL;
-    return vrk_pickle_finish(out);
+    return vrk_snapshot_finish(&s->out, spelled, false, used, used_count);
 }
 
 vrk_status vrk_snapshot_save(vrk_event_log *events, const vrk_markers *markers,
@@ -287,7 +147,7 @@ vrk_status vrk_snapshot_save(vrk_event_log *events, const vrk_markers *markers,
     if (!s) {
         return vrk_fail_host_memory();
     }
-    s->events = events;
+    s->out = (vrk_snapshot_writer){frame_of, events->sites, s->memos, .settings = settings};
     s->device_count = events->allocator->driver->device_count;
     vrk_status status = VRK_OK;
     for (vrk_cache *cache = events->allocator->caches; cache; cache = cache->next) {
@@ -296,11 +156,11 @@ vrk_status vrk_snapshot_save(vrk_event_log *events, const vrk_markers *markers,
         }
     }
     vrk_output output;
-    if (status == VRK_OK && (status = vrk_output_open(&output, path)) == VRK_OK) {
-        status = vrk_output_close(&output, put_snapshot(s, output.stream, markers, settings));
+    if (status == VRK_OK && (status = vrk_output_open(&output, path, false)) == VRK_OK) {
+        status = vrk_output_close(&output, put_snapshot(s, output.stream, markers));
     }
     for (int device = 0; device < s->device_count; device++) {
-        free(s->devices[device].census.blocks);
+        free(s->devices[device].list.blocks);
         free(s->devices[device].history.items);
     }
     free(s);

@@ -1,4 +1,4 @@
-/* Snapshots, in the format of PyTorch's torch.cuda.memory._dump_snapshot. */
+/* Saving the allocator's blocks and history as a snapshot. */
 #ifndef VRK_RECORD_SNAPSHOT_SAVE_H
 #define VRK_RECORD_SNAPSHOT_SAVE_H
 

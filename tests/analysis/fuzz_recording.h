@@ -3,6 +3,7 @@
 #define VRK_TESTS_FUZZ_RECORDING_H
 
 #include "../fuzz/fuzz.h"
+#include "tools/formats/formats.h"
 #include "tools/formats/snapshot.h"
 #include "tools/formats/trace.h"
 #include "tools/report/page.h"
@@ -22,7 +23,7 @@ static inline void draw(vrk_page page)
     page.file_name = "INPUT";
     page.warnings = &none;
     REQUIRE(out && vrk_page_write(&page, out) == VRK_OK);
-    REQUIRE(!page.recording || vrk_snapshot_write_pickle(page.recording, out) == VRK_OK);
+    REQUIRE(!page.recording || vrk_write_as_pickle(page.recording, out) == VRK_OK);
     fclose(out);
 }
 
@@ -31,7 +32,7 @@ static inline void require_round_trip(const vrk_recording *recording)
     char *text;
     size_t size;
     FILE *out = open_memstream(&text, &size);
-    vrk_trace_write(recording, out);
+    REQUIRE(vrk_write_as_trace(recording, out) == VRK_OK);
     fclose(out);
     vrk_input input;
     vrk_recording copy;
@@ -49,7 +50,7 @@ static inline void fuzz_recording(const uint8_t *data, size_t size, bool wants_s
     if (!open_bytes(data, size, &input)) {
         return;
     }
-    if ((input.format != VRK_INPUT_TRACE) != wants_snapshots) {
+    if ((vrk_format_of_input(&input) != &vrk_file_formats[VRK_FILE_TRACE]) != wants_snapshots) {
         vrk_input_close(&input, VRK_OK);
         return;
     }

@@ -12,9 +12,6 @@ if(VRK_HAVE_CUDA)
   add_dependencies(test_debug_cuda vramkeep_command)
 endif()
 
-add_executable(bench_recording bench_recording.c)
-target_link_libraries(bench_recording PRIVATE vramkeep vrk_warnings)
-
 # It needs torch, so it runs only with: ctest -C optional -R pytorch_viewer
 add_test(NAME pytorch_viewer CONFIGURATIONS optional
   COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/check_viewer.py $<TARGET_FILE:vramkeep>)

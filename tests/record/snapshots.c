@@ -164,15 +164,15 @@ TEST(pickle_numbers_and_text_at_their_edges)
     char bytes[128];
     FILE *out = fmemopen(bytes, sizeof bytes, "w");
     vrk_pickle_writer writer = vrk_pickle_start(out);
-    vrk_pickle_list(&writer);
-    vrk_pickle_int(&writer, 255);
-    vrk_pickle_int(&writer, 256);
-    vrk_pickle_int(&writer, -1);
-    vrk_pickle_uint(&writer, 0x80000000);
-    vrk_pickle_uint(&writer, UINT64_MAX);
-    vrk_pickle_real(&writer, 0.5);
-    vrk_pickle_text(&writer, "\xc3\xa9\xff\n");
-    vrk_pickle_end_list(&writer);
+    vrk_pickle_list(&writer, NULL);
+    vrk_pickle_int(&writer, NULL, 255);
+    vrk_pickle_int(&writer, NULL, 256);
+    vrk_pickle_int(&writer, NULL, -1);
+    vrk_pickle_uint(&writer, NULL, 0x80000000);
+    vrk_pickle_uint(&writer, NULL, UINT64_MAX);
+    vrk_pickle_real(&writer, NULL, 0.5);
+    vrk_pickle_text(&writer, NULL, "\xc3\xa9\xff\n");
+    vrk_pickle_end(&writer);
     assert_ok(vrk_pickle_finish(&writer));
     assert_int_equal(ftell(out), sizeof expected - 1);
     assert_memory_equal(bytes, expected, sizeof expected - 1);
@@ -184,15 +184,20 @@ TEST(long_lists_come_in_batches)
     static char bytes[4096];
     FILE *out = fmemopen(bytes, sizeof bytes, "w");
     vrk_pickle_writer writer = vrk_pickle_start(out);
-    vrk_pickle_list(&writer);
+    vrk_pickle_list(&writer, NULL);
     for (int i = 0; i < 2001; i++) {
-        vrk_pickle_none(&writer);
+        vrk_pickle_bool(&writer, NULL, true);
     }
-    vrk_pickle_end_list(&writer);
+    vrk_pickle_end(&writer);
     assert_ok(vrk_pickle_finish(&writer));
     fclose(out);
-    assert_memory_equal(bytes + 4 + 999, "Ne(N", 4);
-    assert_string_equal(bytes + 4 + 1002 + 999, "Ne(Ne.");
+    assert_memory_equal(bytes + 4 + 999,
+                        "\x88"
+                        "e(\x88",
+                        4);
+    assert_string_equal(bytes + 4 + 1002 + 999, "\x88"
+                                                "e(\x88"
+                                                "e.");
 }
 
 int run_snapshot_tests(void)

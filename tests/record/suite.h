@@ -4,7 +4,7 @@
 
 #include "support/check.h"
 #include "support/command.h"
-#include "tools/recording/recording.h"
+#include "tools/formats/formats.h"
 
 #include <vramkeep/debug.h>
 #include <vramkeep/history.h>

@@ -25,9 +25,3 @@ foreach(test ${tests})
   set_property(TEST ${test} APPEND PROPERTY ENVIRONMENT_MODIFICATION
     LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:fake_nvml>)
 endforeach()
-
-# A benchmark, not a test: `cmake --build build --target time_watching` runs it.
-add_executable(bench_watching bench_watching.c)
-target_link_libraries(bench_watching PRIVATE watch_support)
-add_custom_target(time_watching USES_TERMINAL DEPENDS fake_nvml COMMAND
-  ${CMAKE_COMMAND} -E env LD_LIBRARY_PATH=$<TARGET_FILE_DIR:fake_nvml> $<TARGET_FILE:bench_watching>)

@@ -3,7 +3,7 @@
 #define VRK_TOOLS_CLI_RECORDINGS_H
 
 #include "tools/cli/cli.h"
-#include "tools/recording/recording.h"
+#include "tools/formats/formats.h"
 
 /* clang-format off */
 #define VRK_DEVICE_FLAG \

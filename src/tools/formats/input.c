@@ -121,27 +121,6 @@ static const char *mistake_in(const char *head)
     return NULL;
 }
 
-static vrk_input_format format_of(const char *head)
-{
-    if (head[0] == '\x80') {
-        return VRK_INPUT_PICKLE;
-    }
-    head += strspn(head, " \t\r\n");
-    if (head[0] == '{' || head[0] == '[') {
-        return VRK_INPUT_JSON;
-    }
-    for (const char *line = head; *line; line += strspn(line, " \t\r\n")) {
-        size_t length = strcspn(line, "\r\n");
-        const char *column = strcasestr(line, "scope");
-        bool is_free_text = line[0] == '#' || line[1] == ' ';
-        if (!is_free_text && column && column < line + length && strcasestr(line, "bytes")) {
-            return VRK_INPUT_MONITOR_LOG;
-        }
-        line += length;
-    }
-    return VRK_INPUT_TRACE;
-}
-
 vrk_status vrk_input_adopt(FILE *file, const char *name, vrk_input *input)
 {
     source *s = calloc(1, sizeof *s);
@@ -162,7 +141,7 @@ vrk_status vrk_input_adopt(FILE *file, const char *name, vrk_input *input)
     s->head[s->head_size] = '\0';
     s->head_used = starts_with(s->head, VRK_BOM) ? strlen(VRK_BOM) : 0;
     s->problem = s->problem ? s->problem : mistake_in(s->head);
-    input->format = format_of(s->head + s->head_used);
+    input->head = s->head + s->head_used;
     input->bytes = fopencookie(s, "r", (cookie_io_functions_t){.read = read_source});
     if (!input->bytes || s->problem) {
         vrk_input_close(input, vrk_fail_host_memory());

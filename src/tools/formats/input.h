@@ -1,4 +1,4 @@
-/* A user's file as a stream of bytes, unzipped if need be, and what its first bytes say it is. */
+/* A user's file as a stream of bytes, unzipped if need be. */
 #ifndef VRK_TOOLS_FORMATS_INPUT_H
 #define VRK_TOOLS_FORMATS_INPUT_H
 
@@ -9,18 +9,9 @@
 
 #define VRK_BOM "\xef\xbb\xbf"
 
-#define vrk_refuse(...) vrk_fail(VRK_ERROR_INVALID_ARGUMENT, __VA_ARGS__)
-
-typedef enum vrk_input_format {
-    VRK_INPUT_TRACE,
-    VRK_INPUT_PICKLE,
-    VRK_INPUT_JSON,
-    VRK_INPUT_MONITOR_LOG
-} vrk_input_format;
-
 typedef struct vrk_input {
-    FILE *bytes; /* past any byte order mark */
-    vrk_input_format format;
+    FILE *bytes;       /* past any byte order mark */
+    const char *head;  /* its first kilobyte, as a string */
     size_t least_size; /* of the file on disk; 0 for a pipe */
     vrk_shown_text name;
     struct vrk_input_source *source;

@@ -97,7 +97,7 @@ vrk_status vrk_output_write(const char *path, vrk_output_writer write, const voi
         return vrk_flush(stdout, path);
     }
     vrk_output output;
-    VRK_TRY(vrk_output_open_waiting(&output, path));
+    VRK_TRY(vrk_output_open(&output, path, true));
 #if VRK_WITH_ZLIB
     if (is_zipped(path)) {
         return vrk_output_close(&output, write_through_gzip(output.stream, write, subject));

@@ -5,9 +5,7 @@
 
 #include <string.h>
 
-typedef vrk_snapshot_reader reader;
-
-static vrk_origin_frame frame_of(const reader *r, vrk_value frame)
+static vrk_origin_frame frame_of(const vrk_snapshot_reader *r, vrk_value frame)
 {
     return (vrk_origin_frame){vrk_text_field(r, frame, "name"),
                               vrk_text_field(r, frame, "filename"),
@@ -15,7 +13,7 @@ static vrk_origin_frame frame_of(const reader *r, vrk_value frame)
 }
 
 /* Pickles share frames and stacks heavily, so each is hashed once. */
-static uint64_t hash_stack(reader *r, vrk_value stack, size_t depth)
+static uint64_t hash_stack(vrk_snapshot_reader *r, vrk_value stack, size_t depth)
 {
     if (r->hashes[stack] || depth == 0) {
         return r->hashes[stack];
@@ -32,7 +30,7 @@ static uint64_t hash_stack(reader *r, vrk_value stack, size_t depth)
     return r->hashes[stack] = hash;
 }
 
-vrk_status vrk_snapshot_origin(reader *r, vrk_value holder, uint32_t *origin)
+vrk_status vrk_snapshot_origin(vrk_snapshot_reader *r, vrk_value holder, uint32_t *origin)
 {
     vrk_origins *origins = &r->builder.recording.origins;
     vrk_value stack = vrk_field(r, holder, "frames");
@@ -54,7 +52,7 @@ vrk_status vrk_snapshot_origin(reader *r, vrk_value holder, uint32_t *origin)
     return vrk_origins_keep_text(origins, tag, &origins->list.items[known].tag);
 }
 
-static vrk_status choose_device(reader *r, vrk_value histories, int wanted)
+static vrk_status choose_device(vrk_snapshot_reader *r, vrk_value histories, int wanted)
 {
     const vrk_document *document = r->document;
     size_t interests[VRK_MAX_DEVICES] = {0};
@@ -87,7 +85,8 @@ static vrk_status choose_device(reader *r, vrk_value histories, int wanted)
 }
 
 /* PyTorch gives the last string applied, and the values that earlier ones may have left. */
-static void spell_pytorch_settings(const reader *r, vrk_value values, char *text, size_t capacity)
+static void spell_pytorch_settings(const vrk_snapshot_reader *r, vrk_value values, char *text,
+                                   size_t capacity)
 {
     vrk_append(text, capacity, "%s", vrk_text_field(r, values, "PYTORCH_CUDA_ALLOC_CONF"));
     int64_t max_split = (int64_t)vrk_number_field(r, values, "max_split_size");
@@ -101,13 +100,13 @@ static void spell_pytorch_settings(const reader *r, vrk_value values, char *text
     }
 }
 
-static vrk_status read_settings(reader *r, vrk_value root)
+static vrk_status read_settings(vrk_snapshot_reader *r, vrk_value root)
 {
     vrk_recording *recording = &r->builder.recording;
     vrk_value ours = vrk_field(r, root, "vramkeep");
-    if (vrk_number_field(r, ours, "version") > VRK_SNAPSHOT_FORMAT_VERSION) {
+    if (vrk_number_field(r, ours, "version") > VRK_SNAPSHOT_VERSION) {
         return vrk_refuse("this snapshot is of a later version than %d: it needs a newer vramkeep",
-                          VRK_SNAPSHOT_FORMAT_VERSION);
+                          VRK_SNAPSHOT_VERSION);
     }
     vrk_value devices = vrk_field(r, ours, "devices");
     for (size_t i = 0; i < vrk_list_length(r->document, devices); i++) {
@@ -132,7 +131,7 @@ static vrk_status read_settings(reader *r, vrk_value root)
 
 static vrk_status interpret(const vrk_document *document, int device, vrk_recording *recording)
 {
-    reader r = {.document = document};
+    vrk_snapshot_reader r = {.document = document};
     vrk_value root = document->root;
     /* torch.cuda.memory_snapshot() gives the segments alone. */
     bool is_bare = vrk_field(&r, vrk_list_at(document, root, 0), "total_size");
@@ -150,16 +149,25 @@ static vrk_status interpret(const vrk_document *document, int device, vrk_record
     return status;
 }
 
-vrk_status vrk_snapshot_read(const vrk_input *input, int device, vrk_recording *recording)
+static vrk_status read_snapshot(vrk_status (*parse)(const vrk_input *, vrk_document *),
+                                const vrk_input *input, int device, vrk_recording *recording)
 {
     vrk_document document = {0};
-    vrk_status status = input->format == VRK_INPUT_JSON
-                            ? vrk_document_read_json(input, &document)
-                            : vrk_document_read_pickle(input, &document);
+    vrk_status status = parse(input, &document);
     if (status == VRK_OK) {
         status = interpret(&document, device, recording);
     }
     vrk_document_destroy(&document);
     return status == VRK_OK ? VRK_OK
                             : vrk_fail(status, "%s: %s", input->name.text, vrk_error_draft());
+}
+
+vrk_status vrk_read_pickle(const vrk_input *input, int device, vrk_recording *recording)
+{
+    return read_snapshot(vrk_document_read_pickle, input, device, recording);
+}
+
+vrk_status vrk_read_json(const vrk_input *input, int device, vrk_recording *recording)
+{
+    return read_snapshot(vrk_document_read_json, input, device, recording);
 }

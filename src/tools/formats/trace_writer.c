@@ -1,109 +1,85 @@
+/* A recording, as the lines of a trace. */
 #include "tools/formats/trace.h"
 
-#include <inttypes.h>
-#include <string.h>
-
-typedef struct writer {
-    const vrk_recording *recording;
-    FILE *out;
-    uint64_t time_us;
-} writer;
-
-/* A text must not end its line, or its field, early. */
-static void write_text(FILE *out, const char *text, char end)
+static void write_head(const vrk_recording *recording, vrk_trace_writer *lines)
 {
-    size_t room = VRK_TRACE_MAX_LINE - 2;
-    for (; *text && room > 0; text++, room--) {
-        fputc((unsigned char)*text < ' ' ? ' ' : *text, out);
+    if (recording->is_from_pytorch) {
+        VRK_TRACE_WRITE(lines, VRK_TRACE_WRITER, .text = "pytorch");
     }
-    fputc(end, out);
-}
-
-static void write_head(const vrk_recording *recording, FILE *out)
-{
-    fprintf(out, VRK_TRACE_VERSION_LINE "%d\n%sd %d\n", VRK_TRACE_VERSION,
-            recording->is_from_pytorch ? "w pytorch\n" : "", recording->device);
+    VRK_TRACE_WRITE(lines, VRK_TRACE_DEVICE, {(uint64_t)recording->device});
     if (recording->total_bytes) {
-        fprintf(out, "c %zu%s\n", recording->total_bytes,
-                recording->is_simulated ? " simulated" : "");
+        VRK_TRACE_WRITE(lines, VRK_TRACE_CAPACITY, {recording->total_bytes},
+                        recording->is_simulated ? "simulated" : NULL);
     }
     if (recording->settings && *recording->settings) {
-        fputs("g ", out);
-        write_text(out, recording->settings, '\n');
+        VRK_TRACE_WRITE(lines, VRK_TRACE_SETTINGS, .text = recording->settings);
     }
     for (uint32_t number = 1; number <= recording->origins.list.count; number++) {
         const vrk_origin *origin = vrk_origin_at(&recording->origins, number);
-        fprintf(out, "s %u ", number);
-        write_text(out, origin->tag, '\n');
+        VRK_TRACE_WRITE(lines, VRK_TRACE_SITE, {number}, origin->tag);
         for (size_t i = 0; i < origin->frames.count; i++) {
-            fprintf(out, "k %u %u ", number, origin->frames.items[i].line);
-            write_text(out, origin->frames.items[i].function, '\t');
-            write_text(out, origin->frames.items[i].file, '\n');
+            const vrk_origin_frame *frame = &origin->frames.items[i];
+            VRK_TRACE_WRITE(lines, VRK_TRACE_FRAME, {number, frame->line}, frame->function,
+                            frame->file);
         }
     }
 }
 
-static void write_time(writer *w, uint64_t time_us)
+static vrk_trace_line line_of(const vrk_note *note, uint64_t stream)
 {
-    if (time_us != w->time_us) {
-        fprintf(w->out, "t %" PRIu64 "\n", time_us);
-        w->time_us = time_us;
-    }
-}
-
-static void write_note(writer *w, const vrk_note *note)
-{
-    uint64_t stream = vrk_recording_handle(w->recording, note->stream);
-    write_time(w, note->time_us);
     switch (note->kind) {
     case VRK_NOTE_MARKER:
-        fputs("m ", w->out);
-        write_text(w->out, note->text, '\n');
-        break;
+        return (vrk_trace_line){.kind = VRK_TRACE_MARKER, .text = note->text};
     case VRK_NOTE_EMPTY_CACHE:
-        fputs("e\n", w->out);
-        break;
+        return (vrk_trace_line){.kind = VRK_TRACE_EMPTIED};
     case VRK_NOTE_OOM:
-        fprintf(w->out, "o %zu %" PRIu64 " %zu\n", note->size, stream, note->device_free);
-        break;
-    case VRK_NOTE_SEGMENT_ADDED:
-    case VRK_NOTE_SEGMENT_RELEASED:
-        fprintf(w->out, "%c %#" PRIx64 " %zu %" PRIu64 "%s\n",
-                note->kind == VRK_NOTE_SEGMENT_ADDED ? 'n' : 'r', note->address, note->size, stream,
-                note->is_expandable ? " expandable" : "");
-        break;
+        return (vrk_trace_line){.kind = VRK_TRACE_OOM,
+                                .numbers = {note->size, stream, note->device_free}};
+    default:
+        return (vrk_trace_line){.kind = note->kind == VRK_NOTE_SEGMENT_ADDED ? VRK_TRACE_ADDED
+                                                                             : VRK_TRACE_RELEASED,
+                                .numbers = {note->address, note->size, stream},
+                                .text = note->is_expandable ? "expandable" : NULL};
     }
 }
 
-static void write_step(writer *w, size_t index)
+static void write_step(const vrk_recording *recording, size_t index, vrk_trace_writer *lines)
 {
-    const vrk_step *step = &w->recording->steps[index];
-    const vrk_step_detail *detail = &w->recording->details[index];
-    write_time(w, detail->time_us);
-    fputc(step->kind == VRK_STEP_ALLOC ? 'a' : 'f', w->out);
-    fprintf(w->out, w->recording->is_placed ? " %#" PRIx64 : " %" PRIu64, detail->id);
-    if (step->kind == VRK_STEP_ALLOC) {
-        fprintf(w->out, " %zu %" PRIu64, step->size,
-                vrk_recording_handle(w->recording, step->stream));
-        if (step->origin) {
-            fprintf(w->out, " %u", step->origin);
-        }
-    }
-    fputc('\n', w->out);
+    const vrk_step *step = &recording->steps[index];
+    const vrk_step_detail *detail = &recording->details[index];
+    vrk_trace_write_block(vrk_trace_at(lines, detail->time_us), lines->style,
+                          step->kind == VRK_STEP_ALLOC ? VRK_TRACE_ALLOC : VRK_TRACE_FREE,
+                          detail->id, step->size, vrk_recording_handle(recording, step->stream),
+                          step->origin);
 }
 
-void vrk_trace_write(const vrk_recording *recording, FILE *out)
+/* A failure to write stays with the file, which reports it when closed. */
+static void send_to_file(void *file, const char *bytes, size_t size)
 {
-    writer w = {recording, out, 0};
-    write_head(recording, out);
+    fwrite(bytes, 1, size, file);
+}
+
+vrk_status vrk_write_as_trace(const vrk_recording *recording, FILE *out)
+{
+    vrk_trace_writer *lines = malloc(sizeof *lines);
+    if (!lines) {
+        return vrk_fail_host_memory();
+    }
+    vrk_trace_start(lines, recording->is_placed ? VRK_TRACE_PLACED : VRK_TRACE_PLAIN, send_to_file,
+                    out);
+    write_head(recording, lines);
     for (vrk_cursor at = {0}; vrk_cursor_next(&at, recording);) {
         if (at.note) {
-            write_note(&w, at.note);
+            vrk_trace_write(vrk_trace_at(lines, at.note->time_us),
+                            line_of(at.note, vrk_recording_handle(recording, at.note->stream)));
         } else {
-            write_step(&w, at.steps - 1);
+            write_step(recording, at.steps - 1, lines);
         }
         if (at.steps == recording->earlier_steps && at.notes == recording->earlier_notes) {
-            fputs("h\n", out);
+            VRK_TRACE_WRITE(lines, VRK_TRACE_HISTORY);
         }
     }
+    vrk_trace_flush(lines);
+    free(lines);
+    return VRK_OK;
 }

@@ -1,47 +1,8 @@
 #include "tools/recording/recording.h"
 
-#include "tools/formats/snapshot.h"
-#include "tools/formats/trace.h"
+#include "config/setting_table.h"
 
 #include <string.h>
-
-static vrk_status read_by_format(vrk_input *input, int device, vrk_recording *recording)
-{
-    switch (input->format) {
-    case VRK_INPUT_TRACE:
-        return vrk_trace_read(input, device, recording);
-    case VRK_INPUT_MONITOR_LOG:
-        return vrk_refuse("%s is a log of vramkeep top, which has no allocations to replay; "
-                          "vramkeep report draws it",
-                          input->name.text);
-    default:
-        return vrk_snapshot_read(input, device, recording);
-    }
-}
-
-vrk_status vrk_recording_read(vrk_input *input, int device, vrk_recording *recording)
-{
-    *recording = (vrk_recording){0};
-    vrk_status status = vrk_input_close(input, read_by_format(input, device, recording));
-    if (status == VRK_OK && recording->devices_in_file == 0) {
-        status = vrk_refuse("%s has no events and no segments", input->name.text);
-    }
-    if (status == VRK_OK && device != VRK_ANY_DEVICE &&
-        !(recording->devices_in_file >> device & 1)) {
-        status = vrk_refuse("%s has nothing for device %d", input->name.text, device);
-    }
-    if (status != VRK_OK) {
-        vrk_recording_destroy(recording);
-    }
-    return status;
-}
-
-vrk_status vrk_recording_load(const char *path, vrk_recording *recording)
-{
-    vrk_input input;
-    VRK_TRY(vrk_input_open(path, &input));
-    return vrk_recording_read(&input, VRK_ANY_DEVICE, recording);
-}
 
 static vrk_status check_length(const vrk_recording *recording)
 {
@@ -176,18 +137,16 @@ vrk_settings vrk_recording_settings(const vrk_recording *recording, const vrk_wa
         vrk_settings_apply(&recorded, recording->settings, "the recording", NULL) != VRK_OK) {
         vrk_warn(warner, "the defaults stand in for the recorded settings: %s", vrk_error_draft());
     }
-    settings.max_split_size = recorded.max_split_size;
-    settings.max_non_split_rounding = recorded.max_non_split_rounding;
-    settings.large_segment_size = recorded.large_segment_size;
-    settings.divisions = recorded.divisions;
-    settings.gc_threshold = recorded.gc_threshold;
-    settings.memory_fraction = recorded.memory_fraction;
-    settings.memory_limit = recorded.memory_limit;
-    settings.headroom = recorded.headroom;
-    settings.expandable = recorded.expandable;
-    settings.page_size = recorded.page_size;
-    settings.caching = recorded.caching;
-    settings.compat = recording->is_from_pytorch ? VRK_COMPAT_PYTORCH : recorded.compat;
+    for (size_t i = 0; i < VRK_SETTING_COUNT; i++) {
+        const vrk_setting *setting = &vrk_setting_table[i];
+        if (setting->affects_placement) {
+            memcpy((char *)&settings + setting->offset, (char *)&recorded + setting->offset,
+                   setting->size);
+        }
+    }
+    if (recording->is_from_pytorch) {
+        settings.compat = VRK_COMPAT_PYTORCH;
+    }
     return settings;
 }
 

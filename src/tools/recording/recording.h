@@ -3,7 +3,6 @@
 #define VRK_TOOLS_RECORDING_RECORDING_H
 
 #include "config/settings.h"
-#include "tools/formats/input.h"
 #include "tools/recording/origins.h"
 
 #define VRK_RECORDING_MAX_STEPS ((size_t)200000000)
@@ -93,11 +92,6 @@ typedef struct vrk_recording {
     bool has_private_pools;
     bool has_changing_settings;
 } vrk_recording;
-
-/* These recognise the format by its content. After a failure there is nothing to destroy.
- * The path "-" is standard input, and reading an input closes it. */
-vrk_status vrk_recording_load(const char *path, vrk_recording *recording);
-vrk_status vrk_recording_read(vrk_input *input, int device, vrk_recording *recording);
 
 /* These set `details` and `step` themselves. */
 vrk_status vrk_recording_append(vrk_recording *recording, vrk_step step);

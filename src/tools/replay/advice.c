@@ -1,4 +1,5 @@
 /* A tuning in words, for the terminal and the page alike. */
+#include "base/text.h"
 #include "tools/replay/tune.h"
 
 #define SAY(advice, ...) vrk_append((advice)->verdict, sizeof(advice)->verdict, __VA_ARGS__)

@@ -1,5 +1,6 @@
 #include "tools/replay/tune.h"
 
+#include "base/text.h"
 #include "heap/sizes.h"
 
 #include <string.h>

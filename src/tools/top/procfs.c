@@ -1,13 +1,14 @@
 #include "tools/top/procfs.h"
 
 #include "base/size.h"
-#include "diagnose/shared_stats.h"
+#include "format/shared_stats.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>

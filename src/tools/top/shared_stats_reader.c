@@ -1,4 +1,4 @@
-/* The board is copied and never mapped, so that no file can fault the monitor. */
+/* The file is copied and never mapped, so that no file can fault the monitor. */
 #include "tools/top/shared_stats_reader.h"
 
 #include <limits.h>
@@ -59,8 +59,6 @@ static bool interpret(const raw_figures *raw, vrk_shared_stats_entry *entry)
     return true;
 }
 
-/* Copies the slot until two coherent copies agree. A busy writer may never hold still, and then
- * the last coherent one stands. */
 /* A distance below a peak means something only beside the peak that it was measured from. Between
  * resets a peak only rises, so one that is the same before and after a copy stood still for it. */
 static bool peaks_stood_still(const raw_figures *before, const raw_figures *copy,
@@ -81,6 +79,7 @@ static bool peaks_stood_still(const raw_figures *before, const raw_figures *copy
     return before->at[VRK_SHARED_STATS_PEAK_RESETS] == after->at[VRK_SHARED_STATS_PEAK_RESETS];
 }
 
+/* Copies the slot until a copy is coherent, and the two around it vouch for its peaks. */
 static bool read_slot(int descriptor, const vrk_shared_stats_header *header, size_t index,
                       vrk_shared_stats_entry *entry)
 {

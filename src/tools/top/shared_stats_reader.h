@@ -1,8 +1,10 @@
-/* Reading another process's board. Nothing in it is trusted, and it changes as it is read. */
+/* Reading another process's shared statistics. They are not trusted, and change as they are read.
+ */
 #ifndef VRK_TOOLS_TOP_SHARED_STATS_READER_H
 #define VRK_TOOLS_TOP_SHARED_STATS_READER_H
 
-#include "diagnose/shared_stats.h"
+#include "config/settings.h"
+#include "format/shared_stats.h"
 
 typedef struct vrk_shared_stats_entry {
     vrk_shared_stats_label label; /* with its text terminated */

@@ -1,6 +1,7 @@
 /* Expandable segments on the simulated device, which has real bytes. */
 #include "support/check.h"
 #include "support/command.h"
+#include "tools/formats/formats.h"
 #include "tools/replay/replay.h"
 
 #include <glob.h>

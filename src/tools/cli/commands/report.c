@@ -99,7 +99,7 @@ static vrk_status report(const vrk_arguments *arguments)
     vrk_input input;
     VRK_TRY(vrk_output_spare(flags[OUTPUT], path));
     VRK_TRY(vrk_input_open(path, &input));
-    if (input.format == VRK_INPUT_MONITOR_LOG) {
+    if (vrk_format_of_input(&input) == &vrk_file_formats[VRK_FILE_MONITOR_LOG]) {
         return draw_log(arguments, &input, page, &warner);
     }
     vrk_recording_flags choices = {flags[DEVICE], flags[SKIP_FAILURES], flags[CAPACITY],

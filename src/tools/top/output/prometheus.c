@@ -104,7 +104,7 @@ vrk_status vrk_write_prometheus(const char *path, const vrk_sample *sample)
         return vrk_flush(stdout, path);
     }
     vrk_output output;
-    VRK_TRY(vrk_output_open(&output, path));
+    VRK_TRY(vrk_output_open(&output, path, false));
     put_all(output.stream, sample);
     return vrk_output_close(&output, VRK_OK);
 }

@@ -10,11 +10,11 @@
 #define BLANKS " \t"
 
 enum {
-    MOST_NUMBERS = 4,
+    MOST_IDLE_LINES = 1000000, /* in a row, with no event */
     FEW_MARKERS = 16
 };
 
-typedef struct reader {
+typedef struct trace_reader {
     FILE *in;
     size_t line_number;
     size_t idle_lines;
@@ -28,26 +28,26 @@ typedef struct reader {
     vrk_origins origins;
     vrk_builder *device;
     vrk_builder devices[VRK_MAX_DEVICES];
-} reader;
+} trace_reader;
 
 typedef struct event {
     char letter;
-    uint64_t numbers[MOST_NUMBERS];
+    uint64_t numbers[VRK_TRACE_MOST_NUMBERS];
     size_t number_count;
     char *text; /* the rest of the line, or its last word */
 } event;
 
 typedef struct event_kind {
     const char *form;
-    const char *number_names[MOST_NUMBERS];
+    const char *number_names[VRK_TRACE_MOST_NUMBERS];
     size_t fewest_numbers;
     const char *word; /* which may follow the numbers */
     bool has_text;
-    vrk_status (*read)(reader *r, const event *e);
+    vrk_status (*read)(trace_reader *r, const event *e);
 } event_kind;
 
 /* A streamed file is made longer in advance, so a killed program leaves NUL bytes at its end. */
-static vrk_status read_padding(reader *r)
+static vrk_status read_padding(trace_reader *r)
 {
     if (!r->is_streamed) {
         return vrk_refuse("this is not a text trace; if it is UTF-16, save it as UTF-8");
@@ -66,7 +66,7 @@ static vrk_status read_padding(reader *r)
 }
 
 /* A line ends with LF, CRLF or CR. `*has_line` is false at the end of the file. */
-static vrk_status read_line(reader *r, bool *has_line)
+static vrk_status read_line(trace_reader *r, bool *has_line)
 {
     size_t length = 0;
     int c;
@@ -106,13 +106,13 @@ static vrk_status read_number(const char *text, const char *what, uint64_t *numb
     return VRK_OK;
 }
 
-static vrk_status read_alloc(reader *r, const event *e)
+static vrk_status read_alloc(trace_reader *r, const event *e)
 {
     uint32_t origin = 0;
     if (vrk_builder_state_of(r->device, e->numbers[0]) == VRK_ID_LIVE) {
         return vrk_refuse("ID %" PRIu64 " is allocated again before its free", e->numbers[0]);
     }
-    if (e->number_count == MOST_NUMBERS) {
+    if (e->number_count == VRK_TRACE_MOST_NUMBERS) {
         VRK_TRY(vrk_origins_number(&r->origins, e->numbers[3], &origin));
     }
     r->has_allocated = true;
@@ -121,25 +121,25 @@ static vrk_status read_alloc(reader *r, const event *e)
 }
 
 /* A block that waits for another stream holds its memory until the `f` that follows. */
-static vrk_status read_free(reader *r, const event *e)
+static vrk_status read_free(trace_reader *r, const event *e)
 {
     vrk_id_state state = vrk_builder_state_of(r->device, e->numbers[0]);
     if (state != VRK_ID_LIVE) {
         return vrk_refuse("ID %" PRIu64 " is freed, but %s", e->numbers[0],
                           state == VRK_ID_FREED ? "was freed already" : "was never allocated");
     }
-    return e->letter == 'p'
+    return e->letter == VRK_TRACE_PENDING
                ? VRK_OK
                : vrk_builder_free(r->device, (vrk_step_detail){e->numbers[0], r->time_us});
 }
 
-static vrk_status read_time(reader *r, const event *e)
+static vrk_status read_time(trace_reader *r, const event *e)
 {
     r->time_us = e->numbers[0];
     return VRK_OK;
 }
 
-static vrk_status read_device(reader *r, const event *e)
+static vrk_status read_device(trace_reader *r, const event *e)
 {
     if (e->numbers[0] >= VRK_MAX_DEVICES) {
         return vrk_refuse("DEVICE must be below %d", VRK_MAX_DEVICES);
@@ -148,14 +148,14 @@ static vrk_status read_device(reader *r, const event *e)
     return VRK_OK;
 }
 
-static vrk_status read_capacity(reader *r, const event *e)
+static vrk_status read_capacity(trace_reader *r, const event *e)
 {
     r->device->recording.total_bytes = e->numbers[0];
     r->device->recording.is_simulated = *e->text;
     return VRK_OK;
 }
 
-static vrk_status read_settings(reader *r, const event *e)
+static vrk_status read_settings(trace_reader *r, const event *e)
 {
     r->has_changing_settings |=
         r->has_allocated && r->settings && strcmp(r->settings, e->text) != 0;
@@ -164,20 +164,20 @@ static vrk_status read_settings(reader *r, const event *e)
     return r->settings ? VRK_OK : vrk_fail_host_memory();
 }
 
-static vrk_status read_writer(reader *r, const event *e)
+static vrk_status read_writer(trace_reader *r, const event *e)
 {
     r->is_from_pytorch = *e->text;
     return VRK_OK;
 }
 
-static vrk_status read_empty(reader *r, const event *e)
+static vrk_status read_empty(trace_reader *r, const event *e)
 {
     (void)e;
     vrk_note note = {.kind = VRK_NOTE_EMPTY_CACHE, .time_us = r->time_us};
     return vrk_builder_note(r->device, note, 0);
 }
 
-static vrk_status read_oom(reader *r, const event *e)
+static vrk_status read_oom(trace_reader *r, const event *e)
 {
     vrk_note note = {.kind = VRK_NOTE_OOM,
                      .time_us = r->time_us,
@@ -188,7 +188,7 @@ static vrk_status read_oom(reader *r, const event *e)
 
 /* A marker belongs to the program, so each device in use has it, and any other has the first few.
  */
-static vrk_status read_marker(reader *r, const event *e)
+static vrk_status read_marker(trace_reader *r, const event *e)
 {
     vrk_note note = {.kind = VRK_NOTE_MARKER, .time_us = r->time_us};
     VRK_TRY(vrk_origins_keep_text(&r->origins, e->text, &note.text));
@@ -201,7 +201,7 @@ static vrk_status read_marker(reader *r, const event *e)
     return VRK_OK;
 }
 
-static vrk_status read_site(reader *r, const event *e)
+static vrk_status read_site(trace_reader *r, const event *e)
 {
     uint32_t number;
     VRK_TRY(vrk_origins_number(&r->origins, e->numbers[0], &number));
@@ -210,7 +210,7 @@ static vrk_status read_site(reader *r, const event *e)
     return vrk_origins_keep_text(&r->origins, e->text, &origin->tag);
 }
 
-static vrk_status read_frame(reader *r, const event *e)
+static vrk_status read_frame(trace_reader *r, const event *e)
 {
     char *file = e->text;
     const char *function = strsep(&file, "\t");
@@ -220,9 +220,10 @@ static vrk_status read_frame(reader *r, const event *e)
     return vrk_origins_add_frame(&r->origins, number, frame);
 }
 
-static vrk_status read_segment(reader *r, const event *e)
+static vrk_status read_segment(trace_reader *r, const event *e)
 {
-    vrk_note note = {.kind = e->letter == 'n' ? VRK_NOTE_SEGMENT_ADDED : VRK_NOTE_SEGMENT_RELEASED,
+    vrk_note note = {.kind = e->letter == VRK_TRACE_ADDED ? VRK_NOTE_SEGMENT_ADDED
+                                                          : VRK_NOTE_SEGMENT_RELEASED,
                      .time_us = r->time_us,
                      .address = e->numbers[0],
                      .size = e->numbers[1],
@@ -230,7 +231,7 @@ static vrk_status read_segment(reader *r, const event *e)
     return vrk_builder_note(r->device, note, e->numbers[2]);
 }
 
-static vrk_status read_history_start(reader *r, const event *e)
+static vrk_status read_history_start(trace_reader *r, const event *e)
 {
     (void)e;
     vrk_builder_begin_history(r->device);
@@ -239,28 +240,44 @@ static vrk_status read_history_start(reader *r, const event *e)
 
 /* clang-format off */
 static const event_kind kinds['z' + 1] = {
-    ['a'] = {"an allocation is \"a ID BYTES STREAM\", and may end with a SITE",
-             {"ID", "BYTES", "STREAM", "SITE"}, 2, .read = read_alloc},
-    ['f'] = {"a free is \"f ID\"", {"ID"}, 1, .read = read_free},
-    ['p'] = {"a pending free is \"p ID\"", {"ID"}, 1, .read = read_free},
-    ['t'] = {"a time is \"t MICROSECONDS\"", {"MICROSECONDS"}, 1, .read = read_time},
-    ['d'] = {"a device is \"d DEVICE\"", {"DEVICE"}, 1, .read = read_device},
-    ['c'] = {"a capacity is \"c TOTAL_BYTES\", and may end with \"simulated\"",
-             {"TOTAL_BYTES"}, 1, "simulated", .read = read_capacity},
-    ['g'] = {"", .has_text = true, .read = read_settings},
-    ['w'] = {"the only other writer is \"w pytorch\"", .word = "pytorch", .read = read_writer},
-    ['e'] = {"an emptied cache is \"e\" alone", .read = read_empty},
-    ['o'] = {"a failure is \"o BYTES STREAM DEVICE_FREE_BYTES\"",
-             {"BYTES", "STREAM", "DEVICE_FREE_BYTES"}, 3, .read = read_oom},
-    ['m'] = {"", .has_text = true, .read = read_marker},
-    ['s'] = {"a site is \"s SITE TAG\"", {"SITE"}, 1, .has_text = true, .read = read_site},
-    ['k'] = {"a frame is \"k SITE LINE FUNCTION\", a tab and its FILE",
-             {"SITE", "LINE"}, 2, .has_text = true, .read = read_frame},
-    ['n'] = {"a new segment is \"n ADDRESS BYTES STREAM\", and may end with \"expandable\"",
-             {"ADDRESS", "BYTES", "STREAM"}, 3, "expandable", .read = read_segment},
-    ['r'] = {"a released segment is \"r ADDRESS BYTES STREAM\", and may end with \"expandable\"",
-             {"ADDRESS", "BYTES", "STREAM"}, 3, "expandable", .read = read_segment},
-    ['h'] = {"the start of the history is \"h\" alone", .read = read_history_start},
+    [VRK_TRACE_ALLOC] = {
+        "an allocation is \"a ID BYTES STREAM\", and may end with a SITE",
+        {"ID", "BYTES", "STREAM", "SITE"}, 2, .read = read_alloc},
+    [VRK_TRACE_FREE] = {
+        "a free is \"f ID\"", {"ID"}, 1, .read = read_free},
+    [VRK_TRACE_PENDING] = {
+        "a pending free is \"p ID\"", {"ID"}, 1, .read = read_free},
+    [VRK_TRACE_TIME] = {
+        "a time is \"t MICROSECONDS\"", {"MICROSECONDS"}, 1, .read = read_time},
+    [VRK_TRACE_DEVICE] = {
+        "a device is \"d DEVICE\"", {"DEVICE"}, 1, .read = read_device},
+    [VRK_TRACE_CAPACITY] = {
+        "a capacity is \"c TOTAL_BYTES\", and may end with \"simulated\"",
+        {"TOTAL_BYTES"}, 1, "simulated", .read = read_capacity},
+    [VRK_TRACE_SETTINGS] = {
+        "", .has_text = true, .read = read_settings},
+    [VRK_TRACE_WRITER] = {
+        "the only other writer is \"w pytorch\"", .word = "pytorch", .read = read_writer},
+    [VRK_TRACE_EMPTIED] = {
+        "an emptied cache is \"e\" alone", .read = read_empty},
+    [VRK_TRACE_OOM] = {
+        "a failure is \"o BYTES STREAM DEVICE_FREE_BYTES\"",
+        {"BYTES", "STREAM", "DEVICE_FREE_BYTES"}, 3, .read = read_oom},
+    [VRK_TRACE_MARKER] = {
+        "", .has_text = true, .read = read_marker},
+    [VRK_TRACE_SITE] = {
+        "a site is \"s SITE TAG\"", {"SITE"}, 1, .has_text = true, .read = read_site},
+    [VRK_TRACE_FRAME] = {
+        "a frame is \"k SITE LINE FUNCTION\", a tab and its FILE",
+        {"SITE", "LINE"}, 2, .has_text = true, .read = read_frame},
+    [VRK_TRACE_ADDED] = {
+        "a new segment is \"n ADDRESS BYTES STREAM\", and may end with \"expandable\"",
+        {"ADDRESS", "BYTES", "STREAM"}, 3, "expandable", .read = read_segment},
+    [VRK_TRACE_RELEASED] = {
+        "a released segment is \"r ADDRESS BYTES STREAM\", and may end with \"expandable\"",
+        {"ADDRESS", "BYTES", "STREAM"}, 3, "expandable", .read = read_segment},
+    [VRK_TRACE_HISTORY] = {
+        "the start of the history is \"h\" alone", .read = read_history_start},
 };
 /* clang-format on */
 
@@ -275,14 +292,14 @@ static char *next_word(char **rest)
     return word;
 }
 
-static vrk_status parse_event(reader *r, char letter, char *rest)
+static vrk_status parse_event(trace_reader *r, char letter, char *rest)
 {
     const event_kind *kind = &kinds[(int)letter];
     event e = {.letter = letter};
     if (!kind->has_text) {
         rest[strcspn(rest, "#")] = '\0';
     }
-    while (e.number_count < MOST_NUMBERS && kind->number_names[e.number_count]) {
+    while (e.number_count < VRK_TRACE_MOST_NUMBERS && kind->number_names[e.number_count]) {
         const char *word = next_word(&rest);
         if (!*word) {
             break;
@@ -299,7 +316,7 @@ static vrk_status parse_event(reader *r, char letter, char *rest)
     return kind->read(r, &e);
 }
 
-static vrk_status parse_comment(reader *r, const char *line)
+static vrk_status parse_comment(trace_reader *r, const char *line)
 {
     if (!strncmp(line, VRK_TRACE_VERSION_LINE, strlen(VRK_TRACE_VERSION_LINE))) {
         if (strtoul(line + strlen(VRK_TRACE_VERSION_LINE), NULL, 10) > VRK_TRACE_VERSION) {
@@ -308,13 +325,13 @@ static vrk_status parse_comment(reader *r, const char *line)
         }
         r->is_streamed = strstr(line, " streamed") != NULL;
     }
-    if (++r->idle_lines > VRK_TRACE_MAX_IDLE_LINES) {
-        return vrk_refuse("more than %d lines in a row have no event", VRK_TRACE_MAX_IDLE_LINES);
+    if (++r->idle_lines > MOST_IDLE_LINES) {
+        return vrk_refuse("more than %d lines in a row have no event", MOST_IDLE_LINES);
     }
     return VRK_OK;
 }
 
-static vrk_status parse_line(reader *r, char *line)
+static vrk_status parse_line(trace_reader *r, char *line)
 {
     if (!strncmp(line, VRK_BOM, strlen(VRK_BOM))) {
         line += strlen(VRK_BOM);
@@ -334,7 +351,7 @@ static vrk_status parse_line(reader *r, char *line)
     return parse_event(r, (char)letter, line);
 }
 
-static vrk_status read_lines(reader *r)
+static vrk_status read_lines(trace_reader *r)
 {
     for (;;) {
         bool has_line;
@@ -346,7 +363,7 @@ static vrk_status read_lines(reader *r)
     }
 }
 
-static vrk_recording keep_one_device(reader *r, int wanted)
+static vrk_recording keep_one_device(trace_reader *r, int wanted)
 {
     int chosen = wanted == VRK_ANY_DEVICE ? 0 : wanted;
     uint64_t present = 0;
@@ -374,9 +391,9 @@ static vrk_recording keep_one_device(reader *r, int wanted)
     return kept;
 }
 
-vrk_status vrk_trace_read(const vrk_input *input, int device, vrk_recording *recording)
+vrk_status vrk_read_trace(const vrk_input *input, int device, vrk_recording *recording)
 {
-    reader r = {.in = input->bytes};
+    trace_reader r = {.in = input->bytes};
     r.device = r.devices;
     vrk_status status = read_lines(&r);
     *recording = keep_one_device(&r, device);
