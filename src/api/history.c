@@ -51,7 +51,7 @@ static vrk_status mark(const char *text)
         return VRK_OK;
     }
     vrk_shown_text shown = vrk_show(text, strlen(text));
-    vrk_nvtx_mark(recorder->nvtx, shown.text, 0);
+    vrk_nvtx_add_marker(recorder->nvtx, shown.text, 0);
     vrk_mutex_lock(&recorder->mutex);
     uint64_t time_us = vrk_event_log_fix_time(&recorder->events);
     vrk_status status = recorder->history_capacity

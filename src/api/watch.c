@@ -14,20 +14,20 @@ typedef struct watermark {
     uint64_t clock;
 } watermark;
 
-static vrk_shared_stats board;
+static vrk_shared_stats shared_stats;
 
 static struct {
     atomic_bool is_in_use;
     vrk_mutex mutex; /* guards the rest, and is taken before the allocator's */
     bool sees_every_call;
     watermark devices[VRK_MAX_DEVICES];
-} marks = {.mutex = VRK_MUTEX(VRK_RANK_WATERMARKS)};
+} watermarks = {.mutex = VRK_MUTEX(VRK_RANK_WATERMARKS)};
 
 static VRK_THREAD_LOCAL bool is_in_callback;
 
-static vrk_counters *house_ledger(const vrk_cache *cache)
+static vrk_counters *house_counters(const vrk_cache *cache)
 {
-    return vrk_shared_stats_house(&board, cache);
+    return vrk_shared_stats_house(&shared_stats, cache);
 }
 
 void vrk_watch_start(vrk_allocator *allocator)
@@ -35,8 +35,8 @@ void vrk_watch_start(vrk_allocator *allocator)
     if (!allocator->settings.publishes) {
         return;
     }
-    if (vrk_shared_stats_open(&board, allocator->driver->is_simulated) == VRK_OK) {
-        allocator->counter_storage = house_ledger;
+    if (vrk_shared_stats_open(&shared_stats, allocator->driver->is_simulated) == VRK_OK) {
+        allocator->counter_storage = house_counters;
     } else {
         vrk_warn(&vrk_process_warner,
                  "`vramkeep top` will not see this process, which cannot publish its statistics "
@@ -47,8 +47,8 @@ void vrk_watch_start(vrk_allocator *allocator)
 
 void vrk_watch_in_child(void)
 {
-    vrk_shared_stats_disown(&board);
-    marks.is_in_use = false;
+    vrk_shared_stats_disown(&shared_stats);
+    watermarks.is_in_use = false;
 }
 
 /* Allocated bytes cannot pass a watermark until reserved bytes have, and growth always comes this
@@ -57,15 +57,15 @@ static void review_slow_path(vrk_allocator *allocator)
 {
     bool is_needed = false;
     for (vrk_cache *cache = allocator->caches; cache && !is_needed; cache = cache->next) {
-        const watermark *mark = &marks.devices[cache->device];
+        const watermark *mark = &watermarks.devices[cache->device];
         if (cache->kind == VRK_MEMORY_DEVICE && mark->callback) {
             vrk_lock_acquire(&cache->lock);
             is_needed = vrk_cache_reserved(cache) > mark->bytes;
             vrk_lock_release(&cache->lock);
         }
     }
-    if (is_needed != marks.sees_every_call) {
-        marks.sees_every_call = is_needed;
+    if (is_needed != watermarks.sees_every_call) {
+        watermarks.sees_every_call = is_needed;
         vrk_allocator_force_slow_path(allocator, VRK_SLOW_FOR_WATERMARK, is_needed);
     }
 }
@@ -94,23 +94,23 @@ static bool has_crossed(watermark *mark, const vrk_block *block, vrk_watermark_i
 
 void vrk_watch_after_allocation(vrk_allocator *allocator, const void *pointer)
 {
-    if (!marks.is_in_use) {
+    if (!watermarks.is_in_use) {
         return;
     }
     watermark due = {0};
     vrk_watermark_info info;
-    vrk_mutex_lock(&marks.mutex);
+    vrk_mutex_lock(&watermarks.mutex);
     review_slow_path(allocator);
     const vrk_block *block = vrk_lock_block(allocator, &vrk_this_thread, pointer);
     if (block) {
         vrk_cache *cache = vrk_cache_of(block);
-        watermark *mark = &marks.devices[cache->device];
+        watermark *mark = &watermarks.devices[cache->device];
         if (cache->kind == VRK_MEMORY_DEVICE && mark->callback && has_crossed(mark, block, &info)) {
             due = *mark;
         }
         vrk_lock_release(&cache->lock);
     }
-    vrk_mutex_unlock(&marks.mutex);
+    vrk_mutex_unlock(&watermarks.mutex);
     if (due.callback && !is_in_callback) {
         is_in_callback = true;
         due.callback(&info, due.user_data);
@@ -126,15 +126,15 @@ vrk_status vrk_set_watermark(int device, size_t bytes, vrk_watermark_callback ca
     if (status != VRK_OK) {
         return vrk_set_last_error(status);
     }
-    vrk_mutex_lock(&marks.mutex);
-    marks.devices[device] =
+    vrk_mutex_lock(&watermarks.mutex);
+    watermarks.devices[device] =
         (watermark){.callback = callback, .user_data = user_data, .bytes = bytes};
     bool is_in_use = false;
     for (int i = 0; i < VRK_MAX_DEVICES; i++) {
-        is_in_use |= marks.devices[i].callback != NULL;
+        is_in_use |= watermarks.devices[i].callback != NULL;
     }
-    marks.is_in_use = is_in_use;
+    watermarks.is_in_use = is_in_use;
     review_slow_path(allocator);
-    vrk_mutex_unlock(&marks.mutex);
+    vrk_mutex_unlock(&watermarks.mutex);
     return VRK_OK;
 }

@@ -21,12 +21,12 @@ static bool read_count(const char *text, size_t *count)
            (*count == 0 || vrk_is_power_of_two(*count));
 }
 
-/* Copies the next word of a list. The marks between words are all alike, as the words alternate. */
+/* Copies the next word of a list. Any separator will do, as the words alternate. */
 static bool next_word(const char **text, char *word, size_t capacity)
 {
-    static const char marks[] = " \t\r\n,;:=";
-    *text += strspn(*text, marks);
-    size_t length = vrk_min(strcspn(*text, marks), strcspn(*text, "]"));
+    static const char separators[] = " \t\r\n,;:=";
+    *text += strspn(*text, separators);
+    size_t length = vrk_min(strcspn(*text, separators), strcspn(*text, "]"));
     if (length == 0 || length >= capacity) {
         return false;
     }

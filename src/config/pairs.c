@@ -106,10 +106,10 @@ bool vrk_pairs_next(const char **text, vrk_pair *pair)
     pair->key_length = strcspn(at, SEPARATORS ":=");
     at += pair->key_length;
 
-    const char *mark = at + strspn(at, SPACES);
+    const char *sign = at + strspn(at, SPACES);
     const char *number = at + strspn(at, SEPARATORS);
-    if (*mark == ':' || *mark == '=') {
-        pair->value = mark + 1 + strspn(mark + 1, SPACES);
+    if (*sign == ':' || *sign == '=') {
+        pair->value = sign + 1 + strspn(sign + 1, SPACES);
         pair->value_length = value_length(pair->value);
     } else if (vrk_is_digit(*number)) {
         pair->value = number;

@@ -68,14 +68,14 @@ static bool leads_to_pair(const char *text)
     const char *word = text + gap;
     size_t length = strspn(word, KEY_LETTERS);
     length += length ? strspn(word + length, KEY_LETTERS "0123456789") : 0;
-    const char *mark = word + length + strspn(word + length, BLANKS "\"'");
+    const char *sign = word + length + strspn(word + length, BLANKS "\"'");
     bool is_known = false;
     for (size_t i = 0; i < VRK_SETTING_COUNT; i++) {
         size_t dashes = strspn(word, "-");
         is_known |= spells_key(word + dashes, length - dashes, vrk_setting_table[i].key);
     }
-    if (*mark == ':' || *mark == '=') {
-        return length > 0 && (is_known || *mark == ':' || !strchr(mark, '/'));
+    if (*sign == ':' || *sign == '=') {
+        return length > 0 && (is_known || *sign == ':' || !strchr(sign, '/'));
     }
     return is_known && strcspn(text, ",;") < gap && strchr(SEPARATORS, word[length]);
 }

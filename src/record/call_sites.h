@@ -1,5 +1,5 @@
-/* Sites: where allocations come from. Each is a tag and a call stack, stored once, and known by a
- * number that fits in a block's note. Nothing is ever removed, so reading takes no lock. */
+/* Call sites: where allocations come from. Each is a tag and a call stack, stored once, and known
+ * by a number that fits in a block's note. Nothing is ever removed, so reading takes no lock. */
 #ifndef VRK_RECORD_CALL_SITES_H
 #define VRK_RECORD_CALL_SITES_H
 

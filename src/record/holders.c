@@ -51,15 +51,15 @@ static int largest_first(const void *first, const void *second, void *grouping)
 
 static vrk_status add_live_blocks(const vrk_event_log *events, vrk_cache *cache, groups *all)
 {
-    vrk_block_list census;
+    vrk_block_list list;
     vrk_lock_acquire(&cache->lock);
-    vrk_status status = vrk_take_census(cache, events->has_notes, &census);
+    vrk_status status = vrk_take_census(cache, events->has_notes, &list);
     vrk_lock_release(&cache->lock);
     VRK_TRY(status);
-    group *items = realloc(all->items, (all->count + census.count + 1) * sizeof *items);
+    group *items = realloc(all->items, (all->count + list.count + 1) * sizeof *items);
     all->items = items ? items : all->items;
-    for (size_t i = 0; items && i < census.count; i++) {
-        const vrk_block_copy *block = &census.blocks[i];
+    for (size_t i = 0; items && i < list.count; i++) {
+        const vrk_block_copy *block = &list.blocks[i];
         const vrk_call_site *site = vrk_site_of(events->sites, block->note & VRK_BLOCK_SITE);
         if (block->state == VRK_BLOCK_LIVE) {
             items[all->count++] = (group){site,
@@ -72,7 +72,7 @@ static vrk_status add_live_blocks(const vrk_event_log *events, vrk_cache *cache,
                                            .allocated_bytes = block->size}};
         }
     }
-    free(census.blocks);
+    free(list.blocks);
     return items ? VRK_OK : vrk_fail_host_memory();
 }
 

@@ -57,7 +57,7 @@ static nvtxEventAttributes_t attributes_of(const char *text, uint64_t payload)
                                    .message.ascii = text};
 }
 
-void vrk_nvtx_mark(vrk_nvtx *nvtx, const char *text, uint64_t payload)
+void vrk_nvtx_add_marker(vrk_nvtx *nvtx, const char *text, uint64_t payload)
 {
     if (nvtx) {
         nvtxEventAttributes_t attributes = attributes_of(text, payload);
@@ -144,13 +144,13 @@ static void show_memory(vrk_nvtx *nvtx, const vrk_entry *entry)
 
 static void show(vrk_nvtx *nvtx, const vrk_entry *entry)
 {
-    static const char *const marks[] = {[VRK_EVENT_SEGMENT_ALLOC] = "segment allocated",
-                                        [VRK_EVENT_SEGMENT_FREE] = "segment freed",
-                                        [VRK_EVENT_SEGMENT_MAP] = "pages mapped",
-                                        [VRK_EVENT_SEGMENT_UNMAP] = "pages unmapped",
-                                        [VRK_EVENT_OOM] = "out of memory"};
-    if (entry->kind < VRK_COUNT(marks) && marks[entry->kind]) {
-        vrk_nvtx_mark(nvtx, marks[entry->kind], entry->size);
+    static const char *const markers[] = {[VRK_EVENT_SEGMENT_ALLOC] = "segment allocated",
+                                          [VRK_EVENT_SEGMENT_FREE] = "segment freed",
+                                          [VRK_EVENT_SEGMENT_MAP] = "pages mapped",
+                                          [VRK_EVENT_SEGMENT_UNMAP] = "pages unmapped",
+                                          [VRK_EVENT_OOM] = "out of memory"};
+    if (entry->kind < VRK_COUNT(markers) && markers[entry->kind]) {
+        vrk_nvtx_add_marker(nvtx, markers[entry->kind], entry->size);
     }
 #if HAS_REGIONS
     show_memory(nvtx, entry);
@@ -195,7 +195,7 @@ void vrk_nvtx_end(vrk_nvtx *nvtx)
     (void)nvtx;
 }
 
-void vrk_nvtx_mark(vrk_nvtx *nvtx, const char *text, uint64_t payload)
+void vrk_nvtx_add_marker(vrk_nvtx *nvtx, const char *text, uint64_t payload)
 {
     (void)nvtx, (void)text, (void)payload;
 }

@@ -1,4 +1,4 @@
-/* NVTX annotations, in the domain "vramkeep": ranges and marks for Nsight Systems, and heaps and
+/* NVTX annotations, in the domain "vramkeep": ranges and markers for Nsight Systems, and heaps and
  * regions for Compute Sanitizer. No lock is held in these calls. */
 #ifndef VRK_RECORD_NVTX_H
 #define VRK_RECORD_NVTX_H
@@ -14,6 +14,6 @@ vrk_nvtx *vrk_nvtx_create(vrk_event_log *events);
  * segments. */
 void vrk_nvtx_begin(vrk_nvtx *nvtx, const char *name, uint64_t payload);
 void vrk_nvtx_end(vrk_nvtx *nvtx);
-void vrk_nvtx_mark(vrk_nvtx *nvtx, const char *text, uint64_t payload);
+void vrk_nvtx_add_marker(vrk_nvtx *nvtx, const char *text, uint64_t payload);
 
 #endif

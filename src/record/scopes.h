@@ -1,4 +1,4 @@
-/* Scopes, each with its own peaks. The events keeps one peak a device, and whenever a scope is
+/* Scopes, each with its own peaks. The event log keeps one peak a device, and whenever a scope is
  * begun or read, that peak is handed to all the open ones and started afresh. */
 #ifndef VRK_RECORD_SCOPES_H
 #define VRK_RECORD_SCOPES_H
@@ -7,7 +7,7 @@
 
 #include <vramkeep/history.h>
 
-/* Start it zeroed. Calls are made one at a time, with the events attached. */
+/* Start it zeroed. Calls are made one at a time, with the event log attached. */
 typedef struct vrk_scopes {
     struct vrk_open_scope *newest; /* NULL if none is open */
     vrk_scope last_id;

@@ -241,6 +241,16 @@ TEST(files_of_version_1_always_open)
     }
 }
 
+TEST(a_replay_takes_the_settings_that_affect_placement_and_no_others)
+{
+    char settings[] = "max_split_size_mb:64,headroom_mb:9,compat:pytorch,debug:True,context_sync:0";
+    vrk_settings taken = vrk_recording_settings(&(vrk_recording){.settings = settings}, NULL);
+    assert_int_equal(taken.max_split_size, 64 * MIB);
+    assert_int_equal(taken.headroom, 9 * MIB);
+    assert_int_equal(taken.compat, VRK_COMPAT_PYTORCH);
+    assert_true(!taken.debug && taken.context_sync);
+}
+
 TEST(a_failed_conversion_costs_no_file)
 {
     const char *path = scratch_text("in.trace", "a 1 512\n");
@@ -270,6 +280,7 @@ int run_format_tests(void)
         cmocka_unit_test(conversions_keep_every_event),
         cmocka_unit_test(every_layout_agrees_with_the_running_totals),
         cmocka_unit_test(files_of_version_1_always_open),
+        cmocka_unit_test(a_replay_takes_the_settings_that_affect_placement_and_no_others),
         cmocka_unit_test(a_failed_conversion_costs_no_file),
     };
     return run_isolated(tests);

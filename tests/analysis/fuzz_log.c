@@ -9,7 +9,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     }
     if (vrk_monitor_log_read(&input, NULL, &log) == VRK_OK) {
-        draw((vrk_page){.log = &log});
+        draw((vrk_report_page){.log = &log});
     } else {
         REQUIRE(strstr(vrk_error_draft(), "INPUT"));
     }

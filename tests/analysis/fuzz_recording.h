@@ -16,7 +16,7 @@ static inline bool open_bytes(const void *data, size_t size, vrk_input *input)
     return in && vrk_input_adopt(in, "INPUT", input) == VRK_OK;
 }
 
-static inline void draw(vrk_page page)
+static inline void draw(vrk_report_page page)
 {
     static const vrk_warnings none;
     FILE *out = fopen("/dev/null", "w");
@@ -69,9 +69,9 @@ static inline void fuzz_recording(const uint8_t *data, size_t size, bool wants_s
     REQUIRE(result.stats.reserved_bytes.all.peak <= (int64_t)VRK_GIB);
     REQUIRE(result.stats.requested_bytes.all.peak <= result.stats.reserved_bytes.all.peak);
     for (int pass = 0; pass < 2; pass++) {
-        draw((vrk_page){.recording = &recording,
-                        .room = VRK_GIB,
-                        .failure = vrk_recording_last_failure(&recording)});
+        draw((vrk_report_page){.recording = &recording,
+                               .room = VRK_GIB,
+                               .failure = vrk_recording_last_failure(&recording)});
         REQUIRE(pass || vrk_place(&recording, &plan.settings, true) == VRK_OK);
     }
     vrk_recording_destroy(&recording);

@@ -9,6 +9,7 @@
 #include <string.h>
 
 int run_format_tests(void);
+int run_released_tests(void);
 int run_refusal_tests(void);
 int run_tuning_tests(void);
 int run_page_tests(void);

@@ -5,7 +5,7 @@ add_library(watch_support STATIC support.c)
 target_link_libraries(watch_support PUBLIC vrk_monitor vrk_test_support)
 
 vrk_add_test(watch THREADED LIBRARIES watch_support)
-vrk_add_fuzzer(board LIBRARIES vrk_monitor)
+vrk_add_fuzzer(shared_stats LIBRARIES vrk_monitor)
 vrk_add_fuzzer(top_text LIBRARIES vrk_monitor)
 
 # The fake also keeps a real GPU's processes out of the results, so the rest need it.

@@ -97,10 +97,10 @@ TEST(sick_gpus_are_marked_and_unknown_is_not_zero)
                      "gpu total=10G, used=9G, temp=84, slowdown=89, list=4;"
                      "gpu total=10G, used=8G, temp=84; gpu handle=4");
     const json_t *top = run_top("--json")->json;
-    static const char *const marks[] = {"lost", "lost", "", "full hot", "", ""};
-    assert_int_equal(length_of(top, "gpus"), VRK_COUNT(marks));
-    for (size_t i = 0; i < VRK_COUNT(marks); i++) {
-        assert_string_equal(words_of(item_at(top, "gpus", i), "marks"), marks[i]);
+    static const char *const flags[] = {"lost", "lost", "", "full hot", "", ""};
+    assert_int_equal(length_of(top, "gpus"), VRK_COUNT(flags));
+    for (size_t i = 0; i < VRK_COUNT(flags); i++) {
+        assert_string_equal(words_of(item_at(top, "gpus", i), "marks"), flags[i]);
     }
     for (const vrk_figure *figure = vrk_figure_table; figure->key; figure++) {
         assert_true(!(figure->scope & VRK_OF_GPU) ||
@@ -126,9 +126,9 @@ TEST(pids_in_a_container_are_doubted)
     describe_machine(BUSY_GPU "process pid=10, bytes=4G; process pid=11, bytes=3G;"
                               "process pid=12, bytes=2G; process pid=13, bytes=1G");
     const json_t *top = run_top("--json")->json;
-    static const char *const marks[] = {"unconfirmed", "zombie unconfirmed", "unseen", "unseen"};
-    for (size_t i = 0; i < VRK_COUNT(marks); i++) {
-        assert_string_equal(words_of(item_at(top, "processes", i), "marks"), marks[i]);
+    static const char *const flags[] = {"unconfirmed", "zombie unconfirmed", "unseen", "unseen"};
+    for (size_t i = 0; i < VRK_COUNT(flags); i++) {
+        assert_string_equal(words_of(item_at(top, "processes", i), "marks"), flags[i]);
     }
     assert_string_equal(text_at(item_at(top, "processes", 1), "command"), "[dead]");
     assert_contains(words_of(top, "notes"), "is not in this container");
@@ -313,8 +313,8 @@ TEST(prometheus_gets_known_figures_and_no_arguments)
     assert_lacks(text, "--fast");
 }
 
-/* The number of seconds, out of an hour, for which the process has the mark. */
-static int seconds_marked(unsigned mark, double (*allocated_at)(int), double utilization)
+/* The number of seconds, out of an hour, for which the process has the flag. */
+static int seconds_marked(unsigned flag, double (*allocated_at)(int), double utilization)
 {
     static vrk_sample sample;
     vrk_trends trends = {0};
@@ -327,7 +327,7 @@ static int seconds_marked(unsigned mark, double (*allocated_at)(int), double uti
             allocated_at(second) * MIB;
         process->figures.utilization_percent = utilization;
         vrk_trends_update(&trends, &sample, second);
-        marked += (process->marks & mark) != 0;
+        marked += (process->flags & flag) != 0;
     }
     vrk_trends_destroy(&trends);
     vrk_sample_destroy(&sample);
@@ -357,14 +357,14 @@ static double slow_leak(int second)
 
 TEST(leaks_and_idlers_are_marked_and_cycles_are_not)
 {
-    assert_int_equal(seconds_marked(VRK_MARK(GROWING), steady, 50), 0);
-    assert_int_equal(seconds_marked(VRK_MARK(GROWING), sawtooth, 50), 0);
-    assert_true(seconds_marked(VRK_MARK(GROWING), fast_leak, 50) > 3550);
-    assert_true(seconds_marked(VRK_MARK(GROWING), slow_leak, 50) > 2400);
-    assert_int_equal(seconds_marked(VRK_MARK(IDLE), steady, 0), 3600 - 70);
-    assert_int_equal(seconds_marked(VRK_MARK(IDLE), steady, 1), 0);
-    assert_int_equal(seconds_marked(VRK_MARK(IDLE), steady, NAN), 0);
-    assert_int_equal(seconds_marked(VRK_MARK(IDLE), sawtooth, 0), 0);
+    assert_int_equal(seconds_marked(VRK_FLAG(GROWING), steady, 50), 0);
+    assert_int_equal(seconds_marked(VRK_FLAG(GROWING), sawtooth, 50), 0);
+    assert_true(seconds_marked(VRK_FLAG(GROWING), fast_leak, 50) > 3550);
+    assert_true(seconds_marked(VRK_FLAG(GROWING), slow_leak, 50) > 2400);
+    assert_int_equal(seconds_marked(VRK_FLAG(IDLE), steady, 0), 3600 - 70);
+    assert_int_equal(seconds_marked(VRK_FLAG(IDLE), steady, 1), 0);
+    assert_int_equal(seconds_marked(VRK_FLAG(IDLE), steady, NAN), 0);
+    assert_int_equal(seconds_marked(VRK_FLAG(IDLE), sawtooth, 0), 0);
 }
 
 TEST(a_running_monitor_follows_changes)
@@ -386,13 +386,13 @@ TEST(a_running_monitor_follows_changes)
     assert_ok(vrk_monitor_refresh(monitor, 100, &sample));
     assert_true(sample->has_nvml);
     assert_int_equal(row_of(sample, getpid())->figures.allocated_bytes, MIB);
-    assert_int_equal(row_of(sample, stopped)->marks, VRK_MARK(IDLE));
+    assert_int_equal(row_of(sample, stopped)->flags, VRK_FLAG(IDLE));
 
     kill_program(stopped);
     describe_machine("gpu handle=15");
     assert_ok(vrk_monitor_refresh(monitor, 101, &sample));
     assert_null(row_of(sample, stopped));
-    assert_int_equal(sample->gpus[0].marks, VRK_MARK(LOST));
+    assert_int_equal(sample->gpus[0].flags, VRK_FLAG(LOST));
     vrk_monitor_close(monitor);
 }
 

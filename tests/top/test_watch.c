@@ -1,10 +1,11 @@
-/* The calls of watch.h on the simulated device, and the board as a monitor finds it. */
+/* The calls of watch.h on the simulated device, and the shared statistics that monitors read. */
 #include "tools/top/procfs.h"
 #include "tools/top/shared_stats_reader.h"
 #include "top/support.h"
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -230,26 +231,26 @@ static vrk_proc_files own_files(void)
     return files;
 }
 
-TEST(the_board_is_private_and_sealed)
+TEST(the_shared_stats_are_private_and_sealed)
 {
     struct stat status;
     close(STDIN_FILENO);
     configure("driver:sim");
     allocate(MIB, 0);
     assert_int_equal(fcntl(STDIN_FILENO, F_GETFD), -1);
-    assert_int_equal(own_files().board_count, 1);
-    int board = own_files().boards[0];
-    assert_int_equal(fstat(board, &status), 0);
+    assert_int_equal(own_files().stats_file_count, 1);
+    int stats_file = own_files().stats_files[0];
+    assert_int_equal(fstat(stats_file, &status), 0);
     assert_int_equal(status.st_mode & 0777, 0400);
-    assert_int_equal(fcntl(board, F_GETFD), FD_CLOEXEC);
-    assert_int_equal(ftruncate(board, 0), -1);
+    assert_int_equal(fcntl(stats_file, F_GETFD), FD_CLOEXEC);
+    assert_int_equal(ftruncate(stats_file, 0), -1);
 }
 
-TEST(a_setting_turns_the_board_off)
+TEST(a_setting_turns_the_shared_stats_off)
 {
     configure("driver:sim,publish_stats:False");
     allocate(MIB, 0);
-    assert_int_equal(own_files().board_count, 0);
+    assert_int_equal(own_files().stats_file_count, 0);
 }
 
 TEST(a_program_that_cannot_publish_still_runs)
@@ -276,7 +277,7 @@ static bool holds_in_child(bool (*claim)(int), int descriptor)
     return waitpid(child, &status, 0) == child && status == 0;
 }
 
-static bool has_no_trace_of_board(int descriptor)
+static bool has_no_trace_of_shared_stats(int descriptor)
 {
     return fcntl(descriptor, F_GETFD) < 0 &&
            !strstr(contents_of("/proc/self/maps"), VRK_SHARED_STATS_NAME);
@@ -287,14 +288,14 @@ static bool is_open(int descriptor)
     return fcntl(descriptor, F_GETFD) >= 0;
 }
 
-TEST(a_child_drops_the_board_and_nothing_else)
+TEST(a_child_drops_the_shared_stats_and_nothing_else)
 {
     configure("driver:sim");
     allocate(MIB, 0);
-    int board = own_files().boards[0];
-    assert_true(holds_in_child(has_no_trace_of_board, board));
-    assert_int_equal(dup2(STDERR_FILENO, board), board);
-    assert_true(holds_in_child(is_open, board));
+    int stats_file = own_files().stats_files[0];
+    assert_true(holds_in_child(has_no_trace_of_shared_stats, stats_file));
+    assert_int_equal(dup2(STDERR_FILENO, stats_file), stats_file);
+    assert_true(holds_in_child(is_open, stats_file));
 }
 
 static void *swing(void *is_done)
@@ -306,19 +307,19 @@ static void *swing(void *is_done)
     return NULL;
 }
 
-TEST(a_board_in_motion_gives_only_figures_that_were_true)
+TEST(shared_stats_in_motion_give_only_figures_that_were_true)
 {
     static vrk_shared_stats_reading reading;
     atomic_bool is_done = false;
     pthread_t thread;
     configure("driver:sim");
     allocate(5 * MIB, 0);
-    int board = own_files().boards[0];
+    int stats_file = own_files().stats_files[0];
     assert_int_equal(pthread_create(&thread, NULL, swing, &is_done), 0);
     int untrue = 0;
     for (int i = 0; i < 20000; i++) {
         const vrk_shared_stats_entry *entry = &reading.entries[0];
-        assert_int_equal(vrk_shared_stats_read(board, &reading), VRK_SHARED_STATS_READ);
+        assert_int_equal(vrk_shared_stats_read(stats_file, &reading), VRK_SHARED_STATS_READ);
         untrue += entry->is_coherent && entry->allocated != 5 * MIB && entry->allocated != 8 * MIB;
     }
     is_done = true;
@@ -327,14 +328,14 @@ TEST(a_board_in_motion_gives_only_figures_that_were_true)
 }
 
 /* As another release might lay it out. */
-typedef struct other_board {
+typedef struct other_image {
     vrk_shared_stats_header header;
     uint32_t more_offsets[4];
     vrk_shared_stats_label label;
     int64_t figures[VRK_SHARED_STATS_FIGURE_COUNT];
-} other_board;
+} other_image;
 
-static vrk_shared_stats_verdict read_image(const other_board *image,
+static vrk_shared_stats_verdict read_image(const other_image *image,
                                            vrk_shared_stats_reading *reading)
 {
     int file = memfd_create("image", 0);
@@ -347,10 +348,10 @@ static vrk_shared_stats_verdict read_image(const other_board *image,
 TEST(a_reader_follows_the_header_and_trusts_nothing)
 {
     static vrk_shared_stats_reading reading;
-    other_board good = {.header = {.version = 1,
+    other_image good = {.header = {.version = 1,
                                    .slot_count = 1,
-                                   .first_slot = offsetof(other_board, label),
-                                   .slot_size = sizeof good - offsetof(other_board, label),
+                                   .first_slot = offsetof(other_image, label),
+                                   .slot_size = sizeof good - offsetof(other_image, label),
                                    .figure_count = VRK_SHARED_STATS_FIGURE_COUNT + 4},
                         .label = {.total_bytes = 1000, .uuid = "GPU-1"},
                         .figures = {4, 2, 0, 5, 100, 900, 50, 300}};
@@ -366,7 +367,7 @@ TEST(a_reader_follows_the_header_and_trusts_nothing)
     assert_int_equal(reading.entries[0].ooms, 2);
     assert_int_equal(strlen(reading.entries[0].label.name), sizeof good.label.name - 1);
 
-    other_board bad = good;
+    other_image bad = good;
     bad.figures[6] = 5000; /* more allocated than reserved */
     assert_int_equal(read_image(&bad, &reading), VRK_SHARED_STATS_READ);
     assert_false(reading.entries[0].is_coherent);
@@ -390,11 +391,11 @@ int main(void)
         cmocka_unit_test(a_watermark_belongs_to_one_device_and_can_be_removed),
         cmocka_unit_test(a_watermark_callback_may_use_the_library),
         cmocka_unit_test(threads_that_cross_together_fire_it_once),
-        cmocka_unit_test(the_board_is_private_and_sealed),
-        cmocka_unit_test(a_setting_turns_the_board_off),
+        cmocka_unit_test(the_shared_stats_are_private_and_sealed),
+        cmocka_unit_test(a_setting_turns_the_shared_stats_off),
         cmocka_unit_test(a_program_that_cannot_publish_still_runs),
-        cmocka_unit_test(a_child_drops_the_board_and_nothing_else),
-        cmocka_unit_test(a_board_in_motion_gives_only_figures_that_were_true),
+        cmocka_unit_test(a_child_drops_the_shared_stats_and_nothing_else),
+        cmocka_unit_test(shared_stats_in_motion_give_only_figures_that_were_true),
         cmocka_unit_test(a_reader_follows_the_header_and_trusts_nothing),
     };
     return run_isolated(tests);

@@ -104,7 +104,7 @@ static bool may_skip_wait(const vrk_pointer_info *info)
         device != info->device) {
         return false;
     }
-    /* The mark comes first, so that either this sees the reason or its giver sees the mark. */
+    /* The bit is set first, so that either this sees the reason or its giver sees the bit. */
     unwaited_devices |= (uint64_t)1 << device;
     const char *reason = reason_to_wait;
     if (reason) {

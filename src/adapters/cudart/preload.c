@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* Every static runtime holds this message, stripped or not. */
-#define STATIC_RUNTIME_MARK "CUDA driver version is insufficient for CUDA runtime version"
+#define STATIC_RUNTIME_SIGNATURE "CUDA driver version is insufficient for CUDA runtime version"
 
 #define RELINK_ADVICE "Build it with `nvcc -cudart shared`, or link it to vramkeep::wrap"
 
@@ -96,8 +96,8 @@ static bool has_static_runtime;
 
 __attribute__((constructor)) static void look_for_static_runtime(void)
 {
-    has_static_runtime = program_holds(STATIC_RUNTIME_MARK);
-    if (has_static_runtime && !program_holds(VRK_WRAP_MARK)) {
+    has_static_runtime = program_holds(STATIC_RUNTIME_SIGNATURE);
+    if (has_static_runtime && !program_holds(VRK_WRAP_SIGNATURE)) {
         vrk_runtime_warn("%s has a static CUDA runtime (nvcc's default), so its cudaMalloc calls "
                          "are NOT served by vramkeep. " RELINK_ADVICE,
                          program_invocation_short_name);

@@ -69,7 +69,7 @@ VRK_USED_CALLS(VRK_DECLARE_REAL)
 #define VRK_EXPORTED __attribute__((visibility("default")))
 
 /* A program linked through wrap.c holds this text, by which the preload library knows it. */
-#define VRK_WRAP_MARK "cudaMalloc is wrapped by vramkeep"
+#define VRK_WRAP_SIGNATURE "cudaMalloc is wrapped by vramkeep"
 
 /* state.c */
 

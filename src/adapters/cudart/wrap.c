@@ -1,7 +1,7 @@
 /* The way in for the linker's --wrap, which also reaches a static runtime. */
 #include "adapters/cudart/runtime.h"
 
-__attribute__((used)) static const char mark[] = VRK_WRAP_MARK;
+__attribute__((used)) static const char signature[] = VRK_WRAP_SIGNATURE;
 
 /* Runtimes before 12.3 lack these, and a program built for one never calls them. */
 #pragma weak __real_cudaStreamBeginCaptureToGraph

@@ -26,8 +26,8 @@ typedef struct machine {
     vrk_document *document;
     VRK_ARRAY(vrk_value) stack;
     VRK_ARRAY(vrk_value) memo;
-    size_t marks[VRK_DOCUMENT_MAX_DEPTH];
-    size_t mark_count;
+    size_t batch_starts[VRK_DOCUMENT_MAX_DEPTH];
+    size_t open_batches;
 } machine;
 
 #define refuse_as_cut() vrk_refuse("the pickle is cut short")
@@ -96,10 +96,10 @@ static vrk_status push_text(machine *m, size_t length)
     return fread(room, 1, length, m->in) == length ? push(m, value) : refuse_as_cut();
 }
 
-/* The values above the latest mark. */
+/* The values above the latest OP_MARK. */
 static size_t within_reach(const machine *m)
 {
-    return m->stack.count - (m->mark_count ? m->marks[m->mark_count - 1] : 0);
+    return m->stack.count - (m->open_batches ? m->batch_starts[m->open_batches - 1] : 0);
 }
 
 /* Moves the top `count` values into the container below them. */
@@ -130,22 +130,22 @@ static vrk_status make_tuple(machine *m, size_t count)
     return push(m, tuple);
 }
 
-static vrk_status open_mark(machine *m)
+static vrk_status open_batch(machine *m)
 {
-    if (m->mark_count == VRK_COUNT(m->marks)) {
+    if (m->open_batches == VRK_COUNT(m->batch_starts)) {
         return vrk_refuse("it is nested deeper than the limit of %d", VRK_DOCUMENT_MAX_DEPTH);
     }
-    m->marks[m->mark_count++] = m->stack.count;
+    m->batch_starts[m->open_batches++] = m->stack.count;
     return VRK_OK;
 }
 
-static vrk_status close_mark(machine *m, uint64_t opcode)
+static vrk_status close_batch(machine *m, uint64_t opcode)
 {
-    if (m->mark_count == 0) {
+    if (m->open_batches == 0) {
         return refuse_as_damaged();
     }
     size_t count = within_reach(m);
-    m->mark_count--;
+    m->open_batches--;
     return opcode == OP_TUPLE
                ? make_tuple(m, count)
                : fill(m, opcode == OP_APPENDS ? VRK_NODE_LIST : VRK_NODE_DICT, count);
@@ -207,11 +207,11 @@ static vrk_status perform(machine *m, uint64_t opcode, uint64_t argument)
     case OP_SETITEM:
         return fill(m, VRK_NODE_DICT, 2);
     case OP_MARK:
-        return open_mark(m);
+        return open_batch(m);
     case OP_TUPLE:
     case OP_APPENDS:
     case OP_SETITEMS:
-        return close_mark(m, opcode);
+        return close_batch(m, opcode);
     case OP_MEMOIZE:
         return memoize(m, m->memo.count);
     case OP_BINPUT:
@@ -234,7 +234,7 @@ static vrk_status run(machine *m)
         uint64_t argument;
         VRK_TRY(read_little_endian(m, 1, &opcode));
         if (opcode == OP_STOP) {
-            if (m->stack.count != 1 || m->mark_count > 0) {
+            if (m->stack.count != 1 || m->open_batches > 0) {
                 return refuse_as_damaged();
             }
             m->document->root = m->stack.items[0];

@@ -12,9 +12,9 @@ typedef struct vrk_id_entry {
     uint64_t id;
     uint32_t number;
     bool is_used;
-} entry;
+} id_entry;
 
-static entry *slot_for(const vrk_id_map *map, uint64_t id)
+static id_entry *slot_for(const vrk_id_map *map, uint64_t id)
 {
     uint64_t mixed = vrk_scatter(id);
     size_t index = vrk_scatter(mixed ^ (mixed >> 32)) >> (64 - __builtin_ctzl(map->capacity));
@@ -26,7 +26,7 @@ static entry *slot_for(const vrk_id_map *map, uint64_t id)
 
 bool vrk_id_map_find(const vrk_id_map *map, uint64_t id, uint32_t *number)
 {
-    const entry *found = map->capacity ? slot_for(map, id) : NULL;
+    const id_entry *found = map->capacity ? slot_for(map, id) : NULL;
     *number = found ? found->number : 0;
     return found && found->is_used;
 }
@@ -54,9 +54,9 @@ vrk_status vrk_id_map_number(vrk_id_map *map, uint64_t id, uint32_t *number)
     if (map->count >= map->capacity / 2) {
         VRK_TRY(grow(map));
     }
-    entry *slot = slot_for(map, id);
+    id_entry *slot = slot_for(map, id);
     if (!slot->is_used) {
-        *slot = (entry){id, map->count++, true};
+        *slot = (id_entry){id, map->count++, true};
     }
     *number = slot->number;
     return VRK_OK;

@@ -31,7 +31,7 @@ static vrk_status emit_subject(const vrk_log_subject *subject, vrk_emitter *emit
     return VRK_OK;
 }
 
-vrk_status vrk_page_emit_log(const vrk_page *page, vrk_emitter *emitter)
+vrk_status vrk_page_emit_log(const vrk_report_page *page, vrk_emitter *emitter)
 {
     vrk_monitor_log *log = page->log;
     VRK_SORT(log->subjects, compare_subjects);

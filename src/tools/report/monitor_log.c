@@ -12,7 +12,7 @@
 #define NAME_OF(constant, column) column,
 const char *const vrk_log_column_names[] = {VRK_LOG_NUMBERS(NAME_OF) VRK_LOG_TEXTS(NAME_OF)};
 
-typedef struct reader {
+typedef struct log_reader {
     FILE *in;
     vrk_monitor_log *log;
     size_t line_number;
@@ -23,10 +23,10 @@ typedef struct reader {
     size_t width;
     size_t rows_cut_short;
     vrk_id_map subjects;
-} reader;
+} log_reader;
 
 /* The monitor never writes a line break within a field, so a torn row spoils no other. */
-static vrk_status read_line(reader *r, bool *has_line)
+static vrk_status read_line(log_reader *r, bool *has_line)
 {
     int c;
     r->line.count = 0;
@@ -44,7 +44,7 @@ static vrk_status read_line(reader *r, bool *has_line)
     return VRK_PUSH(r->line, '\0');
 }
 
-static vrk_status split_line(reader *r, char separator)
+static vrk_status split_line(log_reader *r, char separator)
 {
     r->fields.count = 0;
     for (char *from = r->line.items, end = separator; end;) {
@@ -71,12 +71,12 @@ static vrk_status split_line(reader *r, char separator)
     return VRK_OK;
 }
 
-static const char *field(const reader *r, int column)
+static const char *field(const log_reader *r, int column)
 {
     return r->positions[column] == NO_FIELD ? "" : r->fields.items[r->positions[column]];
 }
 
-static vrk_status read_header(reader *r)
+static vrk_status read_header(log_reader *r)
 {
     r->separator = r->line.items[strcspn(r->line.items, ",;\t|")];
     VRK_TRY(split_line(r, r->separator));
@@ -122,7 +122,7 @@ static bool read_time(const char *text, int64_t *milliseconds)
 }
 
 /* A spreadsheet may have saved it as 8.59E+10, or, beside semicolons, with a decimal comma. */
-static bool read_number(const reader *r, const char *text, bool is_whole, int64_t *number)
+static bool read_number(const log_reader *r, const char *text, bool is_whole, int64_t *number)
 {
     *number = -1;
     if (!*text || !strcasecmp(text, "NA") || !strcasecmp(text, "N/A") || !strcasecmp(text, "nan") ||
@@ -144,7 +144,7 @@ static bool read_number(const reader *r, const char *text, bool is_whole, int64_
     return !is_whole || (double)*number == value; /* 1.024 bytes may mean 1024 */
 }
 
-static vrk_status read_numbers(const reader *r, int64_t *numbers)
+static vrk_status read_numbers(const log_reader *r, int64_t *numbers)
 {
     for (int column = 0; column < VRK_LOG_NUMBER_COUNT; column++) {
         const char *text = field(r, column);
@@ -161,7 +161,7 @@ static vrk_status read_numbers(const reader *r, int64_t *numbers)
 }
 
 /* pandas writes a column that has empty cells as floats, and so pid 42 as 42.0. */
-static void drop_zero_fraction(const reader *r, int column)
+static void drop_zero_fraction(const log_reader *r, int column)
 {
     char *point = strchr(field(r, column), '.');
     if (point && !point[1 + strspn(point + 1, "0")]) {
@@ -169,7 +169,7 @@ static void drop_zero_fraction(const reader *r, int column)
     }
 }
 
-static vrk_status keep_row(reader *r, bool is_process, const int64_t *numbers)
+static vrk_status keep_row(log_reader *r, bool is_process, const int64_t *numbers)
 {
     vrk_monitor_log *log = r->log;
     uint64_t key = vrk_hash_text(is_process, field(r, VRK_LOG_UUID));
@@ -193,7 +193,7 @@ static vrk_status keep_row(reader *r, bool is_process, const int64_t *numbers)
     return vrk_packed_rows_add(&subject->numbers, numbers);
 }
 
-static vrk_status read_row(reader *r)
+static vrk_status read_row(log_reader *r)
 {
     VRK_TRY(split_line(r, r->separator));
     if (r->fields.count < r->width) {
@@ -221,7 +221,7 @@ static vrk_status read_row(reader *r)
     return keep_row(r, is_process, numbers);
 }
 
-static vrk_status read_lines(reader *r)
+static vrk_status read_lines(log_reader *r)
 {
     while (++r->line_number <= VRK_LOG_MAX_ROWS) {
         bool has_line;
@@ -250,7 +250,7 @@ static int compare_rows(const void *left, const void *right)
 vrk_status vrk_monitor_log_read(vrk_input *input, const vrk_warner *warner, vrk_monitor_log *log)
 {
     *log = (vrk_monitor_log){0};
-    reader r = {.in = input->bytes, .log = log};
+    log_reader r = {.in = input->bytes, .log = log};
     vrk_status status = read_lines(&r);
     if (status != VRK_OK) {
         vrk_error_write("%s, line %zu: %s", input->name.text, r.line_number, vrk_error_draft());

@@ -26,7 +26,7 @@
     X(PID, "pid")         \
     X(USER, "user")       \
     X(COMMAND, "command") \
-    X(MARKS, "marks")     \
+    X(FLAGS, "marks")     \
     X(SIMULATED, "simulated")
 
 #define VRK_LOG_CONSTANT(constant, column) VRK_LOG_##constant,

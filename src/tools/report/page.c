@@ -23,7 +23,7 @@ static ssize_t write_inert(void *out, const char *bytes, size_t size)
 
 vrk_status vrk_page_write(const void *subject, FILE *out)
 {
-    const vrk_page *page = subject;
+    const vrk_report_page *page = subject;
     const char *template = (const char *)vrk_page_template;
     const char *place = strstr(template, DATA_PLACE);
     FILE *data = fopencookie(out, "w", (cookie_io_functions_t){.write = write_inert});

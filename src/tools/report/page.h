@@ -11,7 +11,7 @@ enum {
     VRK_PAGE_MOST_POINTS = 1200000
 };
 
-typedef struct vrk_page {
+typedef struct vrk_report_page {
     const char *file_name;
     const vrk_warnings *warnings;
 
@@ -26,12 +26,12 @@ typedef struct vrk_page {
     size_t event_count;
     const vrk_note *failure;  /* the one to explain; may be NULL */
     const vrk_tuning *tuning; /* may be NULL */
-} vrk_page;
+} vrk_report_page;
 
-/* A vrk_output_writer, of a vrk_page. */
+/* A vrk_output_writer, of a vrk_report_page. */
 vrk_status vrk_page_write(const void *subject, FILE *out);
 
-vrk_status vrk_page_emit_recording(const vrk_page *page, vrk_emitter *emitter);
-vrk_status vrk_page_emit_log(const vrk_page *page, vrk_emitter *emitter);
+vrk_status vrk_page_emit_recording(const vrk_report_page *page, vrk_emitter *emitter);
+vrk_status vrk_page_emit_log(const vrk_report_page *page, vrk_emitter *emitter);
 
 #endif

@@ -25,7 +25,7 @@ typedef struct moment {
 } moment;
 
 typedef struct survey {
-    const vrk_page *page;
+    const vrk_report_page *page;
     const vrk_recording *recording;
     vrk_emitter *emitter;
     vrk_packed_rows curves;
@@ -279,7 +279,7 @@ static void emit_origins(const survey *s)
 static void emit_facts(const survey *s)
 {
     vrk_emitter *emitter = s->emitter;
-    const vrk_page *page = s->page;
+    const vrk_report_page *page = s->page;
     vrk_emit_text(emitter, "kind", NULL, "recording");
     vrk_emit_text(emitter, "writer", NULL, s->recording->is_from_pytorch ? "PyTorch" : "vramkeep");
     vrk_emit_count(emitter, "device", NULL, s->recording->device);
@@ -325,7 +325,7 @@ static vrk_status emit_all(survey *s)
         &s->curves, "curves", (const char *[]){"event", "time", "allocated", "reserved"}, emitter);
 }
 
-vrk_status vrk_page_emit_recording(const vrk_page *page, vrk_emitter *emitter)
+vrk_status vrk_page_emit_recording(const vrk_report_page *page, vrk_emitter *emitter)
 {
     survey s = {.page = page,
                 .recording = page->recording,

@@ -123,16 +123,16 @@ void vrk_sensor_cells(const vrk_gpu_row *gpu, vrk_cell cells[VRK_SENSOR_CELLS])
         snprintf(of_limit, sizeof of_limit, "/%s",
                  vrk_short_number(figures->power_limit_watts, "W").text);
     }
-    cells[0] = sensor_cell("temp", figures->temperature_c, "C", gpu->marks & VRK_MARK(HOT));
+    cells[0] = sensor_cell("temp", figures->temperature_c, "C", gpu->flags & VRK_FLAG(HOT));
     cells[1] = sensor_cell("fan", figures->fan_percent, "%", false);
     cells[2] = sensor_cell("power", figures->power_watts, of_limit, false);
     cells[3] = sensor_cell("ECC", figures->ecc_errors, "", figures->ecc_errors > 0);
 }
 
-vrk_tone vrk_mark_tone(unsigned marks)
+vrk_tone vrk_flag_tone(unsigned flags)
 {
-    unsigned grave = VRK_MARK(LOST) | VRK_MARK(FULL) | VRK_MARK(HOT) | VRK_MARK(ZOMBIE);
-    return marks & grave ? VRK_TONE_ALARM : VRK_TONE_WARNING;
+    unsigned grave = VRK_FLAG(LOST) | VRK_FLAG(FULL) | VRK_FLAG(HOT) | VRK_FLAG(ZOMBIE);
+    return flags & grave ? VRK_TONE_ALARM : VRK_TONE_WARNING;
 }
 
 bool vrk_colour_is_unwanted(void)

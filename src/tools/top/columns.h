@@ -71,7 +71,7 @@ enum {
 };
 void vrk_sensor_cells(const vrk_gpu_row *gpu, vrk_cell cells[VRK_SENSOR_CELLS]);
 
-vrk_tone vrk_mark_tone(unsigned marks);
+vrk_tone vrk_flag_tone(unsigned flags);
 
 /* Whether the environment asks for no colour. */
 bool vrk_colour_is_unwanted(void);

@@ -88,7 +88,7 @@ static vrk_status add_gpu(vrk_sample *sample, const vrk_nvml *nvml, const vrk_nv
     vrk_status status =
         device->handle ? vrk_nvml_read_memory(nvml, device->handle, &memory) : device->status;
     if (status == VRK_ERROR_DEVICE_FAULT) {
-        gpu->marks |= VRK_MARK(LOST);
+        gpu->flags |= VRK_FLAG(LOST);
         vrk_sample_note(sample, "GPU %s is lost: it no longer answers the driver. See dmesg.",
                         gpu->label);
         return VRK_OK;

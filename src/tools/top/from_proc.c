@@ -35,7 +35,7 @@ static void describe(vrk_process_row *row, int proc, const vrk_resident *residen
     const vrk_proc_stat *stat = &resident->stat;
     row->start_ticks = stat->start_ticks;
     row->is_stopped = stat->state == 'T' || stat->state == 't';
-    row->marks |= stat->state == 'Z' ? VRK_MARK(ZOMBIE) : 0;
+    row->flags |= stat->state == 'Z' ? VRK_FLAG(ZOMBIE) : 0;
     row->figures.cpu_percent = resident->cpu_percent;
     row->figures.running_seconds = resident->running_seconds;
     row->figures.host_bytes = (double)stat->resident_pages * (double)sysconf(_SC_PAGESIZE);
@@ -50,32 +50,34 @@ static void describe(vrk_process_row *row, int proc, const vrk_resident *residen
     }
 }
 
-void vrk_add_from_proc(vrk_sample *sample, const vrk_process_list *census, vrk_user_names *names)
+void vrk_add_from_proc(vrk_sample *sample, const vrk_process_list *process_list,
+                       vrk_user_names *names)
 {
-    unsigned marks = 0;
+    unsigned flags = 0;
     bool any_is_denied = false;
     for (size_t i = 0; i < sample->process_count; i++) {
         vrk_process_row *row = &sample->processes[i];
-        const vrk_resident *resident = vrk_process_list_find(census, row->pid);
+        const vrk_resident *resident = vrk_process_list_find(process_list, row->pid);
         if (!resident) {
-            row->marks |= VRK_MARK(UNSEEN);
+            row->flags |= VRK_FLAG(UNSEEN);
         } else {
-            describe(row, census->proc, resident, names);
+            describe(row, process_list->proc, resident, names);
             any_is_denied |= resident->files.is_denied;
-            if (!census->is_of_host && row->cuda_device < 0 && !resident->files.has_gpu_open) {
-                row->marks |= VRK_MARK(UNCONFIRMED);
+            if (!process_list->is_of_host && row->cuda_device < 0 &&
+                !resident->files.has_gpu_open) {
+                row->flags |= VRK_FLAG(UNCONFIRMED);
             }
         }
-        marks |= row->marks;
+        flags |= row->flags;
     }
-    if (marks & VRK_MARK(UNSEEN)) {
+    if (flags & VRK_FLAG(UNSEEN)) {
         vrk_sample_note(sample, "unseen: the driver lists a pid that %s",
-                        census->is_of_host
+                        process_list->is_of_host
                             ? "has ended, or that /proc hides from this user."
                             : "is not in this container. It may be the host's pid for a process "
                               "that is also shown under its pid here.");
     }
-    if (marks & VRK_MARK(UNCONFIRMED)) {
+    if (flags & VRK_FLAG(UNCONFIRMED)) {
         vrk_sample_note(sample, "unconfirmed: this container's process with that pid is not seen "
                                 "to use a GPU, so the driver may mean another, on the host.");
     }

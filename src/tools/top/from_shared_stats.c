@@ -1,11 +1,11 @@
-/* A board names each device by its uuid, since CUDA's order is seldom NVML's. */
+/* Shared statistics name each device by its uuid, since CUDA's order is seldom NVML's. */
 #include "tools/top/shared_stats_reader.h"
 #include "tools/top/sources.h"
 
 #include <unistd.h>
 
 enum {
-    /* Of GPUs known only from boards, which any process can invent. */
+    /* Of GPUs known only from shared statistics, which any process can invent. */
     MOST_GPUS = 1024
 };
 
@@ -81,15 +81,15 @@ static vrk_status add_entry(vrk_sample *sample, int pid, const vrk_shared_stats_
     return VRK_OK;
 }
 
-static vrk_status add_board(vrk_sample *sample, int proc, int pid, int number)
+static vrk_status add_stats_file(vrk_sample *sample, int proc, int pid, int number)
 {
-    int board = vrk_proc_open_board(proc, pid, number);
-    if (board < 0) {
+    int stats_file = vrk_proc_open_stats(proc, pid, number);
+    if (stats_file < 0) {
         return VRK_OK;
     }
     vrk_shared_stats_reading reading;
-    vrk_shared_stats_verdict verdict = vrk_shared_stats_read(board, &reading);
-    close(board);
+    vrk_shared_stats_verdict verdict = vrk_shared_stats_read(stats_file, &reading);
+    close(stats_file);
     if (verdict == VRK_SHARED_STATS_TOO_NEW) {
         vrk_sample_note(
             sample, "Process %d uses a later vramkeep, whose figures this one cannot read.", pid);
@@ -104,12 +104,13 @@ static vrk_status add_board(vrk_sample *sample, int proc, int pid, int number)
     return VRK_OK;
 }
 
-vrk_status vrk_add_from_boards(vrk_sample *sample, const vrk_process_list *census)
+vrk_status vrk_add_from_shared_stats(vrk_sample *sample, const vrk_process_list *process_list)
 {
-    for (size_t i = 0; i < census->count; i++) {
-        const vrk_resident *resident = &census->residents[i];
-        for (size_t j = 0; j < resident->files.board_count; j++) {
-            VRK_TRY(add_board(sample, census->proc, resident->pid, resident->files.boards[j]));
+    for (size_t i = 0; i < process_list->count; i++) {
+        const vrk_resident *resident = &process_list->residents[i];
+        for (size_t j = 0; j < resident->files.stats_file_count; j++) {
+            VRK_TRY(add_stats_file(sample, process_list->proc, resident->pid,
+                                   resident->files.stats_files[j]));
         }
     }
     return VRK_OK;

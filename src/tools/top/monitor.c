@@ -11,7 +11,7 @@ enum {
 };
 
 struct vrk_monitor {
-    vrk_process_list census;
+    vrk_process_list process_list;
     vrk_nvml *nvml;
     char nvml_problem[VRK_NOTE_SIZE];
     double nvml_tried_at;
@@ -26,7 +26,7 @@ vrk_status vrk_monitor_open(const char *proc_path, vrk_monitor **monitor)
         return vrk_fail_host_memory();
     }
     (*monitor)->nvml_tried_at = -INFINITY;
-    vrk_status status = vrk_process_list_open(&(*monitor)->census, proc_path);
+    vrk_status status = vrk_process_list_open(&(*monitor)->process_list, proc_path);
     if (status != VRK_OK) {
         vrk_monitor_close(*monitor);
         *monitor = NULL;
@@ -36,7 +36,7 @@ vrk_status vrk_monitor_open(const char *proc_path, vrk_monitor **monitor)
 
 void vrk_monitor_close(vrk_monitor *monitor)
 {
-    vrk_process_list_close(&monitor->census);
+    vrk_process_list_close(&monitor->process_list);
     vrk_nvml_close(monitor->nvml);
     vrk_trends_destroy(&monitor->trends);
     vrk_sample_destroy(&monitor->sample);
@@ -71,7 +71,7 @@ static vrk_status consult_nvml(vrk_monitor *monitor, double now)
     snprintf(sample->driver_version, sizeof sample->driver_version, "%s",
              vrk_nvml_driver_version(monitor->nvml));
     /* The driver samples only a few times a second, so a shorter window would show false zeros. */
-    double period = monitor->census.refreshes ? now - monitor->census.refreshed_at : 0;
+    double period = monitor->process_list.refreshes ? now - monitor->process_list.refreshed_at : 0;
     return vrk_add_from_nvml(sample, monitor->nvml, period > 2 ? period : 2);
 }
 
@@ -80,11 +80,11 @@ vrk_status vrk_monitor_refresh(vrk_monitor *monitor, double now, vrk_sample **sa
     vrk_sample *next = *sample = &monitor->sample;
     next->gpu_count = next->process_count = next->note_count = 0;
     clock_gettime(CLOCK_REALTIME, &next->time);
-    /* NVML comes first, so that a process that it lists has started by the time of the census. */
+    /* NVML comes first, so that each process that it lists has started before /proc is read. */
     VRK_TRY(consult_nvml(monitor, now));
-    VRK_TRY(vrk_process_list_refresh(&monitor->census, now));
-    VRK_TRY(vrk_add_from_boards(next, &monitor->census));
-    vrk_add_from_proc(next, &monitor->census, &monitor->names);
+    VRK_TRY(vrk_process_list_refresh(&monitor->process_list, now));
+    VRK_TRY(vrk_add_from_shared_stats(next, &monitor->process_list));
+    vrk_add_from_proc(next, &monitor->process_list, &monitor->names);
     vrk_trends_update(&monitor->trends, next, now);
     return VRK_OK;
 }

@@ -1,4 +1,4 @@
-/* Takes samples, by joining what NVML, /proc and the processes' boards say. It only reads. */
+/* Takes samples, by joining what NVML, /proc and the shared statistics say. It only reads. */
 #ifndef VRK_TOOLS_TOP_MONITOR_H
 #define VRK_TOOLS_TOP_MONITOR_H
 

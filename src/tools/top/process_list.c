@@ -16,24 +16,24 @@ enum {
     REFRESHES_PER_SEARCH = 16
 };
 
-vrk_status vrk_process_list_open(vrk_process_list *census, const char *proc_path)
+vrk_status vrk_process_list_open(vrk_process_list *list, const char *proc_path)
 {
-    *census = (vrk_process_list){.proc = open(proc_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
-    if (census->proc < 0 || faccessat(census->proc, "uptime", F_OK, 0) != 0) {
-        const char *why = census->proc < 0 ? strerror(errno) : "it is not a proc file system";
+    *list = (vrk_process_list){.proc = open(proc_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+    if (list->proc < 0 || faccessat(list->proc, "uptime", F_OK, 0) != 0) {
+        const char *why = list->proc < 0 ? strerror(errno) : "it is not a proc file system";
         return vrk_fail(VRK_ERROR_IO, "cannot look for processes in %s: %s",
                         vrk_show(proc_path, strlen(proc_path)).text, why);
     }
-    census->is_of_host = vrk_proc_is_of_host(census->proc);
+    list->is_of_host = vrk_proc_is_of_host(list->proc);
     return VRK_OK;
 }
 
-void vrk_process_list_close(vrk_process_list *census)
+void vrk_process_list_close(vrk_process_list *list)
 {
-    if (census->proc >= 0) {
-        close(census->proc);
+    if (list->proc >= 0) {
+        close(list->proc);
     }
-    free(census->residents);
+    free(list->residents);
 }
 
 static int compare_pids(const void *a, const void *b)
@@ -41,49 +41,48 @@ static int compare_pids(const void *a, const void *b)
     return ((const vrk_resident *)a)->pid - ((const vrk_resident *)b)->pid;
 }
 
-const vrk_resident *vrk_process_list_find(const vrk_process_list *census, int pid)
+const vrk_resident *vrk_process_list_find(const vrk_process_list *list, int pid)
 {
     vrk_resident wanted = {.pid = pid};
-    return census->count
-               ? bsearch(&wanted, census->residents, census->count, sizeof wanted, compare_pids)
-               : NULL;
+    return list->count ? bsearch(&wanted, list->residents, list->count, sizeof wanted, compare_pids)
+                       : NULL;
 }
 
-static bool visit(const vrk_process_list *census, int pid, double now, double uptime,
+static bool visit(const vrk_process_list *list, int pid, double now, double uptime,
                   vrk_resident *resident)
 {
     *resident = (vrk_resident){.pid = pid};
     const vrk_proc_stat *stat = &resident->stat;
-    if (!vrk_proc_read_stat(census->proc, pid, &resident->stat) || stat->is_kernel_thread) {
+    if (!vrk_proc_read_stat(list->proc, pid, &resident->stat) || stat->is_kernel_thread) {
         return false;
     }
-    const vrk_resident *before = vrk_process_list_find(census, pid);
+    const vrk_resident *before = vrk_process_list_find(list, pid);
     if (before && before->stat.start_ticks != stat->start_ticks) {
         before = NULL; /* the pid has passed to another process */
     }
     double tick = 1 / (double)sysconf(_SC_CLK_TCK);
     double age = uptime - (double)stat->start_ticks * tick;
-    double period = before ? now - census->refreshed_at : age;
+    double period = before ? now - list->refreshed_at : age;
     double ticks = (double)stat->cpu_ticks - (before ? (double)before->stat.cpu_ticks : 0);
     resident->running_seconds = age < 0 ? 0 : age;
     resident->cpu_percent = period >= tick && ticks >= 0 ? 100 * ticks * tick / period : NAN;
 
-    /* Searching descriptors is most of the cost. Mapping a board changes a process's size, so
-     * others are searched only now and then, and not all at once. */
+    /* Searching descriptors is most of the cost. Mapping its statistics changes a process's size,
+     * so others are searched only now and then, and not all at once. */
     bool is_unchanged = before && before->stat.virtual_bytes == stat->virtual_bytes &&
-                        (census->refreshes + (unsigned)pid) % REFRESHES_PER_SEARCH != 0;
-    resident->files = is_unchanged ? before->files : vrk_proc_search_files(census->proc, pid);
+                        (list->refreshes + (unsigned)pid) % REFRESHES_PER_SEARCH != 0;
+    resident->files = is_unchanged ? before->files : vrk_proc_search_files(list->proc, pid);
     return true;
 }
 
-vrk_status vrk_process_list_refresh(vrk_process_list *census, double now)
+vrk_status vrk_process_list_refresh(vrk_process_list *list, double now)
 {
-    int folder = openat(census->proc, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int folder = openat(list->proc, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     DIR *listing = folder < 0 ? NULL : fdopendir(folder);
     if (!listing) {
         return vrk_fail(VRK_ERROR_IO, "cannot list the processes: %s", strerror(errno));
     }
-    double uptime = vrk_proc_read_uptime(census->proc);
+    double uptime = vrk_proc_read_uptime(list->proc);
     vrk_resident *residents = NULL;
     size_t count = 0;
     size_t capacity = 0;
@@ -93,17 +92,17 @@ vrk_status vrk_process_list_refresh(vrk_process_list *census, double now)
         long pid = strtol(entry->d_name, &end, 10);
         has_room = vrk_array_reserve(&residents, &capacity, count + 1, sizeof *residents) == VRK_OK;
         if (has_room && !*end && pid > 0 && pid <= INT_MAX) {
-            count += visit(census, (int)pid, now, uptime, &residents[count]);
+            count += visit(list, (int)pid, now, uptime, &residents[count]);
         }
     }
     closedir(listing);
     if (count > 1) {
         qsort(residents, count, sizeof *residents, compare_pids);
     }
-    free(census->residents);
-    census->residents = residents;
-    census->count = count;
-    census->refreshed_at = now;
-    census->refreshes++;
+    free(list->residents);
+    list->residents = residents;
+    list->count = count;
+    list->refreshed_at = now;
+    list->refreshes++;
     return has_room ? VRK_OK : vrk_fail_host_memory();
 }

@@ -22,12 +22,12 @@ typedef struct vrk_process_list {
     size_t count;
 } vrk_process_list;
 
-vrk_status vrk_process_list_open(vrk_process_list *census, const char *proc_path);
-void vrk_process_list_close(vrk_process_list *census);
+vrk_status vrk_process_list_open(vrk_process_list *list, const char *proc_path);
+void vrk_process_list_close(vrk_process_list *list);
 
 /* `now` is in seconds, on any clock that only goes forward. */
-vrk_status vrk_process_list_refresh(vrk_process_list *census, double now);
+vrk_status vrk_process_list_refresh(vrk_process_list *list, double now);
 
-const vrk_resident *vrk_process_list_find(const vrk_process_list *census, int pid);
+const vrk_resident *vrk_process_list_find(const vrk_process_list *list, int pid);
 
 #endif

@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define BOARD_LINK "/memfd:" VRK_SHARED_STATS_NAME " (deleted)"
+#define STATS_LINK "/memfd:" VRK_SHARED_STATS_NAME " (deleted)"
 #define HOST_NAMESPACE_LINK "pid:[4026531836]" /* fixed by the kernel */
 
 enum {
@@ -162,35 +162,35 @@ vrk_proc_files vrk_proc_search_files(int proc, int pid)
         }
         files.has_gpu_open |=
             strstr(target, "/dev/nvidia") == target || !strcmp(target, "/dev/dxg");
-        if (strcmp(target, BOARD_LINK) == 0 && files.board_count < VRK_MOST_BOARDS) {
-            files.boards[files.board_count++] = (int)strtol(entry->d_name, NULL, 10);
+        if (strcmp(target, STATS_LINK) == 0 && files.stats_file_count < VRK_MOST_STATS_FILES) {
+            files.stats_files[files.stats_file_count++] = (int)strtol(entry->d_name, NULL, 10);
         }
     }
     closedir(listing);
     return files;
 }
 
-int vrk_proc_open_board(int proc, int pid, int number)
+int vrk_proc_open_stats(int proc, int pid, int number)
 {
     /* The number may name a device or a pipe by now, and merely opening one can have effects. So
-     * the file is pinned and examined first. Only a memfd takes seals. */
+     * the file is held and examined first. Only a memfd takes seals. */
     path name;
     struct stat status;
     snprintf(name.text, sizeof name.text, "%d/fd/%d", pid, number);
-    int pinned = openat(proc, name.text, O_PATH | O_CLOEXEC);
-    if (pinned < 0) {
+    int held = openat(proc, name.text, O_PATH | O_CLOEXEC);
+    if (held < 0) {
         return -1;
     }
-    snprintf(name.text, sizeof name.text, "/proc/self/fd/%d", pinned);
-    bool is_memfd = link_starts_with(AT_FDCWD, name.text, BOARD_LINK) &&
-                    fstat(pinned, &status) == 0 && S_ISREG(status.st_mode);
-    int board = is_memfd ? open(name.text, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
-    close(pinned);
-    if (board >= 0 && fcntl(board, F_GET_SEALS) < 0) {
-        close(board);
+    snprintf(name.text, sizeof name.text, "/proc/self/fd/%d", held);
+    bool is_memfd = link_starts_with(AT_FDCWD, name.text, STATS_LINK) &&
+                    fstat(held, &status) == 0 && S_ISREG(status.st_mode);
+    int stats_file = is_memfd ? open(name.text, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
+    close(held);
+    if (stats_file >= 0 && fcntl(stats_file, F_GET_SEALS) < 0) {
+        close(stats_file);
         return -1;
     }
-    return board;
+    return stats_file;
 }
 
 double vrk_proc_read_uptime(int proc)

@@ -28,12 +28,12 @@ vrk_proc_identity vrk_proc_parse_status(const char *text, int pid);
 vrk_proc_identity vrk_proc_read_identity(int proc, int pid);
 
 enum {
-    VRK_MOST_BOARDS = 4 /* a program can have several copies of the library */
+    VRK_MOST_STATS_FILES = 4 /* a program can have several copies of the library */
 };
 
 typedef struct vrk_proc_files {
-    int boards[VRK_MOST_BOARDS];
-    size_t board_count;
+    int stats_files[VRK_MOST_STATS_FILES];
+    size_t stats_file_count;
     bool has_gpu_open;
     bool is_denied;
 } vrk_proc_files;
@@ -41,7 +41,7 @@ typedef struct vrk_proc_files {
 vrk_proc_files vrk_proc_search_files(int proc, int pid);
 
 /* Opens one of those descriptors for reading, if it is still a memfd; or gives -1. */
-int vrk_proc_open_board(int proc, int pid, int number);
+int vrk_proc_open_stats(int proc, int pid, int number);
 
 /* Seconds since boot, or NAN. */
 double vrk_proc_read_uptime(int proc);

@@ -15,15 +15,15 @@ const vrk_figure vrk_figure_table[] = {VRK_FIGURES(DESCRIBE){0}};
 const vrk_figures vrk_unknown_figures = {VRK_FIGURES(UNKNOWN)};
 
 #define DESCRIBE_MARK(name, word, scope) {word, VRK_OF_##scope},
-const vrk_mark_facts vrk_mark_table[VRK_MARK_COUNT] = {VRK_MARKS(DESCRIBE_MARK)};
+const vrk_flag_facts vrk_flag_table[VRK_FLAG_COUNT] = {VRK_FLAGS(DESCRIBE_MARK)};
 
-vrk_short_text vrk_mark_words(unsigned marks)
+vrk_short_text vrk_flag_words(unsigned flags)
 {
     vrk_short_text words = {""};
-    for (unsigned i = 0; i < VRK_MARK_COUNT; i++) {
-        if (marks >> i & 1) {
+    for (unsigned i = 0; i < VRK_FLAG_COUNT; i++) {
+        if (flags >> i & 1) {
             vrk_append(words.text, sizeof words.text, "%s%s", *words.text ? " " : "",
-                       vrk_mark_table[i].word);
+                       vrk_flag_table[i].word);
         }
     }
     return words;

@@ -69,8 +69,8 @@ static inline double vrk_sum_known(double a, double b)
     return isnan(a) ? b : isnan(b) ? a : a + b;
 }
 
-/* What deserves attention. X(name, word, scope) */
-#define VRK_MARKS(X)               \
+/* What deserves attention; the outputs call these "marks". X(name, word, scope) */
+#define VRK_FLAGS(X)               \
     X(LOST, "lost", GPU)           \
     X(FULL, "full", GPU)           \
     X(HOT, "hot", GPU)             \
@@ -80,28 +80,28 @@ static inline double vrk_sum_known(double a, double b)
     X(UNSEEN, "unseen", PROCESS)   \
     X(UNCONFIRMED, "unconfirmed", PROCESS)
 
-typedef enum vrk_mark_number {
-#define VRK_ENUMERATE(name, ...) VRK_MARK_##name,
-    VRK_MARKS(VRK_ENUMERATE)
+typedef enum vrk_flag_number {
+#define VRK_ENUMERATE(name, ...) VRK_FLAG_##name,
+    VRK_FLAGS(VRK_ENUMERATE)
 #undef VRK_ENUMERATE
-    VRK_MARK_COUNT
-} vrk_mark_number;
+    VRK_FLAG_COUNT
+} vrk_flag_number;
 
-#define VRK_MARK(name) (1U << VRK_MARK_##name)
+#define VRK_FLAG(name) (1U << VRK_FLAG_##name)
 
-typedef struct vrk_mark_facts {
+typedef struct vrk_flag_facts {
     const char *word;
     vrk_row_kind scope;
-} vrk_mark_facts;
+} vrk_flag_facts;
 
-extern const vrk_mark_facts vrk_mark_table[VRK_MARK_COUNT];
+extern const vrk_flag_facts vrk_flag_table[VRK_FLAG_COUNT];
 
 typedef struct vrk_short_text {
     char text[96];
 } vrk_short_text;
 
 /* The words, with spaces between them. */
-vrk_short_text vrk_mark_words(unsigned marks);
+vrk_short_text vrk_flag_words(unsigned flags);
 
 typedef struct vrk_trend vrk_trend;
 
@@ -115,7 +115,7 @@ typedef struct vrk_gpu_row {
     bool is_divided; /* by MIG, so that its processes are under its instances */
     bool is_simulated;
     bool is_selected;
-    unsigned marks;
+    unsigned flags;
     vrk_figures figures;
     const vrk_trend *trend; /* may be NULL */
 } vrk_gpu_row;
@@ -135,7 +135,7 @@ typedef struct vrk_process_row {
     bool is_simulated;
     bool is_stopped;
     bool is_selected;
-    unsigned marks;
+    unsigned flags;
     vrk_figures figures;
     const vrk_trend *trend;
 } vrk_process_row;

@@ -10,7 +10,7 @@
 vrk_status vrk_add_from_nvml(vrk_sample *sample, const vrk_nvml *nvml, double seconds);
 
 /* Adds the figures of vramkeep's processes, and any process or GPU that NVML did not list. */
-vrk_status vrk_add_from_boards(vrk_sample *sample, const vrk_process_list *census);
+vrk_status vrk_add_from_shared_stats(vrk_sample *sample, const vrk_process_list *process_list);
 
 /* Who and what each process is. Start `names` zeroed, and free its items at the end. */
 typedef struct vrk_user_names {
@@ -21,6 +21,7 @@ typedef struct vrk_user_names {
     size_t count, capacity;
 } vrk_user_names;
 
-void vrk_add_from_proc(vrk_sample *sample, const vrk_process_list *census, vrk_user_names *names);
+void vrk_add_from_proc(vrk_sample *sample, const vrk_process_list *process_list,
+                       vrk_user_names *names);
 
 #endif

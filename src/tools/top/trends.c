@@ -12,7 +12,7 @@ enum {
     IDLE_SECONDS = 60,
     IDLE_CPU_PERCENT = 2,
     SAMPLES_PER_PERIOD = 3,
-    RISES_TO_MARK = 7
+    RISES_TO_FLAG = 7
 };
 
 /* One for a leak at each step, and one for a leak at each epoch or request. */
@@ -59,12 +59,12 @@ static void add_point(const vrk_trends *trends, vrk_trend *trend, const vrk_figu
                     (float)figures->allocated_bytes, (float)figures->utilization_percent};
 }
 
-static unsigned gpu_marks(const vrk_figures *gpu)
+static unsigned gpu_flags(const vrk_figures *gpu)
 {
     double hot = isnan(gpu->slowdown_c) || gpu->slowdown_c == 0 ? HOT_WITHOUT_THRESHOLD_C
                                                                 : gpu->slowdown_c - HOT_MARGIN_C;
     bool is_full = gpu->total_bytes > 0 && gpu->used_bytes >= FULL_SHARE * gpu->total_bytes;
-    return (is_full ? VRK_MARK(FULL) : 0) | (gpu->temperature_c >= hot ? VRK_MARK(HOT) : 0);
+    return (is_full ? VRK_FLAG(FULL) : 0) | (gpu->temperature_c >= hot ? VRK_FLAG(HOT) : 0);
 }
 
 static bool is_growing(vrk_trend *trend, double allocated, double now)
@@ -79,7 +79,7 @@ static bool is_growing(vrk_trend *trend, double allocated, double now)
         }
         climb->floor = allocated < climb->floor ? allocated : climb->floor;
         climb->period_samples++;
-        grows |= climb->rises >= RISES_TO_MARK && allocated >= climb->last_floor;
+        grows |= climb->rises >= RISES_TO_FLAG && allocated >= climb->last_floor;
     }
     return grows;
 }
@@ -109,12 +109,12 @@ static void follow_process(const vrk_trends *trends, vrk_trend *trend, vrk_proce
         trend->last_busy = now;
     }
     bool holds_memory = figures->used_bytes > 0 || figures->reserved_bytes > 0;
-    if (holds_memory && !(process->marks & VRK_MARK(ZOMBIE)) &&
+    if (holds_memory && !(process->flags & VRK_FLAG(ZOMBIE)) &&
         (process->is_stopped || now - trend->last_busy >= IDLE_SECONDS)) {
-        process->marks |= VRK_MARK(IDLE);
+        process->flags |= VRK_FLAG(IDLE);
     }
     if (is_growing(trend, figures->allocated_bytes, now)) {
-        process->marks |= VRK_MARK(GROWING);
+        process->flags |= VRK_FLAG(GROWING);
     }
 }
 
@@ -143,7 +143,7 @@ void vrk_trends_update(vrk_trends *trends, vrk_sample *sample, double now)
             add_point(trends, trend, &gpu->figures);
         }
         gpu->trend = trend;
-        gpu->marks |= gpu_marks(&gpu->figures);
+        gpu->flags |= gpu_flags(&gpu->figures);
     }
     for (size_t i = 0; i < sample->process_count; i++) {
         vrk_process_row *process = &sample->processes[i];

@@ -1,4 +1,4 @@
-/* The recent past of each GPU and process, and the marks that follow from it. */
+/* The recent past of each GPU and process, and the flags that follow from it. */
 #ifndef VRK_TOOLS_TOP_TRENDS_H
 #define VRK_TOOLS_TOP_TRENDS_H
 
@@ -42,7 +42,7 @@ typedef struct vrk_trends {
     unsigned refreshes;
 } vrk_trends;
 
-/* Records the sample, sets its rows' trends and marks, and forgets what has gone. */
+/* Records the sample, sets its rows' trends and flags, and forgets what has gone. */
 void vrk_trends_update(vrk_trends *trends, vrk_sample *sample, double now);
 void vrk_trends_destroy(vrk_trends *trends);
 

@@ -13,7 +13,7 @@ enum {
     NO_TUNE
 };
 
-static vrk_status draw_log(const vrk_arguments *arguments, vrk_input *input, vrk_page page,
+static vrk_status draw_log(const vrk_arguments *arguments, vrk_input *input, vrk_report_page page,
                            const vrk_warner *warner)
 {
     vrk_monitor_log log;
@@ -50,7 +50,7 @@ static vrk_status tune(const vrk_arguments *arguments, const vrk_recording *reco
 
 /* A snapshot is drawn as it was, unless the flags ask what would happen otherwise. */
 static vrk_status draw_recording(const vrk_arguments *arguments, vrk_recording *recording,
-                                 const vrk_settings *settings, vrk_page page,
+                                 const vrk_settings *settings, vrk_report_page page,
                                  const vrk_warner *warner)
 {
     const char *const *flags = arguments->flags;
@@ -91,8 +91,8 @@ static vrk_status report(const vrk_arguments *arguments)
     vrk_warnings warnings = {0};
     vrk_warner warner = vrk_warnings_warner(&warnings);
     /* Pages get passed around, and the folders of their source are nobody's business. */
-    vrk_page page = {.file_name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path,
-                     .warnings = &warnings};
+    vrk_report_page page = {.file_name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path,
+                            .warnings = &warnings};
     if (!strcmp(path, "-")) {
         page.file_name = "standard input";
     }

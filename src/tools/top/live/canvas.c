@@ -102,13 +102,13 @@ void vrk_fill(vrk_pen *pen, vrk_tone tone, const char *glyph, int until)
     }
 }
 
-void vrk_put_marks(vrk_pen *pen, unsigned marks)
+void vrk_put_flags(vrk_pen *pen, unsigned flags)
 {
-    for (unsigned i = 0; i < VRK_MARK_COUNT; i++) {
-        if (marks >> i & 1) {
-            choose(vrk_mark_tone(1U << i), 0, A_REVERSE);
+    for (unsigned i = 0; i < VRK_FLAG_COUNT; i++) {
+        if (flags >> i & 1) {
+            choose(vrk_flag_tone(1U << i), 0, A_REVERSE);
             write_text(pen, " ");
-            write_text(pen, vrk_mark_table[i].word);
+            write_text(pen, vrk_flag_table[i].word);
             write_text(pen, " ");
             vrk_put(pen, VRK_TONE_PLAIN, " ");
         }

@@ -31,8 +31,8 @@ VRK_PRINTF(3, 4) void vrk_put(vrk_pen *pen, vrk_tone tone, const char *format, .
 /* Repeats a character up to the column `until`. */
 void vrk_fill(vrk_pen *pen, vrk_tone tone, const char *glyph, int until);
 
-/* Each mark as a badge, followed by a space. */
-void vrk_put_marks(vrk_pen *pen, unsigned marks);
+/* Each flag as a badge, followed by a space. */
+void vrk_put_flags(vrk_pen *pen, unsigned flags);
 
 /* The character that bars use for this tone. */
 const char *vrk_swatch(vrk_tone tone);

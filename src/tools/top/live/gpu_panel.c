@@ -44,7 +44,7 @@ static void put_memory(vrk_pen *pen, const vrk_gpu_row *gpu, int width)
 {
     const vrk_figures *figures = &gpu->figures;
     vrk_put_bar(pen, width - FIGURES_WIDTH, vrk_memory_stack(point_of(gpu), figures->total_bytes));
-    vrk_put(pen, gpu->marks & VRK_MARK(FULL) ? VRK_TONE_ALARM : VRK_TONE_TITLE, " %6s",
+    vrk_put(pen, gpu->flags & VRK_FLAG(FULL) ? VRK_TONE_ALARM : VRK_TONE_TITLE, " %6s",
             vrk_short_bytes(figures->used_bytes).text);
     vrk_put(pen, VRK_TONE_FAINT, " / %-5s", vrk_short_bytes(figures->total_bytes).text);
 }
@@ -100,8 +100,8 @@ static void draw_in_full(vrk_box box, const vrk_gpu_row *gpu)
     vrk_pen pen = vrk_pen_in(box, 0);
     put_name(&pen, VRK_TONE_TITLE, gpu);
     vrk_put(&pen, VRK_TONE_PLAIN, "  ");
-    vrk_put_marks(&pen, gpu->marks);
-    vrk_put(&pen, VRK_TONE_PLAIN, "%s", gpu->marks ? " " : "");
+    vrk_put_flags(&pen, gpu->flags);
+    vrk_put(&pen, VRK_TONE_PLAIN, "%s", gpu->flags ? " " : "");
     put_sensors(&pen, gpu);
 
     bool is_roomy = box.height == ROOMY;
@@ -139,7 +139,7 @@ static void draw_on_one_line(vrk_box box, const vrk_gpu_row *gpu)
     bool has_room_for_word = pen.end - pen.x >= (int)strlen(" util 100%");
     vrk_put(&pen, VRK_TONE_LOAD, "%s %4s  ", has_room_for_word ? " util" : "",
             vrk_short_number(gpu->figures.utilization_percent, "%").text);
-    vrk_put_marks(&pen, gpu->marks);
+    vrk_put_flags(&pen, gpu->flags);
     put_sensors(&pen, gpu);
 }
 

@@ -24,7 +24,7 @@ typedef struct view {
     vrk_sample *sample;
     vrk_selection *selection;
     double interval;
-    vrk_cursor cursor;
+    vrk_table_cursor cursor;
     bool is_paused;
     bool is_done;
     bool is_typing;

@@ -9,15 +9,15 @@
 int vrk_draw_gpus(vrk_box box, const vrk_sample *sample);
 
 /* The row picked out in the table, which stays with its process as the order changes. */
-typedef struct vrk_cursor {
+typedef struct vrk_table_cursor {
     int pid;
     size_t gpu;
     int row;
     int first_row; /* on the screen */
     int pending_move;
-} vrk_cursor;
+} vrk_table_cursor;
 
 void vrk_draw_processes(vrk_box box, const vrk_sample *sample, const vrk_selection *selection,
-                        vrk_cursor *cursor);
+                        vrk_table_cursor *cursor);
 
 #endif

@@ -66,7 +66,7 @@ static void draw_row(vrk_pen pen, vrk_box box, const vrk_sample *sample,
 {
     for (int i = 0; i < VRK_COLUMN_COUNT; i++) {
         if (vrk_columns[i].kind == VRK_CELL_COMMAND) {
-            vrk_put_marks(&pen, process->marks);
+            vrk_put_flags(&pen, process->flags);
             vrk_put(&pen, VRK_TONE_FAINT, "%s", process->is_simulated ? "[sim] " : "");
         }
         if (is_shown(box, selection, i)) {
@@ -102,7 +102,7 @@ static void draw_history(vrk_box box, const vrk_process_row *process)
 }
 
 /* Follows the cursor's process to its new row, moves from there, and gives the number of rows. */
-static int place_cursor(const vrk_sample *sample, vrk_cursor *cursor)
+static int place_cursor(const vrk_sample *sample, vrk_table_cursor *cursor)
 {
     int count = 0;
     for (size_t i = 0; i < sample->process_count; i++) {
@@ -118,7 +118,7 @@ static int place_cursor(const vrk_sample *sample, vrk_cursor *cursor)
 }
 
 void vrk_draw_processes(vrk_box box, const vrk_sample *sample, const vrk_selection *selection,
-                        vrk_cursor *cursor)
+                        vrk_table_cursor *cursor)
 {
     if (box.height < 2) {
         return;

@@ -30,9 +30,9 @@ static bool has_our_header(int file)
     if (pread(file, start, sizeof start - 1, 0) < 0) {
         return false;
     }
-    size_t mark = strlen(BYTE_ORDER_MARK);
+    size_t bom = strlen(BYTE_ORDER_MARK);
     start[strcspn(start, "\r\n")] = '\0';
-    return strcmp(start + (strncmp(start, BYTE_ORDER_MARK, mark) ? 0 : mark), HEADER) == 0;
+    return strcmp(start + (strncmp(start, BYTE_ORDER_MARK, bom) ? 0 : bom), HEADER) == 0;
 }
 
 /* A full disk or a power cut can leave half a row, which must not swallow the next. */
@@ -116,7 +116,7 @@ static void put_row(FILE *log, const vrk_sample *sample, const vrk_gpu_row *gpu,
     LOGGED(PUT)
     fprintf(log, "%s,%s\n",
             (process ? process->is_simulated : gpu->is_simulated) ? "true" : "false",
-            vrk_mark_words(process ? process->marks : gpu->marks).text);
+            vrk_flag_words(process ? process->flags : gpu->flags).text);
 }
 
 vrk_status vrk_write_csv(FILE *log, const char *path, const vrk_sample *sample)

@@ -16,7 +16,7 @@ static void emit_number(vrk_emitter *emitter, const char *key, long long number)
 }
 
 static void finish_row(vrk_emitter *emitter, vrk_row_kind scope, const vrk_figures *figures,
-                       bool is_simulated, unsigned marks)
+                       bool is_simulated, unsigned flags)
 {
     vrk_emit_bool(emitter, "simulated", NULL, is_simulated);
     for (const vrk_figure *figure = vrk_figure_table; figure->key; figure++) {
@@ -26,9 +26,9 @@ static void finish_row(vrk_emitter *emitter, vrk_row_kind scope, const vrk_figur
         }
     }
     vrk_emit_list(emitter, "marks", NULL);
-    for (unsigned i = 0; i < VRK_MARK_COUNT; i++) {
-        if (marks >> i & 1) {
-            emit_text(emitter, NULL, vrk_mark_table[i].word);
+    for (unsigned i = 0; i < VRK_FLAG_COUNT; i++) {
+        if (flags >> i & 1) {
+            emit_text(emitter, NULL, vrk_flag_table[i].word);
         }
     }
     vrk_emit_end(emitter);
@@ -43,7 +43,7 @@ static void emit_gpu(vrk_emitter *emitter, const vrk_gpu_row *gpu)
     emit_text(emitter, "label", gpu->label);
     emit_text(emitter, "uuid", gpu->uuid);
     emit_text(emitter, "name", gpu->name);
-    finish_row(emitter, VRK_OF_GPU, &gpu->figures, gpu->is_simulated, gpu->marks);
+    finish_row(emitter, VRK_OF_GPU, &gpu->figures, gpu->is_simulated, gpu->flags);
 }
 
 static void emit_process(vrk_emitter *emitter, const vrk_process_row *process,
@@ -56,7 +56,7 @@ static void emit_process(vrk_emitter *emitter, const vrk_process_row *process,
     emit_text(emitter, "uuid", gpu->uuid);
     emit_text(emitter, "user", process->user);
     emit_text(emitter, "command", process->command);
-    finish_row(emitter, VRK_OF_PROCESS, &process->figures, process->is_simulated, process->marks);
+    finish_row(emitter, VRK_OF_PROCESS, &process->figures, process->is_simulated, process->flags);
 }
 
 vrk_status vrk_write_json(FILE *out, const vrk_sample *sample)

@@ -36,7 +36,7 @@ static void print_gpu(const printer *p, const vrk_gpu_row *gpu)
     const vrk_figures *figures = &gpu->figures;
     print(p, VRK_TONE_TITLE, 0, gpu->label);
     fprintf(p->out, " %s | ", *gpu->name ? vrk_show(gpu->name, strlen(gpu->name)).text : "-");
-    print(p, gpu->marks & VRK_MARK(FULL) ? VRK_TONE_ALARM : VRK_TONE_TITLE, 0,
+    print(p, gpu->flags & VRK_FLAG(FULL) ? VRK_TONE_ALARM : VRK_TONE_TITLE, 0,
           vrk_short_bytes(figures->used_bytes).text);
     fprintf(p->out, " / %s", vrk_short_bytes(figures->total_bytes).text);
     if (gpu->is_from_nvml && gpu->instance < 0) {
@@ -49,7 +49,7 @@ static void print_gpu(const printer *p, const vrk_gpu_row *gpu)
             print(p, sensors[i].tone, 0, sensors[i].shown.text);
         }
     }
-    print_tag(p, vrk_mark_tone(gpu->marks), vrk_mark_words(gpu->marks).text);
+    print_tag(p, vrk_flag_tone(gpu->flags), vrk_flag_words(gpu->flags).text);
     fputc('\n', p->out);
 }
 
@@ -63,7 +63,7 @@ static void print_row(const printer *p, const vrk_sample *sample, const vrk_proc
             process ? vrk_column_cell(column, sample, process) : vrk_column_title(column);
         if (process && column->kind == VRK_CELL_COMMAND) {
             print_tag(p, VRK_TONE_FAINT, process->is_simulated ? "simulated" : "");
-            print_tag(p, vrk_mark_tone(process->marks), vrk_mark_words(process->marks).text);
+            print_tag(p, vrk_flag_tone(process->flags), vrk_flag_words(process->flags).text);
         }
         fputc(' ', p->out);
         print(p, cell.tone, vrk_column_is_text(column) ? -column->width : column->width,

@@ -5,11 +5,11 @@
 
 #include <string.h>
 
-/* A figure, or if that is NULL, a mark. */
+/* A figure, or if that is NULL, a flag. */
 typedef struct metric {
     vrk_row_kind scope;
     const vrk_figure *figure;
-    unsigned mark;
+    unsigned flag;
     char name[96];
     bool is_announced;
 } metric;
@@ -33,7 +33,7 @@ static void announce(FILE *out, metric *m)
     if (m->figure) {
         fprintf(out, "%s.\n", m->figure->meaning);
     } else {
-        fprintf(out, "1 while marked as %s.\n", vrk_mark_table[m->mark].word);
+        fprintf(out, "1 while marked as %s.\n", vrk_flag_table[m->flag].word);
     }
     const char *suffix = strrchr(m->name, '_');
     fprintf(out, "# TYPE %s %s\n", m->name, strcmp(suffix, "_total") == 0 ? "counter" : "gauge");
@@ -45,7 +45,7 @@ static void put_series(FILE *out, metric *m, const vrk_gpu_row *gpu, const vrk_p
 {
     double value =
         m->figure ? vrk_figure_at(process ? &process->figures : &gpu->figures, m->figure->offset)
-                  : (process ? process->marks : gpu->marks) >> m->mark & 1;
+                  : (process ? process->flags : gpu->flags) >> m->flag & 1;
     if (isnan(value) || !(process ? process->is_selected : gpu->is_selected)) {
         return;
     }
@@ -70,7 +70,7 @@ static void put_series(FILE *out, metric *m, const vrk_gpu_row *gpu, const vrk_p
 static void put_metric(FILE *out, const vrk_sample *sample, metric m)
 {
     snprintf(m.name, sizeof m.name, "vramkeep_%s_%s", m.scope == VRK_OF_GPU ? "gpu" : "process",
-             m.figure ? m.figure->metric : vrk_mark_table[m.mark].word);
+             m.figure ? m.figure->metric : vrk_flag_table[m.flag].word);
     for (size_t i = 0; i < sample->gpu_count && m.scope == VRK_OF_GPU; i++) {
         put_series(out, &m, &sample->gpus[i], NULL);
     }
@@ -92,8 +92,8 @@ static void put_all(FILE *out, const vrk_sample *sample)
             }
         }
     }
-    for (unsigned mark = 0; mark < VRK_MARK_COUNT; mark++) {
-        put_metric(out, sample, (metric){.scope = vrk_mark_table[mark].scope, .mark = mark});
+    for (unsigned flag = 0; flag < VRK_FLAG_COUNT; flag++) {
+        put_metric(out, sample, (metric){.scope = vrk_flag_table[flag].scope, .flag = flag});
     }
 }
 

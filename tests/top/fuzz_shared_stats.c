@@ -1,4 +1,4 @@
-/* Any bytes are either refused as a board, or give figures that agree with each other. */
+/* Any bytes are either refused as shared statistics, or give figures that agree with each other. */
 #include "../fuzz/fuzz.h"
 #include "tools/top/shared_stats_reader.h"
 
