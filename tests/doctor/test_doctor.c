@@ -18,7 +18,7 @@ static const char *field(const json_t *report, const char *probe, const char *ke
     return json_string_value(value);
 }
 
-static const json_t *examine(const char *probe, const char *status, int exit_status)
+static const json_t *run_probe(const char *probe, const char *status, int exit_status)
 {
     const command_result *result = run_vramkeep("doctor", "--json", "--only", probe);
     assert_string_equal(field(result->json, probe, "status"), status);
@@ -57,7 +57,7 @@ TEST(answers_follow_the_driver)
     setenv("FAKE_CUDA_REPORT_REFUSALS", "0", 1);
     for (size_t i = 0; i < VRK_COUNT(cases); i++) {
         setenv(cases[i][0], cases[i][1], 1);
-        assert_string_equal(field(examine(cases[i][2], "answered", 0), cases[i][2], cases[i][3]),
+        assert_string_equal(field(run_probe(cases[i][2], "answered", 0), cases[i][2], cases[i][3]),
                             cases[i][4]);
     }
 }
@@ -124,14 +124,14 @@ TEST(each_check_fails_on_a_driver_that_lies)
 TEST(what_a_machine_lacks_is_skipped_or_warned_of)
 {
     setenv("FAKE_CUDA_DEVICE_COUNT", "1", 1);
-    examine("peers", "skipped", 0);
+    run_probe("peers", "skipped", 0);
     setenv("FAKE_CUDA_VMM", "0", 1);
-    examine("expandable", "skipped", 0);
+    run_probe("expandable", "skipped", 0);
     setenv("FAKE_CUDA_DRIVER_VERSION", "12000", 1);
-    examine("driver", CUDA_VERSION > 12000 ? "warning" : "ok", 0);
-    examine("graphs", "ok", 0);
+    run_probe("driver", CUDA_VERSION > 12000 ? "warning" : "ok", 0);
+    run_probe("graphs", "ok", 0);
     setenv("FAKE_CUDA_CAPACITY", "8M", 1);
-    assert_contains(field(examine("data", "failed", 1), "data", "reason"), "vrk_malloc failed");
+    assert_contains(field(run_probe("data", "failed", 1), "data", "reason"), "vrk_malloc failed");
 }
 
 TEST(no_driver_is_a_negative_answer_and_a_bad_flag_is_bad_usage)
@@ -152,12 +152,12 @@ TEST(nvml_is_compared_with_cuda)
     char path[8192];
     snprintf(path, sizeof path, "%s:%s", FAKE_NVML_FOLDER, getenv("LD_LIBRARY_PATH"));
     setenv("LD_LIBRARY_PATH", path, 1);
-    assert_string_equal(field(examine("nvml", "ok", 0), "nvml", "This process"),
+    assert_string_equal(field(run_probe("nvml", "ok", 0), "nvml", "This process"),
                         "listed, with its memory");
     setenv("FAKE_NVML", "gpu total=16G", 1);
-    assert_contains(field(examine("nvml", "warning", 0), "nvml", "reason"), "CUDA gives it 80");
+    assert_contains(field(run_probe("nvml", "warning", 0), "nvml", "reason"), "CUDA gives it 80");
     setenv("FAKE_NVML", "driver init=18", 1);
-    examine("nvml", "warning", 0);
+    run_probe("nvml", "warning", 0);
 #else
     skip();
 #endif

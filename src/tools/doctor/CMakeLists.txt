@@ -1,6 +1,6 @@
 if(VRK_HAVE_CUDA)
   add_library(vrk_doctor STATIC
-    doctor.c exam.c machine.c checks.c capture_questions.c memory_questions.c latencies.c)
+    doctor.c probe.c machine.c checks.c capture_questions.c memory_questions.c latencies.c)
 else()
   add_library(vrk_doctor STATIC absent.c)
 endif()

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "config/settings.h"
-#include "tools/doctor/exam.h"
+#include "tools/doctor/probe.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -40,31 +40,31 @@ typedef struct visit {
     int counts[VRK_FAILED + 1];
 } visit;
 
-static vrk_status examine(vrk_exam *exam, const section *s, const vrk_probe *probe)
+static vrk_status run_probe(vrk_probe_env *env, const section *s, const vrk_probe *probe)
 {
-    VRK_TRY(vrk_cuda_load(&exam->cu));
-    exam->outcome->device_count = exam->cu.device_count;
-    EXPECT(exam->device < exam->cu.device_count, "there is no device %d", exam->device);
+    VRK_TRY(vrk_cuda_load(&env->cu));
+    env->outcome->device_count = env->cu.device_count;
+    EXPECT(env->device < env->cu.device_count, "there is no device %d", env->device);
     if (s->needs_context) {
-        VRK_TRY(vrk_exam_find_calls(exam));
-        VRK_TRY(vrk_exam_enter(exam));
+        VRK_TRY(vrk_doctor_find_calls(env));
+        VRK_TRY(vrk_doctor_enter(env));
     }
     if (probe->settings) {
         LIBRARY(vrk_configure(probe->settings));
     }
-    return probe->run(exam);
+    return probe->run(env);
 }
 
 static _Noreturn void be_child(const visit *v, const section *s, const vrk_probe *probe)
 {
-    static vrk_exam exam;
-    exam = (vrk_exam){.device = v->plan->device, .outcome = v->outcome};
+    static vrk_probe_env env;
+    env = (vrk_probe_env){.device = v->plan->device, .outcome = v->outcome};
     unsetenv(VRK_SETTINGS_VARIABLE);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     signal(SIGALRM, SIG_DFL);
     alarm(PROBE_SECONDS);
-    if (examine(&exam, s, probe) != VRK_OK) {
-        vrk_exam_end(&exam, VRK_FAILED, "%s", vrk_error_draft());
+    if (run_probe(&env, s, probe) != VRK_OK) {
+        vrk_doctor_end(&env, VRK_FAILED, "%s", vrk_error_draft());
     }
     /* Ending cleanly, with the driver's exit handlers and ours, is part of every probe. */
     exit(0);
@@ -84,15 +84,16 @@ static void run_in_child(const visit *v, const section *s, const vrk_probe *prob
     if ((was_seen && status == 0) || outcome->verdict == VRK_FAILED) {
         return;
     }
-    vrk_exam parent = {.outcome = outcome};
+    vrk_probe_env parent = {.outcome = outcome};
     if (!was_seen) {
-        vrk_exam_end(&parent, VRK_FAILED, "cannot run a process: %s", strerror(errno));
+        vrk_doctor_end(&parent, VRK_FAILED, "cannot run a process: %s", strerror(errno));
     } else if (WIFEXITED(status)) {
-        vrk_exam_end(&parent, VRK_FAILED, "its process ended with status %d", WEXITSTATUS(status));
+        vrk_doctor_end(&parent, VRK_FAILED, "its process ended with status %d",
+                       WEXITSTATUS(status));
     } else if (WTERMSIG(status) == SIGALRM) {
-        vrk_exam_end(&parent, VRK_FAILED, "it did not finish in %d s", PROBE_SECONDS);
+        vrk_doctor_end(&parent, VRK_FAILED, "it did not finish in %d s", PROBE_SECONDS);
     } else {
-        vrk_exam_end(&parent, VRK_FAILED, "its process crashed: %s", strsignal(WTERMSIG(status)));
+        vrk_doctor_end(&parent, VRK_FAILED, "its process crashed: %s", strsignal(WTERMSIG(status)));
     }
 }
 

@@ -2,25 +2,25 @@
 #include "base/text.h"
 #include "driver/driver.h"
 #include "driver/nvml/nvml.h"
-#include "tools/doctor/exam.h"
+#include "tools/doctor/probe.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
-static vrk_status describe_driver(vrk_exam *exam)
+static vrk_status describe_driver(vrk_probe_env *env)
 {
-    int driver = exam->cu.version;
-    vrk_exam_note(exam, "vramkeep", "%s", vrk_version());
-    vrk_exam_note(exam, "Built with", "CUDA %d.%d", CUDA_VERSION / 1000, CUDA_VERSION % 1000 / 10);
-    vrk_exam_note(exam, "Driver supports", "CUDA %d.%d", driver / 1000, driver % 1000 / 10);
+    int driver = env->cu.version;
+    vrk_doctor_note(env, "vramkeep", "%s", vrk_version());
+    vrk_doctor_note(env, "Built with", "CUDA %d.%d", CUDA_VERSION / 1000, CUDA_VERSION % 1000 / 10);
+    vrk_doctor_note(env, "Driver supports", "CUDA %d.%d", driver / 1000, driver % 1000 / 10);
     if (getenv("CUDA_VISIBLE_DEVICES")) {
-        vrk_exam_note(exam, "CUDA_VISIBLE_DEVICES", "%s", getenv("CUDA_VISIBLE_DEVICES"));
+        vrk_doctor_note(env, "CUDA_VISIBLE_DEVICES", "%s", getenv("CUDA_VISIBLE_DEVICES"));
     }
     if (driver >= CUDA_VERSION) {
         return VRK_OK;
     }
-    return vrk_exam_end(
-        exam, VRK_WARNED, "the driver is older than the toolkit. vramkeep does not mind, but %s",
+    return vrk_doctor_end(
+        env, VRK_WARNED, "the driver is older than the toolkit. vramkeep does not mind, but %s",
         driver / 1000 < CUDA_VERSION / 1000 ? "programs built with this toolkit will not start"
                                             : "it cannot compile this toolkit's PTX");
 }
@@ -35,7 +35,7 @@ static vrk_status read_facts(int device, vrk_device_facts *facts)
     return status;
 }
 
-static vrk_status describe_devices(vrk_exam *exam)
+static vrk_status describe_devices(vrk_probe_env *env)
 {
     static const struct {
         CUdevice_attribute attribute;
@@ -47,32 +47,32 @@ static vrk_status describe_devices(vrk_exam *exam)
         {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, "cudaMallocAsync"},
         {CU_DEVICE_ATTRIBUTE_INTEGRATED, "memory shared with the host"},
     };
-    for (int device = 0; device < exam->cu.device_count; device++) {
+    for (int device = 0; device < env->cu.device_count; device++) {
         vrk_device_facts facts;
         char subject[32];
         char list[160] = "";
         VRK_TRY(read_facts(device, &facts));
         snprintf(subject, sizeof subject, "Device %d", device);
-        vrk_exam_note(exam, subject, "%s, %s, %s", facts.name, vrk_bytes(facts.total_bytes).text,
-                      facts.uuid);
+        vrk_doctor_note(env, subject, "%s, %s, %s", facts.name, vrk_bytes(facts.total_bytes).text,
+                        facts.uuid);
         for (size_t i = 0; i < VRK_COUNT(abilities); i++) {
-            if (vrk_exam_has(exam, device, abilities[i].attribute)) {
+            if (vrk_doctor_has(env, device, abilities[i].attribute)) {
                 vrk_append(list, sizeof list, "%s%s", *list ? ", " : "", abilities[i].name);
             }
         }
         vrk_append(subject, sizeof subject, " has");
-        vrk_exam_note(exam, subject, "%s", *list ? list : "none of the optional features");
+        vrk_doctor_note(env, subject, "%s", *list ? list : "none of the optional features");
     }
     return VRK_OK;
 }
 
-static vrk_status look_for_this_process(vrk_exam *exam, const vrk_nvml *nvml,
+static vrk_status look_for_this_process(vrk_probe_env *env, const vrk_nvml *nvml,
                                         vrk_nvml_handle handle)
 {
     vrk_nvml_process *processes;
     size_t count;
     if (vrk_nvml_list_processes(nvml, handle, &processes, &count) != VRK_OK) {
-        return vrk_exam_end(exam, VRK_WARNED, "it lists no processes: %s", vrk_error_draft());
+        return vrk_doctor_end(env, VRK_WARNED, "it lists no processes: %s", vrk_error_draft());
     }
     const char *seen = "not listed, as is usual in a container";
     for (size_t i = 0; i < count; i++) {
@@ -82,49 +82,49 @@ static vrk_status look_for_this_process(vrk_exam *exam, const vrk_nvml *nvml,
         }
     }
     free(processes);
-    vrk_exam_note(exam, "This process", "%s", seen);
+    vrk_doctor_note(env, "This process", "%s", seen);
     return VRK_OK;
 }
 
-static vrk_status compare_with_nvml(vrk_exam *exam, const vrk_nvml *nvml)
+static vrk_status compare_with_nvml(vrk_probe_env *env, const vrk_nvml *nvml)
 {
     vrk_device_facts facts;
     vrk_nvml_handle handle;
     vrk_nvml_memory memory;
-    vrk_exam_note(exam, "Driver", "%s", vrk_nvml_driver_version(nvml));
-    VRK_TRY(read_facts(exam->device, &facts));
+    vrk_doctor_note(env, "Driver", "%s", vrk_nvml_driver_version(nvml));
+    VRK_TRY(read_facts(env->device, &facts));
     VRK_TRY(vrk_nvml_find(nvml, facts.uuid, &handle));
     VRK_TRY(vrk_nvml_read_memory(nvml, handle, &memory));
-    vrk_exam_note(exam, "Memory used", "%s of %s", vrk_bytes(memory.used).text,
-                  vrk_bytes(memory.total).text);
+    vrk_doctor_note(env, "Memory used", "%s of %s", vrk_bytes(memory.used).text,
+                    vrk_bytes(memory.total).text);
     /* CUDA's total leaves out the driver's reserve. */
     EXPECT(facts.total_bytes <= memory.total + memory.total / 100 &&
                facts.total_bytes >= memory.total / 4 * 3,
            "NVML gives the device %s, and CUDA gives it %s", vrk_bytes(memory.total).text,
            vrk_bytes(facts.total_bytes).text);
     vrk_nvml_sensors sensors = vrk_nvml_read_sensors(nvml, handle);
-    vrk_exam_note(exam, "Temperature", "%s",
-                  isnan(sensors.temperature_c) ? "unknown"
-                                               : vrk_decimal(sensors.temperature_c, 0).text);
-    VRK_TRY(vrk_exam_find_calls(exam));
-    VRK_TRY(vrk_exam_enter(exam));
-    return look_for_this_process(exam, nvml, handle);
+    vrk_doctor_note(env, "Temperature", "%s",
+                    isnan(sensors.temperature_c) ? "unknown"
+                                                 : vrk_decimal(sensors.temperature_c, 0).text);
+    VRK_TRY(vrk_doctor_find_calls(env));
+    VRK_TRY(vrk_doctor_enter(env));
+    return look_for_this_process(env, nvml, handle);
 }
 
 /* Allocation never needs NVML, so only a lost GPU is a failure. */
-static vrk_status check_nvml(vrk_exam *exam)
+static vrk_status check_nvml(vrk_probe_env *env)
 {
     vrk_nvml *nvml = NULL;
     vrk_status status = vrk_nvml_open(&nvml);
     if (status == VRK_OK) {
-        status = compare_with_nvml(exam, nvml);
+        status = compare_with_nvml(env, nvml);
         vrk_nvml_close(nvml);
     }
     if (status == VRK_OK || status == VRK_ERROR_DEVICE_FAULT) {
         return status;
     }
-    return vrk_exam_end(exam, status == VRK_ERROR_NO_DRIVER ? VRK_SKIPPED : VRK_WARNED,
-                        "%s. Allocation does not need it", vrk_error_draft());
+    return vrk_doctor_end(env, status == VRK_ERROR_NO_DRIVER ? VRK_SKIPPED : VRK_WARNED,
+                          "%s. Allocation does not need it", vrk_error_draft());
 }
 
 const vrk_probe vrk_machine_probes[] = {

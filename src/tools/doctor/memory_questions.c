@@ -1,5 +1,5 @@
 /* More that NVIDIA's documentation leaves open. Some of these may fault the context. */
-#include "tools/doctor/exam.h"
+#include "tools/doctor/probe.h"
 
 #include <pthread.h>
 
@@ -9,95 +9,95 @@ static const char *yes_or_no(bool answer)
 }
 
 /* The result of a call that queues work, and then of the work. */
-static const char *once_finished(const vrk_exam *exam, CUresult result)
+static const char *once_finished(const vrk_probe_env *env, CUresult result)
 {
-    return vrk_exam_result(exam, result == CUDA_SUCCESS ? exam->cu.CtxSynchronize() : result);
+    return vrk_doctor_result(env, result == CUDA_SUCCESS ? env->cu.CtxSynchronize() : result);
 }
 
-static vrk_status ask_about_partial_maps(vrk_exam *exam)
+static vrk_status ask_about_partial_maps(vrk_probe_env *env)
 {
-    vrk_page page = {.size = 2 * vrk_page_size(exam)};
+    vrk_page page = {.size = 2 * vrk_page_size(env)};
     NEED_PAGES(page.size);
-    VRK_TRY(vrk_page_advance(exam, &page, 0, VRK_PAGE_Map));
+    VRK_TRY(vrk_page_advance(env, &page, 0, VRK_PAGE_Map));
     for (size_t half = 0; half < 2; half++) {
         size_t offset = half * page.size / 2;
         CUresult result =
-            exam->cu.MemMap(page.address + offset, page.size / 2, offset, page.handle, 0);
-        vrk_exam_note(exam, half ? "Its second half" : "Its first half", "%s",
-                      vrk_exam_result(exam, result));
+            env->cu.MemMap(page.address + offset, page.size / 2, offset, page.handle, 0);
+        vrk_doctor_note(env, half ? "Its second half" : "Its first half", "%s",
+                        vrk_doctor_result(env, result));
     }
     return VRK_OK;
 }
 
-static vrk_status ask_about_neighbours(vrk_exam *exam)
+static vrk_status ask_about_neighbours(vrk_probe_env *env)
 {
-    size_t size = vrk_page_size(exam);
+    size_t size = vrk_page_size(env);
     NEED_PAGES(size);
     vrk_page both = {.size = 2 * size};
-    VRK_TRY(vrk_page_advance(exam, &both, 0, VRK_PAGE_Map));
-    VRK_TRY(vrk_page_advance(exam, &both, VRK_PAGE_AddressFree, VRK_PAGE_STEP_COUNT));
+    VRK_TRY(vrk_page_advance(env, &both, 0, VRK_PAGE_Map));
+    VRK_TRY(vrk_page_advance(env, &both, VRK_PAGE_AddressFree, VRK_PAGE_STEP_COUNT));
     vrk_page halves[] = {{size, both.address, 0}, {size, both.address + size, 0}};
     for (size_t i = 0; i < 2; i++) {
-        VRK_TRY(vrk_page_advance(exam, &halves[i], 0, VRK_PAGE_Map));
+        VRK_TRY(vrk_page_advance(env, &halves[i], 0, VRK_PAGE_Map));
     }
     if (halves[1].address != halves[0].address + size) {
-        return vrk_exam_end(exam, VRK_SKIPPED, "the driver would not make two that touch");
+        return vrk_doctor_end(env, VRK_SKIPPED, "the driver would not make two that touch");
     }
     both.address = halves[0].address;
-    CUresult result = vrk_page_take_step(exam, &both, VRK_PAGE_Map);
-    vrk_exam_note(exam, "One mapping", "%s", vrk_exam_result(exam, result));
+    CUresult result = vrk_page_take_step(env, &both, VRK_PAGE_Map);
+    vrk_doctor_note(env, "One mapping", "%s", vrk_doctor_result(env, result));
     if (result == CUDA_SUCCESS) {
-        VRK_TRY(vrk_page_advance(exam, &both, VRK_PAGE_Unmap, VRK_PAGE_Release));
+        VRK_TRY(vrk_page_advance(env, &both, VRK_PAGE_Unmap, VRK_PAGE_Release));
     }
     for (size_t i = 0; i < 2; i++) {
-        VRK_TRY(vrk_page_advance(exam, &halves[i], VRK_PAGE_Map, VRK_PAGE_Unmap));
+        VRK_TRY(vrk_page_advance(env, &halves[i], VRK_PAGE_Map, VRK_PAGE_Unmap));
     }
     CUdeviceptr copy;
     DRIVER(cu.MemAlloc(&copy, both.size));
-    result = exam->MemcpyDtoDAsync(copy, both.address, both.size, exam->stream);
-    vrk_exam_note(exam, "One copy", "%s", once_finished(exam, result));
+    result = env->MemcpyDtoDAsync(copy, both.address, both.size, env->stream);
+    vrk_doctor_note(env, "One copy", "%s", once_finished(env, result));
     return VRK_OK;
 }
 
-static vrk_status ask_about_blocking(vrk_exam *exam)
+static vrk_status ask_about_blocking(vrk_probe_env *env)
 {
-    vrk_page page = {.size = vrk_page_size(exam)};
+    vrk_page page = {.size = vrk_page_size(env)};
     NEED_PAGES(page.size);
     for (vrk_page_step step = 0; step < VRK_PAGE_STEP_COUNT; step++) {
-        VRK_TRY(vrk_exam_delay(exam, exam->stream));
-        double start = vrk_exam_seconds();
-        VRK_TRY(vrk_page_advance(exam, &page, step, step + 1));
-        double ms = (vrk_exam_seconds() - start) * 1e3;
-        vrk_exam_note(exam, vrk_page_step_names[step], "%s (%.2f ms)",
-                      yes_or_no(2 * ms > VRK_DELAY_MS), ms);
+        VRK_TRY(vrk_doctor_delay(env, env->stream));
+        double start = vrk_doctor_seconds();
+        VRK_TRY(vrk_page_advance(env, &page, step, step + 1));
+        double ms = (vrk_doctor_seconds() - start) * 1e3;
+        vrk_doctor_note(env, vrk_page_step_names[step], "%s (%.2f ms)",
+                        yes_or_no(2 * ms > VRK_DELAY_MS), ms);
         DRIVER(cu.CtxSynchronize());
     }
-    vrk_exam_note(exam, "The work", "a %s of %d ms", exam->spin_kernel ? "kernel" : "host function",
-                  VRK_DELAY_MS);
+    vrk_doctor_note(env, "The work", "a %s of %d ms", env->spin_kernel ? "kernel" : "host function",
+                    VRK_DELAY_MS);
     return VRK_OK;
 }
 
-static vrk_status ask_about_reset(vrk_exam *exam)
+static vrk_status ask_about_reset(vrk_probe_env *env)
 {
-    vrk_page page = {.size = vrk_page_size(exam)};
-    CUcontext handle = exam->context;
+    vrk_page page = {.size = vrk_page_size(env)};
+    CUcontext handle = env->context;
     unsigned long long before, after;
-    VRK_TRY(vrk_page_advance(exam, &page, 0, page.size ? VRK_PAGE_Unmap : 0));
+    VRK_TRY(vrk_page_advance(env, &page, 0, page.size ? VRK_PAGE_Unmap : 0));
     DRIVER(cu.CtxGetId(NULL, &before));
-    DRIVER(DevicePrimaryCtxReset(exam->device));
-    VRK_TRY(vrk_exam_enter(exam));
+    DRIVER(DevicePrimaryCtxReset(env->device));
+    VRK_TRY(vrk_doctor_enter(env));
     DRIVER(cu.CtxGetId(NULL, &after));
-    vrk_exam_note(exam, "The context keeps its handle", "%s", yes_or_no(handle == exam->context));
-    vrk_exam_note(exam, "The context keeps its id", "%s", yes_or_no(before == after));
+    vrk_doctor_note(env, "The context keeps its handle", "%s", yes_or_no(handle == env->context));
+    vrk_doctor_note(env, "The context keeps its id", "%s", yes_or_no(before == after));
     if (page.size) {
-        CUresult result = exam->MemsetD8Async(page.address, 1, page.size, exam->stream);
-        vrk_exam_note(exam, "Writing to an earlier mapping", "%s", once_finished(exam, result));
+        CUresult result = env->MemsetD8Async(page.address, 1, page.size, env->stream);
+        vrk_doctor_note(env, "Writing to an earlier mapping", "%s", once_finished(env, result));
     }
     return VRK_OK;
 }
 
 typedef struct default_ids {
-    vrk_exam *exam;
+    vrk_probe_env *env;
     CUcontext context;
     unsigned long long legacy, per_thread;
     CUresult result;
@@ -106,8 +106,8 @@ typedef struct default_ids {
 static void *read_ids(void *argument)
 {
     default_ids *ids = argument;
-    const vrk_cuda_library *cu = &ids->exam->cu;
-    ids->result = ids->exam->CtxSetCurrent(ids->context);
+    const vrk_cuda_library *cu = &ids->env->cu;
+    ids->result = ids->env->CtxSetCurrent(ids->context);
     ids->result = ids->result ? ids->result : cu->StreamGetId(CU_STREAM_LEGACY, &ids->legacy);
     ids->result =
         ids->result ? ids->result : cu->StreamGetId(CU_STREAM_PER_THREAD, &ids->per_thread);
@@ -116,16 +116,16 @@ static void *read_ids(void *argument)
 
 static vrk_status compare_ids(const default_ids *a, const default_ids *b, const char *subject)
 {
-    VRK_TRY(vrk_exam_driver(a->exam, "StreamGetId", a->result ? a->result : b->result));
-    vrk_exam_note(a->exam, subject, "legacy: %s; per-thread: %s",
-                  a->legacy == b->legacy ? "same" : "differs",
-                  a->per_thread == b->per_thread ? "same" : "differs");
+    VRK_TRY(vrk_doctor_driver(a->env, "StreamGetId", a->result ? a->result : b->result));
+    vrk_doctor_note(a->env, subject, "legacy: %s; per-thread: %s",
+                    a->legacy == b->legacy ? "same" : "differs",
+                    a->per_thread == b->per_thread ? "same" : "differs");
     return VRK_OK;
 }
 
-static vrk_status ask_about_stream_ids(vrk_exam *exam)
+static vrk_status ask_about_stream_ids(vrk_probe_env *env)
 {
-    default_ids here = {.exam = exam, .context = exam->context};
+    default_ids here = {.env = env, .context = env->context};
     default_ids there = here;
     pthread_t thread;
     read_ids(&here);
@@ -134,27 +134,27 @@ static vrk_status ask_about_stream_ids(vrk_exam *exam)
     VRK_TRY(compare_ids(&here, &there, "In another thread"));
 
     CUresult (*create_context)(CUcontext *, unsigned, CUdevice);
-    VRK_TRY(vrk_cuda_find(&exam->cu, "cuCtxCreate", 3020, &create_context));
-    VRK_TRY(vrk_exam_driver(exam, "CtxCreate", create_context(&there.context, 0, exam->device)));
+    VRK_TRY(vrk_cuda_find(&env->cu, "cuCtxCreate", 3020, &create_context));
+    VRK_TRY(vrk_doctor_driver(env, "CtxCreate", create_context(&there.context, 0, env->device)));
     read_ids(&there);
     return compare_ids(&here, &there, "In another context");
 }
 
-static vrk_status ask_about_nothing(vrk_exam *exam)
+static vrk_status ask_about_nothing(vrk_probe_env *env)
 {
     CUdeviceptr address = 0;
     void *on_host = NULL;
-    const vrk_cuda_library *cu = &exam->cu;
-    vrk_exam_note(exam, "cuMemAlloc", "%s", vrk_exam_result(exam, cu->MemAlloc(&address, 0)));
-    vrk_exam_note(exam, "cuMemFree", "%s", vrk_exam_result(exam, cu->MemFree(0)));
-    vrk_exam_note(exam, "cuMemHostAlloc", "%s",
-                  vrk_exam_result(exam, cu->MemHostAlloc(&on_host, 0, 0)));
-    vrk_exam_note(exam, "cuMemAllocManaged", "%s",
-                  vrk_exam_result(exam, cu->MemAllocManaged(&address, 0, CU_MEM_ATTACH_GLOBAL)));
+    const vrk_cuda_library *cu = &env->cu;
+    vrk_doctor_note(env, "cuMemAlloc", "%s", vrk_doctor_result(env, cu->MemAlloc(&address, 0)));
+    vrk_doctor_note(env, "cuMemFree", "%s", vrk_doctor_result(env, cu->MemFree(0)));
+    vrk_doctor_note(env, "cuMemHostAlloc", "%s",
+                    vrk_doctor_result(env, cu->MemHostAlloc(&on_host, 0, 0)));
+    vrk_doctor_note(env, "cuMemAllocManaged", "%s",
+                    vrk_doctor_result(env, cu->MemAllocManaged(&address, 0, CU_MEM_ATTACH_GLOBAL)));
     return VRK_OK;
 }
 
-static vrk_status ask_about_footprints(vrk_exam *exam)
+static vrk_status ask_about_footprints(vrk_probe_env *env)
 {
     static const size_t sizes[] = {1, 64 * VRK_KIB, VRK_MIB, VRK_MIB + 1, 2 * VRK_MIB + 1};
     for (size_t i = 0; i < VRK_COUNT(sizes); i++) {
@@ -169,8 +169,8 @@ static vrk_status ask_about_footprints(vrk_exam *exam)
         DRIVER(cu.MemGetInfo(&after, &total));
         char subject[64];
         snprintf(subject, sizeof subject, "%zu blocks of %zu B", VRK_COUNT(blocks), sizes[i]);
-        vrk_exam_note(exam, subject, "take %s, aligned to %s",
-                      vrk_bytes(vrk_excess(before, after)).text, vrk_bytes(bits & -bits).text);
+        vrk_doctor_note(env, subject, "take %s, aligned to %s",
+                        vrk_bytes(vrk_excess(before, after)).text, vrk_bytes(bits & -bits).text);
         for (size_t n = 0; n < VRK_COUNT(blocks); n++) {
             DRIVER(cu.MemFree(blocks[n]));
         }

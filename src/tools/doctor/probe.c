@@ -1,4 +1,4 @@
-#include "tools/doctor/exam.h"
+#include "tools/doctor/probe.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
@@ -22,40 +22,40 @@ const char *const vrk_page_step_names[] = {
 #undef NAME
 };
 
-vrk_status vrk_exam_driver(const vrk_exam *exam, const char *call, CUresult result)
+vrk_status vrk_doctor_driver(const vrk_probe_env *env, const char *call, CUresult result)
 {
     const char *name = call + (strncmp(call, "cu.", 3) ? 0 : 3);
     EXPECT(result == CUDA_SUCCESS, "cu%.*s gave %s", (int)strcspn(name, "("), name,
-           vrk_exam_result(exam, result));
+           vrk_doctor_result(env, result));
     return VRK_OK;
 }
 
-vrk_status vrk_exam_library(const char *call, vrk_status status)
+vrk_status vrk_doctor_library(const char *call, vrk_status status)
 {
     EXPECT(status == VRK_OK, "%.*s failed: %s", (int)strcspn(call, "("), call, vrk_last_error());
     return VRK_OK;
 }
 
-vrk_status vrk_exam_find_calls(vrk_exam *exam)
+vrk_status vrk_doctor_find_calls(vrk_probe_env *env)
 {
-#define FIND(name, version) VRK_TRY(vrk_cuda_find(&exam->cu, "cu" #name, version, &exam->name));
-    VRK_EXAM_CALLS(FIND)
+#define FIND(name, version) VRK_TRY(vrk_cuda_find(&env->cu, "cu" #name, version, &env->name));
+    VRK_DOCTOR_CALLS(FIND)
 #undef FIND
     return VRK_OK;
 }
 
-vrk_status vrk_exam_enter(vrk_exam *exam)
+vrk_status vrk_doctor_enter(vrk_probe_env *env)
 {
-    DRIVER(cu.DevicePrimaryCtxRetain(&exam->context, exam->device));
-    DRIVER(CtxSetCurrent(exam->context));
-    DRIVER(cu.StreamCreate(&exam->stream, CU_STREAM_NON_BLOCKING));
-    DRIVER(cu.StreamCreate(&exam->other_stream, CU_STREAM_NON_BLOCKING));
+    DRIVER(cu.DevicePrimaryCtxRetain(&env->context, env->device));
+    DRIVER(CtxSetCurrent(env->context));
+    DRIVER(cu.StreamCreate(&env->stream, CU_STREAM_NON_BLOCKING));
+    DRIVER(cu.StreamCreate(&env->other_stream, CU_STREAM_NON_BLOCKING));
     return VRK_OK;
 }
 
-void vrk_exam_note(vrk_exam *exam, const char *subject, const char *format, ...)
+void vrk_doctor_note(vrk_probe_env *env, const char *subject, const char *format, ...)
 {
-    vrk_outcome *outcome = exam->outcome;
+    vrk_outcome *outcome = env->outcome;
     if (outcome->finding_count < VRK_MOST_FINDINGS) {
         vrk_finding *finding = &outcome->findings[outcome->finding_count++];
         snprintf(finding->subject, sizeof finding->subject, "%s", subject);
@@ -66,28 +66,28 @@ void vrk_exam_note(vrk_exam *exam, const char *subject, const char *format, ...)
     }
 }
 
-vrk_status vrk_exam_end(vrk_exam *exam, vrk_verdict verdict, const char *format, ...)
+vrk_status vrk_doctor_end(vrk_probe_env *env, vrk_verdict verdict, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(exam->outcome->reason, sizeof exam->outcome->reason, format, arguments);
+    vsnprintf(env->outcome->reason, sizeof env->outcome->reason, format, arguments);
     va_end(arguments);
-    exam->outcome->verdict = verdict;
+    env->outcome->verdict = verdict;
     return VRK_OK;
 }
 
-const char *vrk_exam_result(const vrk_exam *exam, CUresult result)
+const char *vrk_doctor_result(const vrk_probe_env *env, CUresult result)
 {
-    return result == CUDA_SUCCESS ? "works" : vrk_cuda_error_name(&exam->cu, result);
+    return result == CUDA_SUCCESS ? "works" : vrk_cuda_error_name(&env->cu, result);
 }
 
-bool vrk_exam_has(const vrk_exam *exam, int device, CUdevice_attribute attribute)
+bool vrk_doctor_has(const vrk_probe_env *env, int device, CUdevice_attribute attribute)
 {
     int value = 0;
-    return exam->cu.DeviceGetAttribute(&value, attribute, device) == CUDA_SUCCESS && value;
+    return env->cu.DeviceGetAttribute(&value, attribute, device) == CUDA_SUCCESS && value;
 }
 
-double vrk_exam_seconds(void)
+double vrk_doctor_seconds(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -100,34 +100,34 @@ static void CUDA_CB sleep_on_stream(void *unused)
     nanosleep(&(struct timespec){.tv_nsec = VRK_DELAY_MS * 1000000L}, NULL);
 }
 
-static bool load_spin_kernel(vrk_exam *exam)
+static bool load_spin_kernel(vrk_probe_env *env)
 {
     PFN_cuModuleLoadData_v2000 load;
     PFN_cuModuleGetFunction_v2000 get_function;
     CUmodule module;
-    return vrk_cuda_find(&exam->cu, "cuModuleLoadData", 2000, &load) == VRK_OK &&
-           vrk_cuda_find(&exam->cu, "cuModuleGetFunction", 2000, &get_function) == VRK_OK &&
+    return vrk_cuda_find(&env->cu, "cuModuleLoadData", 2000, &load) == VRK_OK &&
+           vrk_cuda_find(&env->cu, "cuModuleGetFunction", 2000, &get_function) == VRK_OK &&
            load(&module, spin_kernel) == CUDA_SUCCESS &&
-           get_function(&exam->spin_kernel, module, "spin") == CUDA_SUCCESS;
+           get_function(&env->spin_kernel, module, "spin") == CUDA_SUCCESS;
 }
 
-vrk_status vrk_exam_delay(vrk_exam *exam, CUstream stream)
+vrk_status vrk_doctor_delay(vrk_probe_env *env, CUstream stream)
 {
-    if (!exam->spin_kernel && !load_spin_kernel(exam)) {
+    if (!env->spin_kernel && !load_spin_kernel(env)) {
         DRIVER(LaunchHostFunc(stream, sleep_on_stream, NULL));
         return VRK_OK;
     }
     PFN_cuLaunchKernel_v4000 launch;
-    VRK_TRY(vrk_cuda_find(&exam->cu, "cuLaunchKernel", 4000, &launch));
+    VRK_TRY(vrk_cuda_find(&env->cu, "cuLaunchKernel", 4000, &launch));
     uint64_t nanoseconds = VRK_DELAY_MS * UINT64_C(1000000);
     void *parameters[] = {&nanoseconds};
-    return vrk_exam_driver(
-        exam, "LaunchKernel",
-        launch(exam->spin_kernel, 1, 1, 1, 1, 1, 1, 0, stream, parameters, NULL));
+    return vrk_doctor_driver(
+        env, "LaunchKernel",
+        launch(env->spin_kernel, 1, 1, 1, 1, 1, 1, 0, stream, parameters, NULL));
 }
 
-vrk_status vrk_exam_verify(vrk_exam *exam, const void *block, size_t size, unsigned char value,
-                           const char *what)
+vrk_status vrk_doctor_verify(vrk_probe_env *env, const void *block, size_t size,
+                             unsigned char value, const char *what)
 {
     static unsigned char seen[1 << 20], wanted[sizeof seen];
     DRIVER(cu.CtxSynchronize());
@@ -146,27 +146,27 @@ vrk_status vrk_exam_verify(vrk_exam *exam, const void *block, size_t size, unsig
     return VRK_OK;
 }
 
-static CUmemAllocationProp page_properties(const vrk_exam *exam)
+static CUmemAllocationProp page_properties(const vrk_probe_env *env)
 {
     return (CUmemAllocationProp){
         .type = CU_MEM_ALLOCATION_TYPE_PINNED,
-        .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = exam->device}};
+        .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = env->device}};
 }
 
-size_t vrk_page_size(const vrk_exam *exam)
+size_t vrk_page_size(const vrk_probe_env *env)
 {
-    CUmemAllocationProp properties = page_properties(exam);
+    CUmemAllocationProp properties = page_properties(env);
     size_t size = 0;
-    if (vrk_exam_has(exam, exam->device, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED)) {
-        exam->cu.MemGetAllocationGranularity(&size, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+    if (vrk_doctor_has(env, env->device, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED)) {
+        env->cu.MemGetAllocationGranularity(&size, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
     }
     return size;
 }
 
-CUresult vrk_page_take_step(const vrk_exam *exam, vrk_page *page, vrk_page_step step)
+CUresult vrk_page_take_step(const vrk_probe_env *env, vrk_page *page, vrk_page_step step)
 {
-    const vrk_cuda_library *cu = &exam->cu;
-    CUmemAllocationProp properties = page_properties(exam);
+    const vrk_cuda_library *cu = &env->cu;
+    CUmemAllocationProp properties = page_properties(env);
     CUmemAccessDesc access = {properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
     switch (step) {
     case VRK_PAGE_AddressReserve:
@@ -186,13 +186,13 @@ CUresult vrk_page_take_step(const vrk_exam *exam, vrk_page *page, vrk_page_step 
     }
 }
 
-vrk_status vrk_page_advance(const vrk_exam *exam, vrk_page *page, vrk_page_step from,
+vrk_status vrk_page_advance(const vrk_probe_env *env, vrk_page *page, vrk_page_step from,
                             vrk_page_step before)
 {
     for (vrk_page_step step = from; step < before && step < VRK_PAGE_STEP_COUNT; step++) {
-        CUresult result = vrk_page_take_step(exam, page, step);
+        CUresult result = vrk_page_take_step(env, page, step);
         EXPECT(result == CUDA_SUCCESS, "%s gave %s", vrk_page_step_names[step],
-               vrk_exam_result(exam, result));
+               vrk_doctor_result(env, result));
     }
     return VRK_OK;
 }

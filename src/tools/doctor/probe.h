@@ -1,6 +1,6 @@
 /* What a probe works with, inside a process of its own. */
-#ifndef VRK_TOOLS_DOCTOR_EXAM_H
-#define VRK_TOOLS_DOCTOR_EXAM_H
+#ifndef VRK_TOOLS_DOCTOR_PROBE_H
+#define VRK_TOOLS_DOCTOR_PROBE_H
 
 #include "base/size.h"
 #include "driver/cuda/loader.h"
@@ -8,7 +8,7 @@
 #include <vramkeep/vramkeep.h>
 
 /* The calls that the library itself has no use for. */
-#define VRK_EXAM_CALLS(X)               \
+#define VRK_DOCTOR_CALLS(X)             \
     X(CtxSetCurrent, 4000)              \
     X(DevicePrimaryCtxReset, 11000)     \
     X(MemGetAddressRange, 3020)         \
@@ -52,21 +52,21 @@ typedef struct vrk_outcome {
     vrk_finding findings[VRK_MOST_FINDINGS];
 } vrk_outcome;
 
-typedef struct vrk_exam {
+typedef struct vrk_probe_env {
     vrk_cuda_library cu;
-    VRK_EXAM_CALLS(VRK_CUDA_DECLARE)
+    VRK_DOCTOR_CALLS(VRK_CUDA_DECLARE)
     int device;
     CUcontext context; /* the device's primary one, and current */
     CUstream stream;
     CUstream other_stream;
     CUfunction spin_kernel;
     vrk_outcome *outcome;
-} vrk_exam;
+} vrk_probe_env;
 
 typedef struct vrk_probe {
     const char *key;
     const char *title;
-    vrk_status (*run)(vrk_exam *exam);
+    vrk_status (*run)(vrk_probe_env *env);
     const char *settings; /* of the library */
 } vrk_probe;
 
@@ -75,35 +75,36 @@ extern const vrk_probe vrk_machine_probes[], vrk_checks[], vrk_capture_questions
     vrk_memory_questions[], vrk_latency_probes[];
 
 /* These return from the calling function, with the reason in the error draft. */
-#define DRIVER(call) VRK_TRY(vrk_exam_driver(exam, #call, (exam)->call))
-#define LIBRARY(call) VRK_TRY(vrk_exam_library(#call, call))
+#define DRIVER(call) VRK_TRY(vrk_doctor_driver(env, #call, (env)->call))
+#define LIBRARY(call) VRK_TRY(vrk_doctor_library(#call, call))
 #define EXPECT(condition, ...) \
     VRK_TRY((condition) ? VRK_OK : vrk_fail(VRK_ERROR_DRIVER, __VA_ARGS__))
-vrk_status vrk_exam_driver(const vrk_exam *exam, const char *call, CUresult result);
-vrk_status vrk_exam_library(const char *call, vrk_status status);
+vrk_status vrk_doctor_driver(const vrk_probe_env *env, const char *call, CUresult result);
+vrk_status vrk_doctor_library(const char *call, vrk_status status);
 
 /* Makes the device's context current, and two streams in it. */
-vrk_status vrk_exam_enter(vrk_exam *exam);
-vrk_status vrk_exam_find_calls(vrk_exam *exam);
+vrk_status vrk_doctor_enter(vrk_probe_env *env);
+vrk_status vrk_doctor_find_calls(vrk_probe_env *env);
 
-VRK_PRINTF(3, 4) void vrk_exam_note(vrk_exam *exam, const char *subject, const char *format, ...);
-
-/* Ends a probe with a verdict other than passed or failed: `return vrk_exam_end(...)`. */
 VRK_PRINTF(3, 4)
-vrk_status vrk_exam_end(vrk_exam *exam, vrk_verdict verdict, const char *format, ...);
+void vrk_doctor_note(vrk_probe_env *env, const char *subject, const char *format, ...);
+
+/* Ends a probe with a verdict other than passed or failed: `return vrk_doctor_end(...)`. */
+VRK_PRINTF(3, 4)
+vrk_status vrk_doctor_end(vrk_probe_env *env, vrk_verdict verdict, const char *format, ...);
 
 /* "works", or the name of the error. */
-const char *vrk_exam_result(const vrk_exam *exam, CUresult result);
+const char *vrk_doctor_result(const vrk_probe_env *env, CUresult result);
 
-bool vrk_exam_has(const vrk_exam *exam, int device, CUdevice_attribute attribute);
-double vrk_exam_seconds(void);
+bool vrk_doctor_has(const vrk_probe_env *env, int device, CUdevice_attribute attribute);
+double vrk_doctor_seconds(void);
 
 /* Keeps the stream busy for VRK_DELAY_MS: with a kernel, or failing that a host function. */
-vrk_status vrk_exam_delay(vrk_exam *exam, CUstream stream);
+vrk_status vrk_doctor_delay(vrk_probe_env *env, CUstream stream);
 
 /* Waits for the context, and checks every byte. */
-vrk_status vrk_exam_verify(vrk_exam *exam, const void *block, size_t size, unsigned char value,
-                           const char *what);
+vrk_status vrk_doctor_verify(vrk_probe_env *env, const void *block, size_t size,
+                             unsigned char value, const char *what);
 
 /* One page's life under the virtual memory calls, a step at a time. */
 #define VRK_PAGE_STEPS(X) \
@@ -124,16 +125,17 @@ typedef struct vrk_page {
 } vrk_page;
 
 /* The smallest size of a page, or 0 if the device has none. */
-size_t vrk_page_size(const vrk_exam *exam);
-CUresult vrk_page_take_step(const vrk_exam *exam, vrk_page *page, vrk_page_step step);
-vrk_status vrk_page_advance(const vrk_exam *exam, vrk_page *page, vrk_page_step from,
+size_t vrk_page_size(const vrk_probe_env *env);
+CUresult vrk_page_take_step(const vrk_probe_env *env, vrk_page *page, vrk_page_step step);
+vrk_status vrk_page_advance(const vrk_probe_env *env, vrk_page *page, vrk_page_step from,
                             vrk_page_step before);
 
-#define NEED_PAGES(size)                                                                           \
-    do {                                                                                           \
-        if (!(size)) {                                                                             \
-            return vrk_exam_end(exam, VRK_SKIPPED, "the device has no virtual memory management"); \
-        }                                                                                          \
+#define NEED_PAGES(size)                                                          \
+    do {                                                                          \
+        if (!(size)) {                                                            \
+            return vrk_doctor_end(env, VRK_SKIPPED,                               \
+                                  "the device has no virtual memory management"); \
+        }                                                                         \
     } while (0)
 
 #endif
