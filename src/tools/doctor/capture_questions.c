@@ -1,5 +1,4 @@
-/* What a stream capture tolerates, which NVIDIA's documentation leaves open. The library assumes
- * the worst of each answer. */
+/* What a stream capture tolerates, which NVIDIA's documentation leaves open. */
 #include "tools/doctor/probe.h"
 
 static const char *const mode_names[] = {[CU_STREAM_CAPTURE_MODE_GLOBAL] = "global",
@@ -8,15 +7,9 @@ static const char *const mode_names[] = {[CU_STREAM_CAPTURE_MODE_GLOBAL] = "glob
 
 static void end_capture(vrk_probe_env *env, const char *call, const char *mode, CUresult result)
 {
-    CUgraph graph = NULL;
-    bool has_survived = env->StreamEndCapture(env->stream, &graph) == CUDA_SUCCESS;
-    if (has_survived) {
-        env->GraphDestroy(graph);
-    }
     char subject[64];
     snprintf(subject, sizeof subject, "%s, %s", call, mode);
-    vrk_doctor_note(env, subject, "%s%s", vrk_doctor_result(env, result),
-                    has_survived ? "" : ", and spoils the capture");
+    vrk_doctor_end_capture(env, subject, result);
 }
 
 static vrk_status ask_about_queries(vrk_probe_env *env)
@@ -38,7 +31,7 @@ static vrk_status ask_about_pages(vrk_probe_env *env)
     size_t size = vrk_page_size(env);
     NEED_PAGES(size);
     for (int is_relaxed = 0; is_relaxed < 2; is_relaxed++) {
-        vrk_page page = {.size = size};
+        vrk_trial_page page = {.size = size};
         for (vrk_page_step step = 0; step < VRK_PAGE_STEP_COUNT; step++) {
             CUstreamCaptureMode mode =
                 is_relaxed ? CU_STREAM_CAPTURE_MODE_RELAXED : CU_STREAM_CAPTURE_MODE_GLOBAL;

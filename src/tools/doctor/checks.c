@@ -1,19 +1,9 @@
 /* The library at work on the real device, with every byte read back. */
-#include "tools/doctor/probe.h"
+#include "tools/doctor/checks.h"
 
 #include <string.h>
-#include <unistd.h>
 
-#define BLOCK (4 * VRK_MIB)
-#define EXPANDABLE "expandable_segments:True"
-
-static CUdeviceptr at(const void *block)
-{
-    return (uintptr_t)block;
-}
-
-static vrk_status allocate_filled(vrk_probe_env *env, void **block, size_t size,
-                                  unsigned char value)
+vrk_status vrk_doctor_allocate(vrk_probe_env *env, void **block, size_t size, unsigned char value)
 {
     LIBRARY(vrk_malloc(block, size, env->stream));
     EXPECT(at(*block) % 256 == 0, "a block at %p is not aligned to 256 bytes", *block);
@@ -22,9 +12,9 @@ static vrk_status allocate_filled(vrk_probe_env *env, void **block, size_t size,
 }
 
 /* A graph's memory comes back through a thread of the driver, in its own time. */
-static vrk_status expect_nothing_reserved(vrk_probe_env *env)
+vrk_status vrk_doctor_expect_released(vrk_probe_env *env)
 {
-    for (int attempt = 0; attempt < 200; attempt++, usleep(10000)) {
+    for (int attempt = 0; attempt < 200; attempt++, vrk_doctor_sleep_ms(10)) {
         LIBRARY(vrk_empty_cache());
         if (!vrk_memory_reserved(env->device)) {
             return VRK_OK;
@@ -40,12 +30,12 @@ static vrk_status check_data(vrk_probe_env *env)
                                    VRK_MIB + 1, 3000001, 21 * VRK_MIB, 4096};
     void *blocks[VRK_COUNT(sizes)];
     for (size_t i = 0; i < VRK_COUNT(sizes); i++) {
-        VRK_TRY(allocate_filled(env, &blocks[i], sizes[i], (unsigned char)(i + 1)));
+        VRK_TRY(vrk_doctor_allocate(env, &blocks[i], sizes[i], (unsigned char)(i + 1)));
     }
     /* Each is moved, so that later ones land in the holes that earlier ones left. */
     for (size_t i = 0; i < VRK_COUNT(sizes); i++) {
         void *moved;
-        VRK_TRY(allocate_filled(env, &moved, sizes[i], 0xEE));
+        VRK_TRY(vrk_doctor_allocate(env, &moved, sizes[i], 0xEE));
         DRIVER(MemcpyDtoDAsync(at(moved), at(blocks[i]), sizes[i], env->stream));
         LIBRARY(vrk_free(blocks[i]));
         blocks[i] = moved;
@@ -55,7 +45,7 @@ static vrk_status check_data(vrk_probe_env *env)
         VRK_TRY(vrk_doctor_verify(env, blocks[i], sizes[i], (unsigned char)(i + 1), "a copy"));
         LIBRARY(vrk_free(blocks[i]));
     }
-    return expect_nothing_reserved(env);
+    return vrk_doctor_expect_released(env);
 }
 
 static vrk_status check_streams(vrk_probe_env *env)
@@ -63,14 +53,14 @@ static vrk_status check_streams(vrk_probe_env *env)
     /* Each is a whole segment, so the freed one is all that the cache has to offer. */
     const size_t size = 12 * VRK_MIB;
     void *source, *copy, *next, *last;
-    VRK_TRY(allocate_filled(env, &copy, size, 0x10));
-    VRK_TRY(allocate_filled(env, &source, size, 0x11));
+    VRK_TRY(vrk_doctor_allocate(env, &copy, size, 0x10));
+    VRK_TRY(vrk_doctor_allocate(env, &source, size, 0x11));
     DRIVER(StreamSynchronize(env->stream));
     VRK_TRY(vrk_doctor_delay(env, env->other_stream));
     DRIVER(MemcpyDtoDAsync(at(copy), at(source), size, env->other_stream));
     LIBRARY(vrk_record_stream(source, env->other_stream));
     LIBRARY(vrk_free(source));
-    VRK_TRY(allocate_filled(env, &next, size, 0x12));
+    VRK_TRY(vrk_doctor_allocate(env, &next, size, 0x12));
     DRIVER(StreamSynchronize(env->stream));
     VRK_TRY(vrk_doctor_verify(env, copy, size, 0x11, "a slow stream's copy of a freed block"));
     LIBRARY(vrk_malloc(&last, size, env->stream));
@@ -78,69 +68,11 @@ static vrk_status check_streams(vrk_probe_env *env)
     return VRK_OK;
 }
 
-static vrk_status capture_and_launch(vrk_probe_env *env, CUstreamCaptureMode mode)
-{
-    void *result, *scratch, *bystander;
-    CUgraph graph;
-    CUgraphExec executable;
-    VRK_TRY(allocate_filled(env, &result, BLOCK, 0x20));
-    DRIVER(StreamBeginCapture(env->stream, mode));
-    VRK_TRY(allocate_filled(env, &scratch, BLOCK, 0x21));
-    DRIVER(MemcpyDtoDAsync(at(result), at(scratch), BLOCK, env->stream));
-    LIBRARY(vrk_free(scratch));
-    DRIVER(StreamEndCapture(env->stream, &graph));
-    DRIVER(GraphInstantiateWithFlags(&executable, graph, 0));
-    DRIVER(GraphDestroy(graph));
-    LIBRARY(vrk_empty_cache());
-    VRK_TRY(allocate_filled(env, &bystander, BLOCK, 0x22));
-    DRIVER(GraphLaunch(executable, env->stream));
-    VRK_TRY(vrk_doctor_verify(env, result, BLOCK, 0x21, "a graph's result"));
-    VRK_TRY(vrk_doctor_verify(env, bystander, BLOCK, 0x22, "a block allocated after a capture"));
-    DRIVER(GraphExecDestroy(executable));
-    LIBRARY(vrk_free(result));
-    LIBRARY(vrk_free(bystander));
-    return expect_nothing_reserved(env);
-}
-
-static vrk_status check_graphs(vrk_probe_env *env)
-{
-    VRK_TRY(capture_and_launch(env, CU_STREAM_CAPTURE_MODE_GLOBAL));
-    VRK_TRY(capture_and_launch(env, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
-    return capture_and_launch(env, CU_STREAM_CAPTURE_MODE_RELAXED);
-}
-
-/* The library learns that a capture has ended in this way: see driver/cuda/capture.c. */
-static vrk_status check_witness(vrk_probe_env *env)
-{
-    CUevent event;
-    CUdeviceptr block;
-    CUgraph graph;
-    CUstreamCaptureStatus during, after;
-    size_t nodes = 0;
-    DRIVER(cu.MemAlloc(&block, BLOCK));
-    DRIVER(cu.EventCreate(&event, CU_EVENT_DISABLE_TIMING));
-    DRIVER(StreamBeginCapture(env->stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
-    DRIVER(cu.EventRecord(event, env->stream));
-    DRIVER(cu.StreamWaitEvent(env->other_stream, event, 0));
-    DRIVER(cu.EventRecord(event, env->other_stream));
-    DRIVER(cu.StreamWaitEvent(env->stream, event, 0));
-    DRIVER(MemsetD8Async(block, 0, BLOCK, env->stream));
-    DRIVER(cu.StreamIsCapturing(env->other_stream, &during));
-    DRIVER(StreamEndCapture(env->stream, &graph));
-    DRIVER(cu.StreamIsCapturing(env->other_stream, &after));
-    DRIVER(GraphGetNodes(graph, NULL, &nodes));
-    EXPECT(during == CU_STREAM_CAPTURE_STATUS_ACTIVE,
-           "the stream left the capture early, so allocating during a capture is not safe here");
-    EXPECT(after == CU_STREAM_CAPTURE_STATUS_NONE, "the stream still captures after the end");
-    EXPECT(nodes == 1, "a graph of one memset has %zu nodes", nodes);
-    return VRK_OK;
-}
-
 static vrk_status check_limit(vrk_probe_env *env)
 {
     void *first, *second;
     vrk_oom_info oom = {.struct_size = sizeof oom};
-    VRK_TRY(allocate_filled(env, &first, 12 * VRK_MIB, 0x30));
+    VRK_TRY(vrk_doctor_allocate(env, &first, 12 * VRK_MIB, 0x30));
     vrk_status status = vrk_malloc(&second, 14 * VRK_MIB, env->stream);
     EXPECT(status == VRK_ERROR_OUT_OF_MEMORY, "passing the limit gave %s", vrk_status_name(status));
     LIBRARY(vrk_last_oom(&oom));
@@ -148,7 +80,7 @@ static vrk_status check_limit(vrk_probe_env *env)
            vrk_last_error());
     VRK_TRY(vrk_doctor_verify(env, first, 12 * VRK_MIB, 0x30, "a block from before the failure"));
     LIBRARY(vrk_free(first));
-    VRK_TRY(allocate_filled(env, &second, 14 * VRK_MIB, 0x31));
+    VRK_TRY(vrk_doctor_allocate(env, &second, 14 * VRK_MIB, 0x31));
     return vrk_doctor_verify(env, second, 14 * VRK_MIB, 0x31, "a block from after the failure");
 }
 
@@ -157,9 +89,9 @@ static vrk_status check_expandable(vrk_probe_env *env)
     NEED_PAGES(vrk_page_size(env));
     void *before, *hole, *after;
     vrk_pointer_info info = {.struct_size = sizeof info};
-    VRK_TRY(allocate_filled(env, &before, BLOCK, 0x40));
+    VRK_TRY(vrk_doctor_allocate(env, &before, BLOCK, 0x40));
     LIBRARY(vrk_malloc(&hole, 64 * VRK_MIB, env->stream));
-    VRK_TRY(allocate_filled(env, &after, BLOCK, 0x41));
+    VRK_TRY(vrk_doctor_allocate(env, &after, BLOCK, 0x41));
     LIBRARY(vrk_get_pointer_info(hole, &info));
     if (!info.expandable) {
         return vrk_doctor_end(env, VRK_WARNED, "the library fell back to fixed segments");
@@ -169,7 +101,7 @@ static vrk_status check_expandable(vrk_probe_env *env)
     LIBRARY(vrk_empty_cache());
     EXPECT(vrk_memory_reserved(env->device) + 32 * VRK_MIB <= reserved,
            "the pages between two live blocks were not returned");
-    VRK_TRY(allocate_filled(env, &hole, 20 * VRK_MIB, 0x42));
+    VRK_TRY(vrk_doctor_allocate(env, &hole, 20 * VRK_MIB, 0x42));
     VRK_TRY(vrk_doctor_verify(env, hole, 20 * VRK_MIB, 0x42, "a block on pages mapped again"));
     VRK_TRY(vrk_doctor_verify(env, before, BLOCK, 0x40, "the block before unmapped pages"));
     VRK_TRY(vrk_doctor_verify(env, after, BLOCK, 0x41, "the block after unmapped pages"));
@@ -212,7 +144,7 @@ static vrk_status check_peers(vrk_probe_env *env)
     }
     void *earlier, *later;
     CUcontext visitor;
-    VRK_TRY(allocate_filled(env, &earlier, BLOCK, 0x50));
+    VRK_TRY(vrk_doctor_allocate(env, &earlier, BLOCK, 0x50));
     LIBRARY(vrk_enable_peer_access(env->device, peer));
     LIBRARY(vrk_malloc(&later, 40 * VRK_MIB, env->stream));
     DRIVER(cu.CtxSynchronize());
@@ -246,27 +178,48 @@ static vrk_status check_host_kinds(vrk_probe_env *env)
 static vrk_status check_reset(vrk_probe_env *env)
 {
     void *block;
-    VRK_TRY(allocate_filled(env, &block, BLOCK, 0x70));
+    VRK_TRY(vrk_doctor_allocate(env, &block, BLOCK, 0x70));
     LIBRARY(vrk_release_device(env->device));
     DRIVER(DevicePrimaryCtxReset(env->device));
     VRK_TRY(vrk_doctor_enter(env));
-    VRK_TRY(allocate_filled(env, &block, BLOCK, 0x71));
+    VRK_TRY(vrk_doctor_allocate(env, &block, BLOCK, 0x71));
     return vrk_doctor_verify(env, block, BLOCK, 0x71, "a block from after the reset");
+}
+
+static vrk_status work_with_no_context(vrk_probe_env *env, void *block)
+{
+    void *scratch;
+    CUcontext current;
+    LIBRARY(vrk_malloc(block, BLOCK, env->stream));
+    LIBRARY(vrk_malloc(&scratch, BLOCK, env->stream));
+    LIBRARY(vrk_record_stream(scratch, env->other_stream));
+    LIBRARY(vrk_free(scratch));
+    DRIVER(cu.CtxGetCurrent(&current));
+    EXPECT(!current, "the library left a context current in the thread");
+    return VRK_OK;
+}
+
+static vrk_status check_bare_thread(vrk_probe_env *env)
+{
+    void *block = NULL;
+    VRK_TRY(vrk_doctor_on_thread(env, work_with_no_context, &block));
+    DRIVER(MemsetD8Async(at(block), 0x80, BLOCK, env->stream));
+    VRK_TRY(vrk_doctor_verify(env, block, BLOCK, 0x80, "the thread's block"));
+    LIBRARY(vrk_free(block));
+    return vrk_doctor_expect_released(env);
 }
 
 const vrk_probe vrk_checks[] = {
     {"data", "Blocks keep their bytes through fills, copies and reuse", check_data, NULL},
     {"streams", "A block is not reused while another stream reads it", check_streams, NULL},
-    {"graphs", "A graph keeps its memory while it lives, in every mode", check_graphs, NULL},
-    {"witness", "A stream forked and joined stays in the capture until it ends", check_witness,
-     NULL},
     {"limit", "Running out under our own limit is clean", check_limit, "memory_limit_mb:24"},
     {"expandable", "Expandable segments grow, and return idle pages", check_expandable, EXPANDABLE},
-    {"expandable_graphs", "Graphs, with expandable segments", check_graphs, EXPANDABLE},
     {"shareable", "CUDA IPC can export a shareable block", check_shareable, EXPANDABLE},
     {"peers", "A peer device can write our blocks", check_peers, NULL},
     {"expandable_peers", "Peers, with expandable segments", check_peers, EXPANDABLE},
     {"host_kinds", "The host and the device share pinned and managed blocks", check_host_kinds,
+     NULL},
+    {"bare_thread", "A thread with no context can allocate on a named stream", check_bare_thread,
      NULL},
     {"reset", "The library works after a device reset", check_reset, NULL},
     {0},

@@ -28,8 +28,11 @@ typedef struct section {
 static const section sections[] = {
     {"This machine", vrk_machine_probes, false, true},
     {"The library on this driver", vrk_checks, true, true},
+    {"The library with graphs", vrk_graph_checks, true, true},
     {"What the driver allows during a capture", vrk_capture_questions, true, false},
     {"What the driver does with memory, streams and resets", vrk_memory_questions, true, false},
+    {"What the driver does with contexts", vrk_context_questions, true, false},
+    {"What the driver does when threads and graphs end", vrk_ending_questions, true, false},
     {"Host time of driver calls, as medians", vrk_latency_probes, true, false},
 };
 

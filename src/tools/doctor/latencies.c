@@ -90,7 +90,7 @@ static vrk_status time_pages(vrk_probe_env *env, size_t size)
 {
     samples seconds[VRK_PAGE_STEP_COUNT];
     for (int i = 0; i < SAMPLES; i++) {
-        vrk_page page = {.size = size};
+        vrk_trial_page page = {.size = size};
         for (vrk_page_step step = 0; step < VRK_PAGE_STEP_COUNT; step++) {
             double start = vrk_doctor_seconds();
             VRK_TRY(vrk_page_advance(env, &page, step, step + 1));

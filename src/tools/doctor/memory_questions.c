@@ -1,13 +1,6 @@
 /* More that NVIDIA's documentation leaves open. Some of these may fault the context. */
 #include "tools/doctor/probe.h"
 
-#include <pthread.h>
-
-static const char *yes_or_no(bool answer)
-{
-    return answer ? "yes" : "no";
-}
-
 /* The result of a call that queues work, and then of the work. */
 static const char *once_finished(const vrk_probe_env *env, CUresult result)
 {
@@ -16,7 +9,7 @@ static const char *once_finished(const vrk_probe_env *env, CUresult result)
 
 static vrk_status ask_about_partial_maps(vrk_probe_env *env)
 {
-    vrk_page page = {.size = 2 * vrk_page_size(env)};
+    vrk_trial_page page = {.size = 2 * vrk_page_size(env)};
     NEED_PAGES(page.size);
     VRK_TRY(vrk_page_advance(env, &page, 0, VRK_PAGE_Map));
     for (size_t half = 0; half < 2; half++) {
@@ -33,10 +26,10 @@ static vrk_status ask_about_neighbours(vrk_probe_env *env)
 {
     size_t size = vrk_page_size(env);
     NEED_PAGES(size);
-    vrk_page both = {.size = 2 * size};
+    vrk_trial_page both = {.size = 2 * size};
     VRK_TRY(vrk_page_advance(env, &both, 0, VRK_PAGE_Map));
     VRK_TRY(vrk_page_advance(env, &both, VRK_PAGE_AddressFree, VRK_PAGE_STEP_COUNT));
-    vrk_page halves[] = {{size, both.address, 0}, {size, both.address + size, 0}};
+    vrk_trial_page halves[] = {{size, both.address, 0}, {size, both.address + size, 0}};
     for (size_t i = 0; i < 2; i++) {
         VRK_TRY(vrk_page_advance(env, &halves[i], 0, VRK_PAGE_Map));
     }
@@ -61,7 +54,7 @@ static vrk_status ask_about_neighbours(vrk_probe_env *env)
 
 static vrk_status ask_about_blocking(vrk_probe_env *env)
 {
-    vrk_page page = {.size = vrk_page_size(env)};
+    vrk_trial_page page = {.size = vrk_page_size(env)};
     NEED_PAGES(page.size);
     for (vrk_page_step step = 0; step < VRK_PAGE_STEP_COUNT; step++) {
         VRK_TRY(vrk_doctor_delay(env, env->stream));
@@ -69,7 +62,7 @@ static vrk_status ask_about_blocking(vrk_probe_env *env)
         VRK_TRY(vrk_page_advance(env, &page, step, step + 1));
         double ms = (vrk_doctor_seconds() - start) * 1e3;
         vrk_doctor_note(env, vrk_page_step_names[step], "%s (%.2f ms)",
-                        yes_or_no(2 * ms > VRK_DELAY_MS), ms);
+                        vrk_yes_or_no(2 * ms > VRK_DELAY_MS), ms);
         DRIVER(cu.CtxSynchronize());
     }
     vrk_doctor_note(env, "The work", "a %s of %d ms", env->spin_kernel ? "kernel" : "host function",
@@ -79,7 +72,7 @@ static vrk_status ask_about_blocking(vrk_probe_env *env)
 
 static vrk_status ask_about_reset(vrk_probe_env *env)
 {
-    vrk_page page = {.size = vrk_page_size(env)};
+    vrk_trial_page page = {.size = vrk_page_size(env)};
     CUcontext handle = env->context;
     unsigned long long before, after;
     VRK_TRY(vrk_page_advance(env, &page, 0, page.size ? VRK_PAGE_Unmap : 0));
@@ -87,8 +80,9 @@ static vrk_status ask_about_reset(vrk_probe_env *env)
     DRIVER(DevicePrimaryCtxReset(env->device));
     VRK_TRY(vrk_doctor_enter(env));
     DRIVER(cu.CtxGetId(NULL, &after));
-    vrk_doctor_note(env, "The context keeps its handle", "%s", yes_or_no(handle == env->context));
-    vrk_doctor_note(env, "The context keeps its id", "%s", yes_or_no(before == after));
+    vrk_doctor_note(env, "The context keeps its handle", "%s",
+                    vrk_yes_or_no(handle == env->context));
+    vrk_doctor_note(env, "The context keeps its id", "%s", vrk_yes_or_no(before == after));
     if (page.size) {
         CUresult result = env->MemsetD8Async(page.address, 1, page.size, env->stream);
         vrk_doctor_note(env, "Writing to an earlier mapping", "%s", once_finished(env, result));
@@ -97,47 +91,40 @@ static vrk_status ask_about_reset(vrk_probe_env *env)
 }
 
 typedef struct default_ids {
-    vrk_probe_env *env;
     CUcontext context;
     unsigned long long legacy, per_thread;
-    CUresult result;
 } default_ids;
 
-static void *read_ids(void *argument)
+static vrk_status read_ids(vrk_probe_env *env, void *argument)
 {
     default_ids *ids = argument;
-    const vrk_cuda_library *cu = &ids->env->cu;
-    ids->result = ids->env->CtxSetCurrent(ids->context);
-    ids->result = ids->result ? ids->result : cu->StreamGetId(CU_STREAM_LEGACY, &ids->legacy);
-    ids->result =
-        ids->result ? ids->result : cu->StreamGetId(CU_STREAM_PER_THREAD, &ids->per_thread);
-    return NULL;
+    DRIVER(CtxSetCurrent(ids->context));
+    DRIVER(cu.StreamGetId(CU_STREAM_LEGACY, &ids->legacy));
+    DRIVER(cu.StreamGetId(CU_STREAM_PER_THREAD, &ids->per_thread));
+    return VRK_OK;
 }
 
-static vrk_status compare_ids(const default_ids *a, const default_ids *b, const char *subject)
+static void compare_ids(vrk_probe_env *env, const char *subject, default_ids a, default_ids b)
 {
-    VRK_TRY(vrk_doctor_driver(a->env, "StreamGetId", a->result ? a->result : b->result));
-    vrk_doctor_note(a->env, subject, "legacy: %s; per-thread: %s",
-                    a->legacy == b->legacy ? "same" : "differs",
-                    a->per_thread == b->per_thread ? "same" : "differs");
-    return VRK_OK;
+    vrk_doctor_note(env, subject, "legacy: %s; per-thread: %s",
+                    a.legacy == b.legacy ? "same" : "differs",
+                    a.per_thread == b.per_thread ? "same" : "differs");
 }
 
 static vrk_status ask_about_stream_ids(vrk_probe_env *env)
 {
-    default_ids here = {.env = env, .context = env->context};
+    default_ids here = {.context = env->context};
     default_ids there = here;
-    pthread_t thread;
-    read_ids(&here);
-    EXPECT(!pthread_create(&thread, NULL, read_ids, &there), "cannot start a thread");
-    pthread_join(thread, NULL);
-    VRK_TRY(compare_ids(&here, &there, "In another thread"));
+    VRK_TRY(read_ids(env, &here));
+    VRK_TRY(vrk_doctor_on_thread(env, read_ids, &there));
+    compare_ids(env, "In another thread", here, there);
 
-    CUresult (*create_context)(CUcontext *, unsigned, CUdevice);
-    VRK_TRY(vrk_cuda_find(&env->cu, "cuCtxCreate", 3020, &create_context));
-    VRK_TRY(vrk_doctor_driver(env, "CtxCreate", create_context(&there.context, 0, env->device)));
-    read_ids(&there);
-    return compare_ids(&here, &there, "In another context");
+    CUresult (*CtxCreate)(CUcontext *, unsigned, CUdevice);
+    VRK_TRY(vrk_cuda_find(&env->cu, "cuCtxCreate", 3020, &CtxCreate));
+    CALL(CtxCreate(&there.context, 0, env->device));
+    VRK_TRY(read_ids(env, &there));
+    compare_ids(env, "In another context", here, there);
+    return VRK_OK;
 }
 
 static vrk_status ask_about_nothing(vrk_probe_env *env)

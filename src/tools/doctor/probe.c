@@ -1,5 +1,6 @@
 #include "tools/doctor/probe.h"
 
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -81,6 +82,50 @@ const char *vrk_doctor_result(const vrk_probe_env *env, CUresult result)
     return result == CUDA_SUCCESS ? "works" : vrk_cuda_error_name(&env->cu, result);
 }
 
+vrk_status vrk_doctor_skip_for_toolkit(vrk_probe_env *env)
+{
+    return vrk_doctor_end(env, VRK_SKIPPED, "it needs a vramkeep built with CUDA %d.%d or later",
+                          VRK_NEWER_TOOLKIT / 1000, VRK_NEWER_TOOLKIT % 1000 / 10);
+}
+
+void vrk_doctor_end_capture(vrk_probe_env *env, const char *subject, CUresult result)
+{
+    CUgraph graph = NULL;
+    bool has_survived = env->StreamEndCapture(env->stream, &graph) == CUDA_SUCCESS;
+    if (has_survived) {
+        env->GraphDestroy(graph);
+    }
+    vrk_doctor_note(env, subject, "%s%s", vrk_doctor_result(env, result),
+                    has_survived ? "" : ", and spoils the capture");
+}
+
+typedef struct thread_job {
+    vrk_probe_env *env;
+    vrk_status (*function)(vrk_probe_env *, void *);
+    void *argument;
+    vrk_status status;
+    char message[VRK_MESSAGE_MAX];
+} thread_job;
+
+static void *run_job(void *argument)
+{
+    thread_job *job = argument;
+    job->status = job->function(job->env, job->argument);
+    snprintf(job->message, sizeof job->message, "%s", vrk_error_draft());
+    return NULL;
+}
+
+vrk_status vrk_doctor_on_thread(vrk_probe_env *env, vrk_status (*function)(vrk_probe_env *, void *),
+                                void *argument)
+{
+    thread_job job = {.env = env, .function = function, .argument = argument};
+    pthread_t thread;
+    EXPECT(!pthread_create(&thread, NULL, run_job, &job), "cannot start a thread");
+    pthread_join(thread, NULL);
+    EXPECT(job.status == VRK_OK, "%s", job.message);
+    return VRK_OK;
+}
+
 bool vrk_doctor_has(const vrk_probe_env *env, int device, CUdevice_attribute attribute)
 {
     int value = 0;
@@ -94,10 +139,15 @@ double vrk_doctor_seconds(void)
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
+void vrk_doctor_sleep_ms(int milliseconds)
+{
+    nanosleep(&(struct timespec){milliseconds / 1000, milliseconds % 1000 * 1000000L}, NULL);
+}
+
 static void CUDA_CB sleep_on_stream(void *unused)
 {
     (void)unused;
-    nanosleep(&(struct timespec){.tv_nsec = VRK_DELAY_MS * 1000000L}, NULL);
+    vrk_doctor_sleep_ms(VRK_DELAY_MS);
 }
 
 static bool load_spin_kernel(vrk_probe_env *env)
@@ -163,7 +213,7 @@ size_t vrk_page_size(const vrk_probe_env *env)
     return size;
 }
 
-CUresult vrk_page_take_step(const vrk_probe_env *env, vrk_page *page, vrk_page_step step)
+CUresult vrk_page_take_step(const vrk_probe_env *env, vrk_trial_page *page, vrk_page_step step)
 {
     const vrk_cuda_library *cu = &env->cu;
     CUmemAllocationProp properties = page_properties(env);
@@ -186,7 +236,7 @@ CUresult vrk_page_take_step(const vrk_probe_env *env, vrk_page *page, vrk_page_s
     }
 }
 
-vrk_status vrk_page_advance(const vrk_probe_env *env, vrk_page *page, vrk_page_step from,
+vrk_status vrk_page_advance(const vrk_probe_env *env, vrk_trial_page *page, vrk_page_step from,
                             vrk_page_step before)
 {
     for (vrk_page_step step = from; step < before && step < VRK_PAGE_STEP_COUNT; step++) {

@@ -22,6 +22,9 @@
  * - A stream that was forked into a capture need not join back once
  *   cuStreamUpdateCaptureDependencies has emptied its dependencies. It stops capturing when the
  *   capture ends, or the stream where that began is destroyed.
+ * - A second capture into one graph reports the same id, and a user object that a conditional
+ *   node's body retains lives as long as the graph. (cuGraphAddNode makes only an IF node that has
+ *   no dependencies and always runs.)
  * - cuCtxRecordEvent, which drivers before 12050 lack, covers every stream of the context,
  *   destroyed ones too, and spoils its captures in every mode. */
 #ifndef FAKE_CUDA_H
@@ -88,7 +91,7 @@ typedef struct {
     size_t max_pending_work;     /* [8192] beyond this the oldest finishes, to bound memory */
     bool events_lag;             /* [false] an event is pending even on an idle stream */
     bool background_destructors; /* [false] user objects need no fake_cuda_run_destructors */
-    size_t destructor_delay_us;  /* [0] a background destructor starts at least this late */
+    size_t destructor_delay_us;  /* [0] a pause before each background destructor */
     /* [0, never] A thread of the driver finishes all work about this long after it is queued. Only
      * that thread then runs host functions, one at a time: no query or control waits for one. */
     size_t finish_after_us;

@@ -49,7 +49,7 @@ static void end(Capture *capture, bool keep_graph)
         }
     }
     capture->graph->capturing = false;
-    if (!keep_graph) {
+    if (!keep_graph && !capture->graph->parent) {
         destroy_graph(&graphs, capture->graph);
     }
     CLEAR(capture->branches);

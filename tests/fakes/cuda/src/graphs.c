@@ -42,10 +42,24 @@ Graph *new_graph(void)
     return graph;
 }
 
+Graph *outermost(Graph *graph)
+{
+    return graph->parent ? graph->parent : graph;
+}
+
 void destroy_graph(Table *table, Graph *graph)
 {
     table_remove(table, graph->handle);
-    drop_contents(graph);
+    for (size_t i = 0; graph->has_bodies && i < table->slots.count; i++) {
+        Graph *body = table->slots.items[i];
+        if (body && body->parent == graph) {
+            table_remove(table, body->handle);
+            free(body);
+        }
+    }
+    if (!graph->parent) {
+        drop_contents(graph);
+    }
     CLEAR(graph->last_launch);
     free(graph);
 }
@@ -100,7 +114,44 @@ CUresult cuGraphDestroy(CUgraph hGraph)
     ENTER(cuGraphDestroy);
     Graph *graph;
     TRY(find_complete_graph(hGraph, &graph));
+    REQUIRE(!graph->parent);
     destroy_graph(&graphs, graph);
+    return CUDA_SUCCESS;
+}
+
+/* The only condition that is modelled is one that always holds, so the handle says nothing. */
+CUresult cuGraphConditionalHandleCreate(CUgraphConditionalHandle *pHandle_out, CUgraph hGraph,
+                                        CUcontext ctx, unsigned defaultLaunchValue, unsigned flags)
+{
+    ENTER(cuGraphConditionalHandleCreate);
+    REQUIRE(pHandle_out && ctx && defaultLaunchValue && flags == CU_GRAPH_COND_ASSIGN_DEFAULT);
+    Graph *graph;
+    Context *context;
+    FIND(graph, graphs, hGraph);
+    TRY(find_context(ctx, &context));
+    *pHandle_out = graph->id;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphAddNode_v2(CUgraphNode *phGraphNode, CUgraph hGraph,
+                           const CUgraphNode *dependencies, const CUgraphEdgeData *dependencyData,
+                           size_t numDependencies, CUgraphNodeParams *nodeParams)
+{
+    ENTER(cuGraphAddNode);
+    REQUIRE(phGraphNode && !dependencies && !dependencyData && numDependencies == 0);
+    REQUIRE(nodeParams && nodeParams->type == CU_GRAPH_NODE_TYPE_CONDITIONAL);
+    Graph *graph;
+    TRY(find_complete_graph(hGraph, &graph));
+    CUDA_CONDITIONAL_NODE_PARAMS *condition = &nodeParams->conditional;
+    REQUIRE(condition->handle == graph->id && condition->ctx);
+    REQUIRE(condition->type == CU_GRAPH_COND_TYPE_IF && condition->size == 1);
+    Graph *body = add_graph(&graphs);
+    body->parent = outermost(graph);
+    body->parent->has_bodies = true;
+    body->recording = graph->recording;
+    body->body_handle = (CUgraph)body->handle;
+    condition->phGraph_out = &body->body_handle;
+    *phGraphNode = (CUgraphNode)body->handle;
     return CUDA_SUCCESS;
 }
 

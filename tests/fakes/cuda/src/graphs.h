@@ -11,11 +11,15 @@ struct Recording {
     VECTOR(Task) nodes;
 };
 
-typedef struct {
+typedef struct Graph {
     uintptr_t handle;
     uint64_t id; /* every capture into this graph reports it as its own */
     Recording *recording;
     References references;
+    /* A conditional node's body adds its nodes and user objects to the graph that has the node. */
+    struct Graph *parent;
+    CUgraph body_handle; /* its own, for the caller of cuGraphAddNode to point at */
+    bool has_bodies;
     bool capturing;
     Clock last_launch; /* executable graphs only */
 } Graph;
@@ -25,6 +29,8 @@ extern Table executables;
 
 Graph *new_graph(void);
 CUresult find_complete_graph(CUgraph handle, Graph **graph);
+/* The graph that owns this one's contents. */
+Graph *outermost(Graph *graph);
 void destroy_graph(Table *table, Graph *graph);
 void reset_graphs(void);
 

@@ -16,19 +16,14 @@ static VECTOR(UserObject) doomed;
 static size_t destructors_running;
 static bool background_thread_alive;
 
-/* Runs the `count` that have been due longest. */
-static void run_doomed(size_t count)
+static void run_next_doomed(void)
 {
-    while ((count = smaller(count, doomed.count))) {
-        count--;
-        size_t next = config.destructors_in_order ? 0 : count;
-        UserObject object = doomed.items[next];
-        memmove(&doomed.items[next], &doomed.items[next + 1],
-                (--doomed.count - next) * sizeof object);
-        destructors_running++;
-        run_on_driver_thread(object.destructor, object.data);
-        destructors_running--;
-    }
+    size_t next = config.destructors_in_order ? 0 : doomed.count - 1;
+    UserObject object = doomed.items[next];
+    memmove(&doomed.items[next], &doomed.items[next + 1], (--doomed.count - next) * sizeof object);
+    destructors_running++;
+    run_on_driver_thread(object.destructor, object.data);
+    destructors_running--;
     announce_change();
 }
 
@@ -37,11 +32,12 @@ static void *background_main(void *unused)
     (void)unused;
     CONTROL();
     while (doomed.count && config.background_destructors) {
-        size_t due = doomed.count;
         if (config.destructor_delay_us) {
             sleep_us(config.destructor_delay_us);
         }
-        run_doomed(due);
+        if (doomed.count) {
+            run_next_doomed();
+        }
     }
     background_thread_alive = false;
     announce_change();
@@ -66,7 +62,9 @@ size_t fake_cuda_run_destructors(void)
 {
     CONTROL();
     size_t due = doomed.count;
-    run_doomed(due);
+    while (doomed.count) {
+        run_next_doomed();
+    }
     while (destructors_running) {
         wait_for_change();
     }
@@ -168,7 +166,7 @@ CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned co
     }
     found->graph_references += count;
     for (unsigned i = 0; i < count; i++) {
-        PUSH(holder->references, found);
+        PUSH(outermost(holder)->references, found);
     }
     return CUDA_SUCCESS;
 }
@@ -180,7 +178,7 @@ CUresult cuGraphReleaseUserObject(CUgraph graph, CUuserObject object, unsigned c
     UserObject *found;
     FIND(holder, graphs, graph);
     FIND(found, user_objects, object);
-    References *references = &holder->references;
+    References *references = &outermost(holder)->references;
     size_t held = 0;
     for (size_t i = 0; i < references->count; i++) {
         held += references->items[i] == found;
