@@ -24,6 +24,12 @@ VRK_API vrk_status vrk_sim_set_device(int device);
 /* Lets work on `peer` read and write all memory, present and future, allocated on `device`. */
 VRK_API vrk_status vrk_enable_peer_access(int device, int peer);
 
+/* For a program whose libraries enable peer access themselves, as NCCL does. Every device may then
+ * use all pages of expandable segments, present and future. A device that another cannot reach
+ * takes fixed segments from now on. It makes no context, and leaves the runtime's peer access as
+ * it is. Call it again after a device has been reset. */
+VRK_API vrk_status vrk_open_pages_to_peers(void);
+
 /* Call just before cudaDeviceReset() and cuCtxDestroy() respectively, while no other thread
  * uses that context. Every allocation in the device's primary context, or in the current
  * context, is freed, live ones included. */

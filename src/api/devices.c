@@ -45,6 +45,13 @@ vrk_status vrk_enable_peer_access(int device, int peer)
     return vrk_set_last_error(enable_peer_access(device, peer));
 }
 
+vrk_status vrk_open_pages_to_peers(void)
+{
+    vrk_allocator *allocator;
+    vrk_status status = vrk_process_start(&allocator);
+    return vrk_set_last_error(status == VRK_OK ? vrk_allocator_open_pages(allocator) : status);
+}
+
 vrk_status vrk_release_device(int device)
 {
     vrk_allocator *allocator;

@@ -29,6 +29,7 @@ struct vrk_allocator {
     _Atomic(vrk_cache *) caches;
     atomic_uint_fast64_t thread_count;
     atomic_uint contexts_swept; /* of the driver's contexts_lost */
+    atomic_bool opens_pages;
     vrk_captures captures;
 
     vrk_mutex mutex; /* guards the rest, and is taken before any cache's lock */
@@ -146,5 +147,8 @@ vrk_status vrk_pools_check(vrk_allocator *allocator, vrk_pool pool);
 
 vrk_status vrk_cache_trim(vrk_cache *cache, size_t target);
 vrk_status vrk_cache_add_peer(vrk_cache *cache, int peer);
+
+/* See vrk_open_pages_to_peers(). */
+vrk_status vrk_allocator_open_pages(vrk_allocator *allocator);
 
 #endif

@@ -165,6 +165,7 @@ struct vrk_cache {
     size_t refused_range; /* the smallest reservation refused since the cache was last emptied */
     bool cannot_expand;
     uint64_t peers;
+    uint64_t page_peers; /* as `peers`, from vrk_allocator_open_pages(); a reset keeps them */
 };
 
 static inline size_t vrk_cache_reserved(const vrk_cache *cache)

@@ -89,6 +89,7 @@ typedef struct vrk_driver_ops {
     vrk_status (*map)(vrk_driver *, vrk_context *, vrk_extent, const vrk_mapping *);
     void (*unmap)(vrk_driver *, vrk_context *, vrk_extent, bool may_unmap);
     vrk_status (*grant)(vrk_driver *, vrk_context *, uintptr_t, size_t, uint64_t peers);
+    vrk_status (*can_reach)(vrk_driver *, int device, int peer, bool *); /* makes no context */
     vrk_status (*enable_peer)(vrk_driver *, int device, int peer);
 
     /* Of these only `query` and `drop_event` never block. `record` gives VRK_ERROR_CAPTURE, and

@@ -68,11 +68,19 @@ static vrk_status cuda_describe(vrk_driver *driver, int device, vrk_device_facts
     return VRK_OK;
 }
 
+static vrk_status cuda_can_reach(vrk_driver *driver, int device, int peer, bool *is_possible)
+{
+    int answer = 0;
+    VRK_TRY(VRK_CU(vrk_cuda_of(driver), DeviceCanAccessPeer, &answer, peer, device));
+    *is_possible = answer;
+    return VRK_OK;
+}
+
 static vrk_status cuda_enable_peer(vrk_driver *driver, int device, int peer)
 {
     vrk_cuda *cuda = vrk_cuda_of(driver);
-    int is_possible = 0;
-    VRK_TRY(VRK_CU(cuda, DeviceCanAccessPeer, &is_possible, peer, device));
+    bool is_possible;
+    VRK_TRY(cuda_can_reach(driver, device, peer, &is_possible));
     if (!is_possible) {
         return vrk_fail(VRK_ERROR_NOT_SUPPORTED, "device %d has no path to the memory of device %d",
                         peer, device);
@@ -125,6 +133,7 @@ vrk_status vrk_cuda_open(const vrk_warner *warner, vrk_driver **driver)
 
     vrk_driver_ops *ops = &cuda->driver.ops;
     *ops = (vrk_driver_ops){.describe = cuda_describe,
+                            .can_reach = cuda_can_reach,
                             .enable_peer = cuda_enable_peer,
                             .retry_releases = vrk_cuda_retry_releases,
                             .known_primary = vrk_cuda_known_primary,

@@ -256,6 +256,13 @@ static vrk_status sim_grant(vrk_driver *driver, vrk_context *context, uintptr_t 
     return VRK_OK;
 }
 
+static vrk_status sim_can_reach(vrk_driver *driver, int device, int peer, bool *is_possible)
+{
+    (void)driver, (void)device, (void)peer;
+    *is_possible = true;
+    return VRK_OK;
+}
+
 static vrk_status sim_enable_peer(vrk_driver *driver, int device, int peer)
 {
     (void)driver, (void)device, (void)peer;
@@ -333,6 +340,7 @@ static const vrk_driver_ops sim_ops = {
     .map = sim_map,
     .unmap = sim_unmap,
     .grant = sim_grant,
+    .can_reach = sim_can_reach,
     .enable_peer = sim_enable_peer,
     .record = sim_record,
     .query = sim_query,
