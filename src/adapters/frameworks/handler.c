@@ -1,9 +1,9 @@
 /* The memory handler that cuDSS and cuQuantum take. */
-#include <vramkeep/adapters.h>
-#include <vramkeep/memory.h>
+#include "adapters/frameworks/hosts.h"
 
 int vrk_handler_malloc(void *context, void **ptr, size_t size, vrk_stream stream)
 {
+    vrk_host_prepare();
     return vrk_to_cuda_error(context ? vrk_malloc_ex(ptr, size, stream, context)
                                      : vrk_malloc(ptr, size, stream));
 }

@@ -1,4 +1,4 @@
-/* What the entry points for PyTorch and CuPy share. */
+/* What the entry points for PyTorch, CuPy and NVIDIA's libraries share. */
 #ifndef VRK_ADAPTERS_FRAMEWORKS_HOSTS_H
 #define VRK_ADAPTERS_FRAMEWORKS_HOSTS_H
 
@@ -6,9 +6,20 @@
 
 #include <vramkeep/adapters.h>
 
+/* A host enables peer access, and copies between devices, out of our sight. If the library cannot
+ * start, the allocation that follows says why. */
+static inline void vrk_host_prepare(void)
+{
+    static atomic_bool is_prepared;
+    if (!is_prepared && vrk_open_pages_to_peers() == VRK_OK) {
+        is_prepared = true;
+    }
+}
+
 /* These hosts name a device without always making its context current. */
 static inline vrk_status vrk_host_malloc(void **ptr, size_t size, int device, vrk_stream stream)
 {
+    vrk_host_prepare();
     vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
     options.device = device;
     return vrk_malloc_ex(ptr, size, stream, &options);

@@ -58,10 +58,14 @@ void *vrk_torch_segment_base(void *ptr, size_t *segment_bytes)
     return info.segment_base;
 }
 
+/* To share a tensor, PyTorch exports its segment and sends the offset within that. */
 void *vrk_torch_pool_malloc(size_t size, int device, vrk_stream stream)
 {
     void *ptr;
-    vrk_status status = vrk_host_malloc(&ptr, size, device, stream);
+    vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
+    options.device = device;
+    options.flags = VRK_ALLOC_SHAREABLE;
+    vrk_status status = vrk_malloc_ex(&ptr, size, stream, &options);
     if (status != VRK_ERROR_OUT_OF_MEMORY) {
         vrk_host_warn_if_failed(status, "an allocation for a MemPool");
     }
