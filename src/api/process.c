@@ -1,10 +1,8 @@
-/* The life of the process: settings, starting, and fork.
- *
- * Nothing happens at exit. Frees can come from any destructor or exit handler, so the records
- * stay to the end, and the driver takes the memory back itself. */
+/* The process's settings, and starting its allocator. */
 #include "api/process.h"
 
 #include "api/arguments.h"
+#include "api/lifecycle.h"
 #include "api/recorder.h"
 #include "driver/sim/sim.h"
 
@@ -14,28 +12,18 @@ static struct {
     _Atomic(vrk_allocator *) allocator;
     atomic_bool has_tried_cuda;
     bool is_forked;
-    pthread_once_t fork_once;
     /* cuInit may itself fork, so no fork handler may take this; the child makes it anew. */
     vrk_mutex mutex;
     bool has_settings;
     vrk_settings settings;
-} process = {.fork_once = PTHREAD_ONCE_INIT, .mutex = VRK_MUTEX(VRK_RANK_SETTINGS)};
+} process = {.mutex = VRK_MUTEX(VRK_RANK_SETTINGS)};
 
-static void become_child(void)
+void vrk_process_in_child(void)
 {
-    vrk_warnings_unlock();
-    VRK_IF_CHECKED(vrk_forget_held_locks());
     process.mutex = (vrk_mutex)VRK_MUTEX(VRK_RANK_SETTINGS);
     process.is_forked |= process.allocator || process.has_tried_cuda;
     process.allocator = NULL;
     vrk_this_thread = (vrk_caller){0};
-    vrk_watch_in_child();
-    vrk_recorder_in_child();
-}
-
-static void watch_forks(void)
-{
-    pthread_atfork(vrk_warnings_lock, vrk_warnings_unlock, become_child);
 }
 
 static vrk_status fail_as_forked(void)
@@ -48,7 +36,7 @@ static vrk_status fail_as_forked(void)
 /* Takes the mutex if it succeeds. A bad variable fails every call until it is put right. */
 static vrk_status lock_settings(void)
 {
-    pthread_once(&process.fork_once, watch_forks);
+    vrk_watch_forks();
     if (process.is_forked) {
         return fail_as_forked();
     }
@@ -80,7 +68,6 @@ static vrk_status open_allocator(void)
     VRK_TRY(vrk_allocator_create(driver, &process.settings, &vrk_process_warner, &allocator));
     vrk_settings_warn_idle(&process.settings, &vrk_process_warner);
     vrk_watch_start(allocator);
-    vrk_summary_start();
     if (vrk_recorder_configure(allocator, &process.settings) != VRK_OK) {
         vrk_warn(&vrk_process_warner, "the program goes on without recording: %s",
                  vrk_error_draft());

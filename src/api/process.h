@@ -29,8 +29,8 @@ void vrk_watch_start(vrk_allocator *allocator);
 void vrk_watch_after_allocation(vrk_allocator *allocator, const void *pointer);
 void vrk_watch_in_child(void);
 
-/* summary.c: arms exit_summary, once the allocator has started. */
-void vrk_summary_start(void);
+/* In the child of a fork, lets go of the parent's allocator. */
+void vrk_process_in_child(void);
 
 /* A copy of the settings in force. */
 vrk_status vrk_process_settings(vrk_settings *settings);

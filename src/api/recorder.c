@@ -1,15 +1,13 @@
-/* The life of the recorder: making it, following the settings, fork and exit. */
+/* Making the recorder, and following the settings. */
 #include "api/recorder.h"
 
+#include "api/lifecycle.h"
 #include "config/setting_table.h"
-#include "record/holders.h"
 
 #include <stdlib.h>
-#include <time.h>
 
 enum {
-    USUAL_HISTORY = 100000, /* in an out-of-memory snapshot, unless record_events is given */
-    EXIT_PATIENCE_SECONDS = 5
+    USUAL_HISTORY = 100000 /* in an out-of-memory snapshot, unless record_events is given */
 };
 
 _Atomic(vrk_recorder *) vrk_process_recorder;
@@ -37,62 +35,6 @@ void vrk_recorder_expect_sites(vrk_recorder *recorder)
         vrk_recorder_review(recorder, false);
         vrk_mutex_unlock(&recorder->mutex);
     }
-}
-
-static bool is_idle(vrk_mutex *mutex)
-{
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += EXIT_PATIENCE_SECONDS;
-    return pthread_mutex_timedlock(&mutex->mutex, &deadline) == 0 &&
-           pthread_mutex_unlock(&mutex->mutex) == 0;
-}
-
-/* NULL if a lock stays held: a signal handler that calls exit may have interrupted its holder. */
-static vrk_recorder *recorder_at_exit(void)
-{
-    vrk_recorder *recorder = vrk_process_recorder;
-    VRK_IF_CHECKED(vrk_forget_held_locks());
-    if (!recorder || !is_idle(&recorder->mutex)) {
-        return NULL;
-    }
-    for (vrk_cache *cache = recorder->events.allocator->caches; cache; cache = cache->next) {
-        if (!vrk_lock_unless_stuck(&cache->lock)) {
-            return NULL;
-        }
-        vrk_lock_release(&cache->lock);
-    }
-    return is_idle(vrk_trace_stream_mutex(recorder->writer)) ? recorder : NULL;
-}
-
-/* As an exit handler this runs before the driver's own, while memory can still be read. */
-static void check_at_exit(void)
-{
-    vrk_recorder *recorder = recorder_at_exit();
-    if (!recorder || !recorder->guards) {
-        return;
-    }
-    for (vrk_cache *cache = recorder->events.allocator->caches; cache; cache = cache->next) {
-        if (!is_idle(&recorder->guards->mutexes[cache->device])) {
-            return; /* a warning's callback may have called exit */
-        }
-    }
-    vrk_guards_check(recorder->guards);
-}
-
-/* As a destructor this runs after the program's exit handlers, which may free. */
-__attribute__((destructor(101))) static void finish_at_exit(void)
-{
-    vrk_recorder *recorder = recorder_at_exit();
-    if (!recorder) {
-        return;
-    }
-    vrk_trace_stream_flush(recorder->writer);
-    vrk_mutex_lock(&recorder->mutex);
-    if (recorder->settings.leak_report) {
-        vrk_holders_report_leaks(&recorder->events, recorder->takes_stacks, stderr);
-    }
-    vrk_mutex_unlock(&recorder->mutex);
 }
 
 /* Only the parent's threads could tidy it. It is kept so that leak checkers do not complain. */
@@ -129,7 +71,7 @@ static vrk_recorder *make_recorder(vrk_allocator *allocator, const vrk_settings 
     made->nvtx = settings->nvtx ? vrk_nvtx_create(&made->events) : NULL;
     if (settings->debug) {
         vrk_allocator_force_slow_path(allocator, VRK_SLOW_FOR_DEBUG, true);
-        atexit(check_at_exit);
+        atexit(vrk_check_at_exit);
     }
     return made;
 }

@@ -1,0 +1,140 @@
+/* Nothing is freed at exit. Frees can come from any destructor or exit handler, so the records stay
+ * to the end, and the driver takes the memory back itself. */
+#include "api/lifecycle.h"
+
+#include "api/recorder.h"
+#include "diagnose/stats_text.h"
+#include "record/holders.h"
+
+#include <inttypes.h>
+#include <time.h>
+
+enum {
+    EXIT_PATIENCE_SECONDS = 5
+};
+
+static void become_child(void)
+{
+    vrk_warnings_unlock();
+    VRK_IF_CHECKED(vrk_forget_held_locks());
+    vrk_process_in_child();
+    vrk_watch_in_child();
+    vrk_recorder_in_child();
+}
+
+static void add_fork_handlers(void)
+{
+    pthread_atfork(vrk_warnings_lock, vrk_warnings_unlock, become_child);
+}
+
+void vrk_watch_forks(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, add_fork_handlers);
+}
+
+static bool is_idle(vrk_mutex *mutex)
+{
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += EXIT_PATIENCE_SECONDS;
+    return pthread_mutex_timedlock(&mutex->mutex, &deadline) == 0 &&
+           pthread_mutex_unlock(&mutex->mutex) == 0;
+}
+
+/* NULL if a lock stays held: a signal handler that calls exit may have interrupted its holder. */
+static vrk_recorder *recorder_at_exit(void)
+{
+    vrk_recorder *recorder = vrk_process_recorder;
+    VRK_IF_CHECKED(vrk_forget_held_locks());
+    if (!recorder || !is_idle(&recorder->mutex)) {
+        return NULL;
+    }
+    for (vrk_cache *cache = recorder->events.allocator->caches; cache; cache = cache->next) {
+        if (!vrk_lock_unless_stuck(&cache->lock)) {
+            return NULL;
+        }
+        vrk_lock_release(&cache->lock);
+    }
+    return is_idle(vrk_trace_stream_mutex(recorder->writer)) ? recorder : NULL;
+}
+
+/* As an exit handler this runs before the driver's own, while memory can still be read. */
+void vrk_check_at_exit(void)
+{
+    vrk_recorder *recorder = recorder_at_exit();
+    if (!recorder || !recorder->guards) {
+        return;
+    }
+    for (vrk_cache *cache = recorder->events.allocator->caches; cache; cache = cache->next) {
+        if (!is_idle(&recorder->guards->mutexes[cache->device])) {
+            return; /* a warning's callback may have called exit */
+        }
+    }
+    vrk_guards_check(recorder->guards);
+}
+
+static void finish_recording(void)
+{
+    vrk_recorder *recorder = recorder_at_exit();
+    if (!recorder) {
+        return;
+    }
+    vrk_trace_stream_flush(recorder->writer);
+    vrk_mutex_lock(&recorder->mutex);
+    if (recorder->settings.leak_report) {
+        vrk_holders_report_leaks(&recorder->events, recorder->takes_stacks, stderr);
+    }
+    vrk_mutex_unlock(&recorder->mutex);
+}
+
+/* It needs no driver call, which could fail by now. */
+static void summarize_cache(vrk_allocator *allocator, vrk_cache *cache)
+{
+    vrk_stats stats = vrk_read_stats(allocator, cache);
+    if (stats.reserved_bytes.all.peak == 0 && stats.num_ooms == 0) {
+        return;
+    }
+    char name[64] = "pinned host memory";
+    if (cache->kind != VRK_MEMORY_PINNED) {
+        snprintf(name, sizeof name, "%sdevice %d",
+                 cache->kind == VRK_MEMORY_MANAGED ? "managed memory on " : "", cache->device);
+    }
+    fprintf(stderr,
+            "vramkeep: %s%s: %" PRId64 " allocations took %" PRId64 " from the driver, and %" PRId64
+            " ran out of memory\n"
+            "vramkeep:   peak %s allocated and %s reserved; %s not freed at exit\n",
+            name, allocator->driver->is_simulated ? " (simulated)" : "",
+            stats.allocation.all.allocated, stats.num_device_alloc, stats.num_ooms,
+            vrk_bytes((size_t)stats.allocated_bytes.all.peak).text,
+            vrk_bytes((size_t)stats.reserved_bytes.all.peak).text,
+            vrk_bytes((size_t)stats.allocated_bytes.all.current).text);
+}
+
+/* exit may have come from a signal handler or a warning's callback, with any lock held. */
+static bool wants_summary(vrk_cache *cache)
+{
+    if (!vrk_lock_unless_stuck(&cache->lock)) {
+        return false;
+    }
+    bool is_wanted = cache->settings.exit_summary;
+    vrk_lock_release(&cache->lock);
+    return is_wanted;
+}
+
+static void summarize(void)
+{
+    vrk_allocator *allocator = vrk_process_allocator();
+    for (vrk_cache *cache = allocator ? allocator->caches : NULL; cache; cache = cache->next) {
+        if (wants_summary(cache)) {
+            summarize_cache(allocator, cache);
+        }
+    }
+}
+
+/* A destructor runs after the program's exit handlers, so their frees are counted. */
+__attribute__((destructor(101))) static void finish_at_exit(void)
+{
+    summarize();
+    finish_recording();
+}
