@@ -152,9 +152,10 @@ static int attribute_value(CUdevice_attribute attribute, CUdevice device)
         return config.rdma;
     case CU_DEVICE_ATTRIBUTE_INTEGRATED:
         return config.integrated;
+    case CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS:
+        return !config.integrated;
     case CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING:
     case CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY:
-    case CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS:
     case CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY:
         return 1;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
