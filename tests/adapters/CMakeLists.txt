@@ -2,11 +2,15 @@ if(NOT VRK_HAVE_CUDA)
   return()
 endif()
 
+# Programs still call cudaGetDriverEntryPoint.
+set_source_files_properties(mixed_apis.c signatures.c test_runtime.c PROPERTIES
+  COMPILE_OPTIONS -Wno-deprecated-declarations)
+
 vrk_add_test(hosts ON_FAKE_CUDA)
 
 # The archive is named as a file, since its target would bring the shared library too.
 get_target_property(wrap_flags vramkeep_wrap VRK_WRAP_FLAGS)
-vrk_add_test(runtime ON_FAKE_CUDA THREADED
+vrk_add_test(runtime ON_FAKE_CUDA THREADED SOURCES signatures.c
   LIBRARIES $<TARGET_FILE:vramkeep_wrap> fake_cudart_static)
 target_link_options(test_runtime PRIVATE ${wrap_flags} LINKER:--wrap=cudaEventRecord)
 add_dependencies(test_runtime vramkeep_wrap)
@@ -31,8 +35,12 @@ set_target_properties(loop_plugin PROPERTIES LINKER_LANGUAGE CUDA CUDA_RUNTIME_L
 add_library(count_calls MODULE count_calls.c)
 target_link_libraries(count_calls PRIVATE fake_cuda vrk_warnings)
 
+add_executable(mixed_apis mixed_apis.c)
+target_link_libraries(mixed_apis PRIVATE fake_cudart fake_cuda vrk_warnings)
+
 vrk_add_test(run)
-foreach(target loop_shared loop_static loop_wrapped loop_wrapped_fake loop_plugin count_calls)
+foreach(target loop_shared loop_static loop_wrapped loop_wrapped_fake loop_plugin count_calls
+    mixed_apis)
   string(TOUPPER ${target} macro)
   target_compile_definitions(test_run PRIVATE ${macro}="$<TARGET_FILE:${target}>")
   add_dependencies(test_run ${target})

@@ -42,6 +42,16 @@ TEST(settings_add_up_and_reach_child_processes)
     assert_string_equal(result->err, "");
 }
 
+TEST(a_program_that_mixes_the_apis_works_as_it_does_alone)
+{
+    use_fakes();
+    setenv("FAKE_CUDA_CAPACITY", "40G", 1);
+    finished(run_program((const char *[]){MIXED_APIS, NULL}));
+    const command_result *result = finished(run_vramkeep("run", "--", MIXED_APIS));
+    assert_contains(result->err, "4 allocations took 4 from the driver");
+    assert_lacks(result->err, "warning");
+}
+
 TEST(a_runtime_loaded_privately_is_found)
 {
     setenv("LD_LIBRARY_PATH", FAKE_FOLDERS, 1);
@@ -124,6 +134,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_unmodified_loop_makes_one_driver_allocation),
         cmocka_unit_test(settings_add_up_and_reach_child_processes),
+        cmocka_unit_test(a_program_that_mixes_the_apis_works_as_it_does_alone),
         cmocka_unit_test(a_runtime_loaded_privately_is_found),
         cmocka_unit_test(wrapping_reaches_a_static_runtime),
         cmocka_unit_test(nvidias_runtimes_work_on_the_simulated_device),

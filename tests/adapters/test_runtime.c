@@ -3,9 +3,12 @@
 #include "support/check.h"
 
 #include <cuda_runtime_api.h>
+#include <dlfcn.h>
 #include <fake_cuda.h>
+#include <fake_cudart.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <unistd.h>
 
 #define assert_cuda(call) assert_int_equal(call, cudaSuccess)
@@ -368,6 +371,373 @@ TEST(a_free_during_a_capture_is_put_off)
     assert_false(vrk_owns(ptr));
 }
 
+/* Leaves 768 of the device's 1,024 MiB idle in the cache. */
+static void fill_cache(void)
+{
+    assert_cuda(cudaFree(cuda_malloc(768 * MIB)));
+    assert_true(vrk_memory_reserved(0) >= 768 * MIB);
+}
+
+static void check_runtime_calls_get_the_cache(const char *settings)
+{
+    start(settings);
+    void *ptr;
+    fill_cache();
+    assert_cuda(cudaMallocAsync(&ptr, 300 * MIB, NULL));
+    assert_cuda(cudaFree(ptr));
+
+    struct cudaPitchedPtr volume;
+    fill_cache();
+    assert_cuda(cudaMalloc3D(&volume, (struct cudaExtent){MIB, 100, 3}));
+    assert_int_equal(volume.ysize, 100);
+    assert_int_equal(fake_cuda_count_live().device_bytes, 300 * MIB);
+    assert_cuda(cudaFree(volume.ptr));
+
+    cudaArray_t array;
+    fill_cache();
+    assert_cuda(cudaMallocArray(&array, &(struct cudaChannelFormatDesc){.x = 8}, MIB, 300, 0));
+    assert_cuda(cudaGetLastError());
+}
+
+TEST(the_runtimes_other_allocations_get_the_cache_back)
+{
+    check_runtime_calls_get_the_cache("");
+}
+
+TEST(and_its_pages)
+{
+    check_runtime_calls_get_the_cache("expandable_segments:True,cuda_free_waits:False");
+}
+
+TEST(so_do_the_drivers_allocations)
+{
+    start("");
+    size_t unused;
+    size_t total;
+    CUdeviceptr address;
+    fill_cache();
+    assert_cuda(cuMemGetInfo(&unused, &total));
+    assert_int_equal(unused, GIB);
+    assert_cuda(cuMemAlloc(&address, 300 * MIB));
+    assert_cuda(cuMemFree(address));
+
+    CUmemGenericAllocationHandle page;
+    CUmemAllocationProp on_device_0 = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                       .location.type = CU_MEM_LOCATION_TYPE_DEVICE};
+    fill_cache();
+    assert_cuda(cudaSetDevice(1));
+    assert_cuda(cuMemCreate(&page, 300 * MIB, &on_device_0, 0));
+}
+
+TEST(and_calls_that_need_memory_on_the_side)
+{
+    start("");
+    CUcontext context;
+    fill_cache();
+    fake_cuda_fail("cuStreamCreate", 1, false, CUDA_ERROR_OUT_OF_MEMORY);
+    make_stream(cudaStreamDefault);
+    assert_int_equal(vrk_memory_reserved(0), 0);
+    fill_cache();
+    fake_cuda_fail("cuDevicePrimaryCtxRetain", 1, false, CUDA_ERROR_OUT_OF_MEMORY);
+    assert_cuda(cuDevicePrimaryCtxRetain(&context, 1));
+    assert_int_equal(vrk_memory_reserved(0), 0);
+}
+
+static void check_allocates(void *function)
+{
+    __typeof__(&cuMemAlloc) mem_alloc;
+    CUdeviceptr address;
+    memcpy(&mem_alloc, &function, sizeof function);
+    fill_cache();
+    assert_cuda(mem_alloc(&address, 300 * MIB));
+    assert_cuda(cuMemFree(address));
+}
+
+TEST(and_functions_that_were_looked_up)
+{
+    start("");
+    void *function;
+    __typeof__(&cuGetProcAddress) look_up;
+    assert_cuda(cudaGetDriverEntryPoint("cuMemAlloc", &function, cudaEnableDefault, NULL));
+    check_allocates(function);
+    assert_cuda(cuGetProcAddress("cuGetProcAddress", &function, 12000, 0, NULL));
+    memcpy(&look_up, &function, sizeof function);
+    assert_cuda(look_up("cuMemAlloc", &function, 3020, 0, NULL));
+    check_allocates(function);
+
+    /* The form of version 2000 has another signature, and stays the driver's. */
+    void *old_form;
+    assert_cuda(look_up("cuMemAlloc", &old_form, 2000, 0, NULL));
+    assert_ptr_not_equal(old_form, function);
+    assert_cuda(look_up("", &function, 12000, 0, NULL));
+    assert_null(function);
+}
+
+TEST(a_retry_hides_no_error_and_leaves_none)
+{
+    start("");
+    void *ptr;
+    fill_cache();
+    assert_int_equal(cudaSetDevice(9), cudaErrorInvalidDevice);
+    assert_cuda(cudaMallocAsync(&ptr, 300 * MIB, NULL));
+    assert_int_equal(cudaGetLastError(), cudaErrorInvalidDevice);
+    fake_cuda_clear_calls();
+    assert_int_equal(cudaMallocAsync(&ptr, 900 * MIB, NULL), cudaErrorMemoryAllocation);
+    assert_int_equal(cudaGetLastError(), cudaErrorMemoryAllocation);
+    assert_int_equal(fake_cuda_calls("cuMemAlloc"), 2);
+}
+
+TEST(a_call_with_room_leaves_the_cache_alone)
+{
+    start("");
+    CUdeviceptr address;
+    fill_cache();
+    assert_cuda(cuMemAlloc(&address, 100 * MIB));
+    assert_int_equal(vrk_memory_reserved(0), 768 * MIB);
+}
+
+TEST(unsplit_segments_come_back_whatever_else_is_live)
+{
+    start("max_split_size_mb:64");
+    CUdeviceptr address;
+    fill_cache();
+    cuda_malloc(2 * MIB);
+    assert_cuda(cuMemAlloc(&address, 900 * MIB));
+}
+
+TEST(the_drivers_free_takes_one_block_and_not_its_segment)
+{
+    start("");
+    char *first = cuda_malloc(1000);
+    char *second = cuda_malloc(1000);
+    assert_cuda(cuMemFree((uintptr_t)first));
+    assert_false(vrk_owns(first));
+    assert_true(touch(NULL, second, 1));
+}
+
+TEST(the_drivers_non_blocking_stream_brings_the_wait_back)
+{
+    start("cuda_free_waits:False");
+    char *ptr = cuda_malloc(MIB);
+    CUstream stream;
+    assert_cuda(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    fake_cuda_work work = touch(stream, ptr, 1);
+    assert_cuda(cudaFree(ptr));
+    assert_true(fake_cuda_is_finished(work));
+}
+
+static cudaStream_t stream_on(int device)
+{
+    assert_cuda(cudaSetDevice(device));
+    return make_stream(cudaStreamNonBlocking);
+}
+
+/* Whether a free on the device takes effect at once. That device is left current. */
+static bool frees_at_once(int device)
+{
+    assert_cuda(cudaSetDevice(device));
+    char *ptr = cuda_malloc(MIB);
+    assert_cuda(cudaFree(ptr));
+    return !vrk_owns(ptr);
+}
+
+static void end_capture(cudaStream_t stream)
+{
+    cudaGraph_t graph;
+    size_t nodes;
+    assert_cuda(cudaStreamEndCapture(stream, &graph));
+    assert_cuda(cuGraphGetNodes(graph, NULL, &nodes));
+    assert_int_equal(nodes, 0);
+}
+
+TEST(a_capture_stops_frees_on_its_own_device_alone)
+{
+    start("");
+    cudaStream_t streams[] = {stream_on(0), stream_on(1)};
+    assert_cuda(cudaStreamBeginCapture(streams[0], cudaStreamCaptureModeRelaxed));
+    assert_false(frees_at_once(0));
+    assert_true(frees_at_once(1));
+
+    assert_cuda(cudaStreamBeginCapture(streams[1], cudaStreamCaptureModeRelaxed));
+    assert_false(frees_at_once(1));
+    assert_false(frees_at_once(0));
+    end_capture(streams[1]);
+    assert_true(frees_at_once(1));
+    assert_int_equal(vrk_memory_allocated(1), 0);
+    end_capture(streams[0]);
+}
+
+static void make_wait(cudaStream_t waiter, cudaStream_t stream, int device_of_stream)
+{
+    cudaEvent_t event;
+    assert_cuda(cudaSetDevice(device_of_stream));
+    assert_cuda(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+    assert_cuda(cudaEventRecord(event, stream));
+    assert_cuda(cudaStreamWaitEvent(waiter, event, 0));
+}
+
+TEST(and_on_a_device_that_it_spreads_to)
+{
+    start("");
+    cudaStream_t branch = stream_on(1);
+    cudaStream_t origin = stream_on(0);
+    assert_cuda(cudaStreamBeginCapture(origin, cudaStreamCaptureModeRelaxed));
+    make_wait(branch, origin, 0);
+    assert_false(frees_at_once(1));
+    make_wait(origin, branch, 1);
+    end_capture(origin);
+    assert_true(frees_at_once(1));
+}
+
+TEST(frees_go_on_however_a_capture_ends)
+{
+    start("");
+    cudaGraph_t graph;
+    cudaStream_t stream = stream_on(0);
+    assert_cuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed));
+    assert_cuda(cuStreamEndCapture(stream, &graph));
+    assert_true(frees_at_once(0));
+
+    __typeof__(&cuStreamEndCapture) end_unseen;
+    void *function = dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuStreamEndCapture");
+    memcpy(&end_unseen, &function, sizeof function);
+    assert_cuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed));
+    assert_cuda(end_unseen(stream, &graph));
+    assert_cuda(cuStreamDestroy(stream));
+    assert_true(frees_at_once(0));
+}
+
+TEST(a_capture_begun_through_the_driver_is_not_spoiled)
+{
+    start("");
+    cudaStream_t stream = stream_on(0);
+    assert_cuda(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+    assert_false(frees_at_once(0));
+    end_capture(stream);
+    assert_true(frees_at_once(0));
+}
+
+cudaError_t cudaStreamBeginCapture_ptsz(cudaStream_t stream, enum cudaStreamCaptureMode mode);
+
+TEST(nor_is_one_on_the_per_thread_stream)
+{
+    start("");
+    assert_cuda(cudaSetDevice(0));
+    assert_cuda(cudaStreamBeginCapture_ptsz(NULL, cudaStreamCaptureModeRelaxed));
+    assert_false(frees_at_once(0));
+    assert_true(frees_at_once(1));
+    assert_cuda(cudaSetDevice(0));
+    end_capture(cudaStreamPerThread);
+    assert_true(frees_at_once(0));
+}
+
+TEST(nor_is_one_that_the_allocator_cannot_watch)
+{
+    start("");
+    cudaStream_t stream = stream_on(0);
+    fake_cuda_fail("cuStreamCreate", 1, false, CUDA_ERROR_UNKNOWN);
+    assert_cuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed));
+    assert_int_equal(fake_cuda_faults_fired(), 1);
+    assert_false(frees_at_once(0));
+    end_capture(stream);
+    assert_true(frees_at_once(0));
+}
+
+static void *ask_and_allocate(void *unused)
+{
+    size_t free_bytes;
+    size_t total;
+    assert_cuda(cudaMemGetInfo(&free_bytes, &total));
+    assert_cuda(cudaFree(cuda_malloc(MIB)));
+    return unused;
+}
+
+TEST(a_threads_first_calls_spoil_no_capture)
+{
+    start("");
+    cudaStream_t stream = stream_on(0);
+    assert_cuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    pthread_t thread;
+    pthread_create(&thread, NULL, ask_and_allocate, NULL);
+    pthread_join(thread, NULL);
+    end_capture(stream);
+}
+
+TEST(a_lazy_runtime_starts_each_device)
+{
+    start("");
+    fake_cudart_is_lazy = true;
+    for (int turn = 0; turn < 4; turn++) {
+        assert_cuda(cudaSetDevice(turn % 2));
+        char *ptr = cuda_malloc(MIB);
+        assert_int_equal(info_of(ptr).device, turn % 2);
+        assert_true(touch(NULL, ptr, 1));
+    }
+}
+
+static void *allocate_managed(size_t size)
+{
+    void *ptr;
+    vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
+    options.kind = VRK_MEMORY_MANAGED;
+    assert_ok(vrk_malloc_ex(&ptr, size, NULL, &options));
+    return ptr;
+}
+
+TEST(attaching_a_block_leaves_its_segment_alone)
+{
+    start("");
+    cudaStream_t stream = stream_on(0);
+    void *ours = allocate_managed(1000);
+    assert_cuda(cudaStreamAttachMemAsync(stream, ours, 0, cudaMemAttachSingle));
+    assert_cuda(cudaStreamAttachMemAsync(stream, ours, 1000, cudaMemAttachHost));
+    assert_cuda(cuStreamAttachMemAsync(stream, (uintptr_t)ours, 0, CU_MEM_ATTACH_SINGLE));
+    assert_int_equal(cudaStreamAttachMemAsync(stream, ours, 10, cudaMemAttachHost),
+                     cudaErrorInvalidValue);
+    assert_int_equal(fake_cudart_attachments, 0);
+
+    void *theirs;
+    assert_cuda(cudaMallocManaged(&theirs, 1000, cudaMemAttachGlobal));
+    assert_cuda(cudaStreamAttachMemAsync(stream, theirs, 0, cudaMemAttachSingle));
+    assert_int_equal(fake_cudart_attachments, 1);
+}
+
+TEST(it_is_refused_where_the_host_would_count_on_it)
+{
+    fake_cuda_config machine = fake_cuda_defaults();
+    machine.integrated = true;
+    fake_cuda_reset(&machine);
+    cudaStream_t stream = stream_on(0);
+    void *ours = allocate_managed(1000);
+    assert_cuda(cudaStreamAttachMemAsync(stream, ours, 0, cudaMemAttachGlobal));
+    assert_int_equal(cudaStreamAttachMemAsync(stream, ours, 0, cudaMemAttachHost),
+                     cudaErrorNotSupported);
+    assert_int_equal(fake_cudart_attachments, 0);
+}
+
+TEST(peers_enabled_unseen_reach_pages_even_after_a_reset)
+{
+    fake_cuda_config machine = fake_cuda_defaults();
+    machine.reset_revokes_access = true;
+    fake_cuda_reset(&machine);
+    configure("expandable_segments:True");
+    char *ptr = cuda_malloc(MIB);
+    assert_true(info_of(ptr).expandable);
+    assert_true(touch(stream_on(1), ptr, 1));
+    assert_cuda(cudaDeviceSynchronize());
+    assert_cuda(cudaDeviceReset());
+    assert_true(touch(stream_on(1), ptr, 1));
+}
+
+TEST(with_no_path_between_devices_segments_are_fixed)
+{
+    fake_cuda_config machine = fake_cuda_defaults();
+    machine.peer_access = false;
+    fake_cuda_reset(&machine);
+    configure("expandable_segments:True");
+    assert_false(info_of(cuda_malloc(MIB)).expandable);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -391,6 +761,28 @@ int main(void)
         cmocka_unit_test(ipc_refuses_part_of_a_segment),
         cmocka_unit_test(ipc_takes_every_shareable_block),
         cmocka_unit_test(a_free_during_a_capture_is_put_off),
+        cmocka_unit_test(the_runtimes_other_allocations_get_the_cache_back),
+        cmocka_unit_test(and_its_pages),
+        cmocka_unit_test(so_do_the_drivers_allocations),
+        cmocka_unit_test(and_calls_that_need_memory_on_the_side),
+        cmocka_unit_test(and_functions_that_were_looked_up),
+        cmocka_unit_test(a_retry_hides_no_error_and_leaves_none),
+        cmocka_unit_test(a_call_with_room_leaves_the_cache_alone),
+        cmocka_unit_test(unsplit_segments_come_back_whatever_else_is_live),
+        cmocka_unit_test(the_drivers_free_takes_one_block_and_not_its_segment),
+        cmocka_unit_test(the_drivers_non_blocking_stream_brings_the_wait_back),
+        cmocka_unit_test(a_capture_stops_frees_on_its_own_device_alone),
+        cmocka_unit_test(and_on_a_device_that_it_spreads_to),
+        cmocka_unit_test(frees_go_on_however_a_capture_ends),
+        cmocka_unit_test(a_capture_begun_through_the_driver_is_not_spoiled),
+        cmocka_unit_test(nor_is_one_on_the_per_thread_stream),
+        cmocka_unit_test(nor_is_one_that_the_allocator_cannot_watch),
+        cmocka_unit_test(a_threads_first_calls_spoil_no_capture),
+        cmocka_unit_test(a_lazy_runtime_starts_each_device),
+        cmocka_unit_test(attaching_a_block_leaves_its_segment_alone),
+        cmocka_unit_test(it_is_refused_where_the_host_would_count_on_it),
+        cmocka_unit_test(peers_enabled_unseen_reach_pages_even_after_a_reset),
+        cmocka_unit_test(with_no_path_between_devices_segments_are_fixed),
     };
     return run_isolated(tests);
 }

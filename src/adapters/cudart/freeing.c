@@ -20,7 +20,8 @@ typedef struct postponed_free {
 } postponed_free;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic(postponed_free *) postponed; /* changed under the mutex */
+static postponed_free *postponed[DEVICE_BITS];
+static atomic_uint_fast64_t postponing_devices; /* it and the lists change under the mutex */
 static _Atomic(const char *) reason_to_wait;
 static atomic_uint_fast64_t unwaited_devices; /* where a freed block may still be in use */
 static atomic_uint frees_skipping_wait;       /* that may be using the legacy stream right now */
@@ -125,13 +126,19 @@ static int order_blocking_streams(void)
     return vrk_runtime_forwarded(error);
 }
 
+static int device_of(const void *ptr)
+{
+    vrk_pointer_info info = {.struct_size = sizeof info};
+    return vrk_get_pointer_info(ptr, &info) == VRK_OK ? info.device : 0;
+}
+
 static bool is_postponed(const void *ptr)
 {
-    if (!postponed) {
+    if (!postponing_devices) {
         return false;
     }
     pthread_mutex_lock(&mutex);
-    const postponed_free *entry = postponed;
+    const postponed_free *entry = postponed[device_of(ptr)];
     while (entry && entry->ptr != ptr) {
         entry = entry->next;
     }
@@ -142,28 +149,34 @@ static bool is_postponed(const void *ptr)
 /* The runtime allows cudaFree beside some captures, and a wait would spoil them. */
 static int postpone(void *ptr)
 {
+    int device = device_of(ptr);
     postponed_free *entry = malloc(sizeof *entry);
     if (!entry) {
         return vrk_runtime_result(CUDA_OUT_OF_MEMORY);
     }
     pthread_mutex_lock(&mutex);
-    *entry = (postponed_free){postponed, ptr};
-    postponed = entry;
+    *entry = (postponed_free){postponed[device], ptr};
+    postponed[device] = entry;
+    postponing_devices |= (uint64_t)1 << device;
     pthread_mutex_unlock(&mutex);
     return CUDA_SUCCESS;
 }
 
 void vrk_runtime_free_postponed(void)
 {
-    if (!postponed) {
+    if (!postponing_devices) {
         return;
     }
     pthread_mutex_lock(&mutex);
-    for (postponed_free *entry; (entry = postponed); free(entry)) {
-        if (wait_and_free(entry->ptr) == VRK_ERROR_CAPTURE) {
-            break;
+    for (int device = 0; device < DEVICE_BITS; device++) {
+        postponed_free *entry;
+        while ((entry = postponed[device]) && wait_and_free(entry->ptr) != VRK_ERROR_CAPTURE) {
+            postponed[device] = entry->next;
+            free(entry);
         }
-        postponed = entry->next;
+        if (!entry) {
+            postponing_devices &= ~((uint64_t)1 << device);
+        }
     }
     pthread_mutex_unlock(&mutex);
 }

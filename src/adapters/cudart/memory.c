@@ -1,26 +1,59 @@
-/* The runtime's calls about device memory. */
+/* The calls about device memory. */
 #include "adapters/cudart/runtime.h"
 
+#include <limits.h>
 #include <vramkeep/adapters.h>
 #include <vramkeep/watch.h>
 
 /* A multiple of every GPU's texture pitch alignment. */
 #define PITCH_UNIT ((size_t)512)
 
+enum {
+    CAPTURE_MODE_RELAXED = 2
+};
+
 static atomic_bool has_served;
-static _Thread_local bool has_context;
+static atomic_uint resets;
+
+/* Where this thread last had the runtime make a context current. */
+static _Thread_local int entered_device = -1;
+static _Thread_local unsigned entered_after_resets;
 
 bool vrk_runtime_has_served(void)
 {
     return has_served;
 }
 
-/* cudaMalloc leaves a context current, on which programs that also use the driver API rely. */
+/* cudaMalloc leaves the device's context alive and current, which cudaSetDevice need not. We rely
+ * on that, and so do programs that also use the driver API. cudaFree(NULL) does the same, and in
+ * relaxed mode it spoils no capture. */
 static int enter_context(void)
 {
-    int error = has_context ? CUDA_SUCCESS : vrk_runtime_forwarded(vrk_real_cudaFree(NULL));
-    has_context = error == CUDA_SUCCESS;
+    int device;
+    unsigned resets_now = resets;
+    int error = vrk_runtime_current_device(&device);
+    if (error || (device == entered_device && resets_now == entered_after_resets)) {
+        return error;
+    }
+    int mode = CAPTURE_MODE_RELAXED;
+    bool is_relaxed = !vrk_real_cudaThreadExchangeStreamCaptureMode(&mode);
+    error = vrk_runtime_forwarded(vrk_real_cudaFree(NULL));
+    if (is_relaxed) {
+        vrk_real_cudaThreadExchangeStreamCaptureMode(&mode);
+    }
+    entered_device = error ? -1 : device;
+    entered_after_resets = resets_now;
     return error;
+}
+
+/* Libraries enable peer access, and the program copies between devices, out of our sight. */
+static void open_pages(void)
+{
+    static atomic_uint opened_after_resets = UINT_MAX;
+    unsigned resets_now = resets;
+    if (opened_after_resets != resets_now && vrk_open_pages_to_peers() == VRK_OK) {
+        opened_after_resets = resets_now;
+    }
 }
 
 static vrk_status allocate(void **ptr, size_t size)
@@ -42,6 +75,7 @@ int vrk_serve_cudaMalloc(void **ptr, size_t size)
     if (error) {
         return error;
     }
+    open_pages();
     vrk_runtime_free_postponed();
     vrk_status status = allocate(ptr, size);
     /* The program can show only the code, and the message has the cause. */
@@ -70,14 +104,14 @@ int vrk_serve_cudaMallocPitch(void **ptr, size_t *pitch, size_t width, size_t he
     return error;
 }
 
-static bool is_foreign(const void *ptr)
+bool vrk_runtime_is_foreign(const void *ptr)
 {
     return !ptr || (!vrk_owns(ptr) && !vrk_is_reserved(ptr));
 }
 
 int vrk_serve_cudaFree(void *ptr)
 {
-    if (!is_foreign(ptr)) {
+    if (!vrk_runtime_is_foreign(ptr)) {
         return vrk_runtime_free(ptr);
     }
     int error = vrk_real_cudaFree(ptr);
@@ -89,24 +123,24 @@ int vrk_serve_cudaFree(void *ptr)
 
 /* cudaFreeAsync accepts cudaMalloc's memory. Its next user may be on any stream, so the order of
  * this one stream is not enough. */
-int vrk_serve_cudaFreeAsync(void *ptr, vrk_stream stream)
-{
-    return is_foreign(ptr) ? vrk_real_cudaFreeAsync(ptr, stream) : vrk_runtime_free(ptr);
-}
+#define SERVE_FREE(name, parameters, arguments)                                     \
+    int vrk_serve_##name parameters                                                 \
+    {                                                                               \
+        return vrk_runtime_is_foreign((void *)ptr) ? vrk_real_##name arguments      \
+                                                   : vrk_runtime_free((void *)ptr); \
+    }
+VRK_TWINS(SERVE_FREE, cudaFreeAsync, (void *ptr, vrk_stream stream), (ptr, stream))
 
-int vrk_serve_cudaFreeAsync_ptsz(void *ptr, vrk_stream stream)
-{
-    return is_foreign(ptr) ? vrk_real_cudaFreeAsync_ptsz(ptr, stream) : vrk_runtime_free(ptr);
-}
+/* So does the driver, which would free the whole segment. */
+VRK_TWINS(SERVE_FREE, cuMemFreeAsync, (vrk_cuda_address ptr, vrk_stream stream), (ptr, stream))
+SERVE_FREE(cuMemFree_v2, (vrk_cuda_address ptr), (ptr))
 
-int vrk_serve_cudaMemGetInfo(size_t *free_bytes, size_t *total_bytes)
+static bool count_cache_as_free(int device, size_t *free_bytes, size_t *total_bytes)
 {
-    int device;
     vrk_device_memory memory = {.struct_size = sizeof memory};
     vrk_runtime_free_postponed();
-    if (enter_context() || vrk_runtime_current_device(&device) ||
-        vrk_get_device_memory(device, &memory) != VRK_OK) {
-        return vrk_real_cudaMemGetInfo(free_bytes, total_bytes);
+    if (vrk_get_device_memory(device, &memory) != VRK_OK) {
+        return false;
     }
     if (free_bytes) {
         *free_bytes = memory.room_bytes;
@@ -114,14 +148,35 @@ int vrk_serve_cudaMemGetInfo(size_t *free_bytes, size_t *total_bytes)
     if (total_bytes) {
         *total_bytes = memory.total_bytes;
     }
-    return CUDA_SUCCESS;
+    return true;
+}
+
+/* The real call comes first, to make a context current or fail just as it would alone. */
+int vrk_serve_cudaMemGetInfo(size_t *free_bytes, size_t *total_bytes)
+{
+    int device;
+    int error = vrk_real_cudaMemGetInfo(free_bytes, total_bytes);
+    bool is_counted = !vrk_runtime_forwarded(error) && !vrk_runtime_current_device(&device) &&
+                      count_cache_as_free(device, free_bytes, total_bytes);
+    return is_counted ? CUDA_SUCCESS : error;
+}
+
+int vrk_serve_cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes)
+{
+    int device;
+    int error = vrk_real_cuMemGetInfo_v2(free_bytes, total_bytes);
+    if (!error && has_served && !vrk_runtime_settings_in_force()->is_simulated &&
+        !vrk_real_cuCtxGetDevice(&device)) {
+        count_cache_as_free(device, free_bytes, total_bytes);
+    }
+    return error;
 }
 
 /* A handle names a whole driver allocation, and opens at its start. */
 int vrk_serve_cudaIpcGetMemHandle(void *handle, void *ptr)
 {
     vrk_pointer_info info = {.struct_size = sizeof info};
-    if (is_foreign(ptr)) {
+    if (vrk_runtime_is_foreign(ptr)) {
         return vrk_real_cudaIpcGetMemHandle(handle, ptr);
     }
     if (vrk_get_pointer_info(ptr, &info) != VRK_OK) {
@@ -148,11 +203,15 @@ int vrk_serve_cudaDeviceReset(void)
         }
         vrk_runtime_forget_peers(device);
     }
-    has_context = false;
-    return vrk_runtime_forwarded(vrk_real_cudaDeviceReset());
+    int error = vrk_runtime_forwarded(vrk_real_cudaDeviceReset());
+    resets++;
+    if (has_served) {
+        open_pages(); /* a reset may take away the device's rights to the others' pages */
+    }
+    return error;
 }
 
-/* The runtime's peer access does not reach expandable segments. */
+/* From now on the peer's work may use our blocks, so a free has to wait for it. */
 int vrk_serve_cudaDeviceEnablePeerAccess(int peer, unsigned flags)
 {
     int device;

@@ -49,20 +49,9 @@ static void *find_real(const char *name)
     return !address && runtime ? dlsym(runtime, name) : address;
 }
 
-#define FORWARD(name, parameters, arguments)           \
-    int vrk_real_##name parameters                     \
-    {                                                  \
-        static _Atomic(void *) known;                  \
-        void *address = known;                         \
-        int(*real) parameters;                         \
-        if (!address) {                                \
-            known = address = find_real(#name);        \
-        }                                              \
-        memcpy(&real, &address, sizeof real);          \
-        return real ? real arguments : CUDA_NO_DRIVER; \
-    }
-VRK_SERVED_CALLS(FORWARD)
-VRK_USED_CALLS(FORWARD)
+#define FORWARD(name, parameters, arguments) VRK_FORWARD(name, parameters, arguments, find_real)
+VRK_RUNTIME_CALLS(FORWARD)
+VRK_USED_RUNTIME_CALLS(FORWARD)
 
 #define INTERPOSE(name, parameters, arguments) \
     VRK_EXPORTED int name parameters;          \
@@ -70,7 +59,8 @@ VRK_USED_CALLS(FORWARD)
     {                                          \
         return vrk_serve_##name arguments;     \
     }
-VRK_SERVED_CALLS(INTERPOSE)
+VRK_RUNTIME_CALLS(INTERPOSE)
+VRK_DRIVER_CALLS(INTERPOSE)
 
 /* Looks in the constants of the first object, which is the program. */
 static int find_in_program(struct dl_phdr_info *object, size_t size, void *text)

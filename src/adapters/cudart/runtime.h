@@ -1,13 +1,15 @@
 /* Stands between a program and the CUDA runtime, and serves cudaMalloc from the cache.
  *
  * preload.c and wrap.c are the two ways in. All of it rests on the public API, so the process has
- * one allocator. The runtime's types are spelled as plain C, so that no toolkit is needed. */
+ * one allocator. The errors that we give have the same numbers in the driver's API. */
 #ifndef VRK_ADAPTERS_CUDART_RUNTIME_H
 #define VRK_ADAPTERS_CUDART_RUNTIME_H
 
+#include "adapters/cudart/calls.h"
 #include "base/attributes.h"
 
 #include <stdatomic.h>
+#include <string.h>
 #include <vramkeep/vramkeep.h>
 
 enum {
@@ -19,52 +21,30 @@ enum {
     CUDA_NOT_SUPPORTED = 801
 };
 
-/* The runtime's calls, as X(name, parameters, arguments). Each gives a cudaError_t. */
-/* clang-format off */
-#define VRK_SERVED_CALLS(X)                                                                        \
-    X(cudaMalloc, (void **ptr, size_t size), (ptr, size))                                          \
-    X(cudaMallocPitch, (void **ptr, size_t *pitch, size_t width, size_t height),                   \
-      (ptr, pitch, width, height))                                                                 \
-    X(cudaFree, (void *ptr), (ptr))                                                                \
-    X(cudaFreeAsync, (void *ptr, vrk_stream stream), (ptr, stream))                                \
-    X(cudaFreeAsync_ptsz, (void *ptr, vrk_stream stream), (ptr, stream))                           \
-    X(cudaMemGetInfo, (size_t *free_bytes, size_t *total_bytes), (free_bytes, total_bytes))        \
-    X(cudaGetLastError, (void), ())                                                                \
-    X(cudaPeekAtLastError, (void), ())                                                             \
-    X(cudaDeviceReset, (void), ())                                                                 \
-    X(cudaDeviceEnablePeerAccess, (int peer, unsigned flags), (peer, flags))                       \
-    X(cudaIpcGetMemHandle, (void *handle, void *ptr), (handle, ptr))                               \
-    X(cudaStreamCreateWithFlags, (vrk_stream *stream, unsigned flags), (stream, flags))            \
-    X(cudaStreamCreateWithPriority, (vrk_stream *stream, unsigned flags, int priority),            \
-      (stream, flags, priority))                                                                   \
-    X(cudaStreamBeginCapture, (vrk_stream stream, int mode), (stream, mode))                       \
-    X(cudaStreamBeginCapture_ptsz, (vrk_stream stream, int mode), (stream, mode))                  \
-    X(cudaStreamBeginCaptureToGraph, VRK_TO_GRAPH_PARAMETERS, VRK_TO_GRAPH_ARGUMENTS)              \
-    X(cudaStreamBeginCaptureToGraph_ptsz, VRK_TO_GRAPH_PARAMETERS, VRK_TO_GRAPH_ARGUMENTS)         \
-    X(cudaStreamEndCapture, (vrk_stream stream, void **graph), (stream, graph))                    \
-    X(cudaStreamEndCapture_ptsz, (vrk_stream stream, void **graph), (stream, graph))
-
-#define VRK_TO_GRAPH_PARAMETERS                                                                    \
-    (vrk_stream stream, void *graph, const void *nodes, const void *edges, size_t count, int mode)
-#define VRK_TO_GRAPH_ARGUMENTS (stream, graph, nodes, edges, count, mode)
-
-/* Those that we only call. */
-#define VRK_USED_CALLS(X)                                                                          \
-    X(cudaGetDevice, (int *device), (device))                                                      \
-    X(cudaSetDevice, (int device), (device))                                                       \
-    X(cudaDeviceSynchronize, (void), ())                                                           \
-    X(cudaEventCreateWithFlags, (void **event, unsigned flags), (event, flags))                    \
-    X(cudaEventRecord, (void *event, vrk_stream stream), (event, stream))                          \
-    X(cudaEventDestroy, (void *event), (event))                                                    \
-    X(cudaStreamIsCapturing, (vrk_stream stream, int *status), (stream, status))
-/* clang-format on */
-
-/* vrk_serve_NAME is our version of a call. The way in defines vrk_real_NAME, the runtime's own. */
+/* vrk_serve_NAME is our version of a call, and vrk_real_NAME is the original. The way in defines
+ * the runtime's originals, and driver.c the driver's. */
 #define VRK_DECLARE_SERVED(name, parameters, arguments) int vrk_serve_##name parameters;
 #define VRK_DECLARE_REAL(name, parameters, arguments) int vrk_real_##name parameters;
-VRK_SERVED_CALLS(VRK_DECLARE_SERVED)
-VRK_SERVED_CALLS(VRK_DECLARE_REAL)
-VRK_USED_CALLS(VRK_DECLARE_REAL)
+VRK_RUNTIME_CALLS(VRK_DECLARE_SERVED)
+VRK_RUNTIME_CALLS(VRK_DECLARE_REAL)
+VRK_USED_RUNTIME_CALLS(VRK_DECLARE_REAL)
+VRK_DRIVER_CALLS(VRK_DECLARE_SERVED)
+VRK_DRIVER_CALLS(VRK_DECLARE_REAL)
+VRK_USED_DRIVER_CALLS(VRK_DECLARE_REAL)
+
+/* Defines vrk_real_NAME as the function that `find` gives for the name. */
+#define VRK_FORWARD(name, parameters, arguments, find) \
+    int vrk_real_##name parameters                     \
+    {                                                  \
+        static _Atomic(void *) known;                  \
+        void *address = known;                         \
+        int(*real) parameters;                         \
+        if (!address) {                                \
+            known = address = find(#name);             \
+        }                                              \
+        memcpy(&real, &address, sizeof real);          \
+        return real ? real arguments : CUDA_NO_DRIVER; \
+    }
 
 #define VRK_EXPORTED __attribute__((visibility("default")))
 
@@ -105,12 +85,37 @@ VRK_PRINTF(1, 2) void vrk_runtime_warn(const char *format, ...);
 
 bool vrk_runtime_has_served(void);
 
+/* Whether the pointer lies outside all memory that the cache holds. */
+bool vrk_runtime_is_foreign(const void *ptr);
+
+/* retry.c */
+
+typedef struct vrk_retry {
+    bool is_runtime;
+    int earlier_error; /* the runtime's last error before the call */
+    int count;
+    int64_t releases; /* to the driver, as of the latest retry */
+} vrk_retry;
+
+vrk_retry vrk_retry_for_runtime(void);
+vrk_retry vrk_retry_for_driver(void);
+
+/* If `error` is a shortage, gives the cache back. Says whether to make the call again. */
+bool vrk_retry_after(vrk_retry *retry, int error);
+
+/* Sets `error` to the outcome of `call`, whose `api` is runtime or driver. */
+#define VRK_RETRY(api, error, call)          \
+    vrk_retry retry = vrk_retry_for_##api(); \
+    do {                                     \
+        (error) = (call);                    \
+    } while (vrk_retry_after(&retry, error))
+
 /* freeing.c */
 
 /* Frees a live block of ours, so that any stream may use it next. */
 int vrk_runtime_free(void *ptr);
 
-/* Carries out the frees that a capture put off, if it has ended. */
+/* Carries out the frees that captures put off, where those have ended. */
 void vrk_runtime_free_postponed(void);
 
 /* From now on the free of a block of `owner` waits for `peer` too, until either is reset. */

@@ -1,88 +1,67 @@
-/* The runtime's calls about streams that change what a free may do. They are all passed on. */
+/* The calls that make streams, which change what a free may do, or attach memory to them. */
 #include "adapters/cudart/runtime.h"
 
 enum {
-    STREAM_NON_BLOCKING = 1
+    STREAM_NON_BLOCKING = 1,
+    ATTACH_GLOBAL = 1,
+    ATTACH_HOST = 2,
+    ATTACH_SINGLE = 4,
+    CONCURRENT_MANAGED_ACCESS = 89
 };
 
-static atomic_int open_captures;
-
-static int note_stream(int error, unsigned flags)
-{
-    if (!error && flags & STREAM_NON_BLOCKING) {
-        vrk_runtime_start_waiting("made a non-blocking stream");
+#define SERVE_CREATION(api, name, parameters, arguments)             \
+    int vrk_serve_##name parameters                                  \
+    {                                                                \
+        int error;                                                   \
+        VRK_RETRY(api, error, vrk_real_##name arguments);            \
+        if (!error && flags & STREAM_NON_BLOCKING) {                 \
+            vrk_runtime_start_waiting("made a non-blocking stream"); \
+        }                                                            \
+        return error;                                                \
     }
-    return error;
-}
+/* clang-format off */
+SERVE_CREATION(runtime, cudaStreamCreateWithFlags, (vrk_stream *stream, unsigned flags),
+               (stream, flags))
+SERVE_CREATION(runtime, cudaStreamCreateWithPriority,
+               (vrk_stream *stream, unsigned flags, int priority), (stream, flags, priority))
+SERVE_CREATION(driver, cuStreamCreate, (vrk_stream *stream, unsigned flags), (stream, flags))
+SERVE_CREATION(driver, cuStreamCreateWithPriority,
+               (vrk_stream *stream, unsigned flags, int priority), (stream, flags, priority))
+/* clang-format on */
 
-int vrk_serve_cudaStreamCreateWithFlags(vrk_stream *stream, unsigned flags)
+/* The driver would attach the whole segment: the block's neighbours too, and whoever has the block
+ * next. So a block of ours stays attached globally. Where the host and the device may use managed
+ * memory at once, that allows all that any other attachment would. */
+static int attach(const void *ptr, size_t size, unsigned flags)
 {
-    return note_stream(vrk_real_cudaStreamCreateWithFlags(stream, flags), flags);
-}
-
-int vrk_serve_cudaStreamCreateWithPriority(vrk_stream *stream, unsigned flags, int priority)
-{
-    return note_stream(vrk_real_cudaStreamCreateWithPriority(stream, flags, priority), flags);
-}
-
-/* No call of ours ever names the capturing stream, so the allocator has to be told. */
-static bool suspend(void)
-{
-    vrk_runtime_start_waiting("captured a graph");
-    return vrk_suspend_sync() == VRK_OK;
-}
-
-static int note_beginning(bool is_suspended, int error)
-{
-    if (is_suspended && error) {
-        vrk_resume_sync();
-    } else if (is_suspended) {
-        open_captures++;
+    vrk_pointer_info info = {.struct_size = sizeof info};
+    if (vrk_get_pointer_info(ptr, &info) != VRK_OK || info.kind != VRK_MEMORY_MANAGED ||
+        (size && size != info.requested_bytes) ||
+        (flags != ATTACH_GLOBAL && flags != ATTACH_HOST && flags != ATTACH_SINGLE)) {
+        return CUDA_INVALID_VALUE;
     }
-    return error;
-}
-
-#define SERVE_BEGINNING(name, parameters, arguments)                    \
-    int vrk_serve_##name parameters                                     \
-    {                                                                   \
-        bool is_suspended = suspend();                                  \
-        return note_beginning(is_suspended, vrk_real_##name arguments); \
+    int is_harmless = flags == ATTACH_GLOBAL || vrk_runtime_settings_in_force()->is_simulated;
+    if (!is_harmless) {
+        vrk_real_cuDeviceGetAttribute(&is_harmless, CONCURRENT_MANAGED_ACCESS, info.device);
     }
-SERVE_BEGINNING(cudaStreamBeginCapture, (vrk_stream stream, int mode), (stream, mode))
-SERVE_BEGINNING(cudaStreamBeginCapture_ptsz, (vrk_stream stream, int mode), (stream, mode))
-SERVE_BEGINNING(cudaStreamBeginCaptureToGraph, VRK_TO_GRAPH_PARAMETERS, VRK_TO_GRAPH_ARGUMENTS)
-SERVE_BEGINNING(cudaStreamBeginCaptureToGraph_ptsz, VRK_TO_GRAPH_PARAMETERS, VRK_TO_GRAPH_ARGUMENTS)
-
-static bool is_capturing(vrk_stream stream)
-{
-    int status = 0;
-    return !vrk_real_cudaStreamIsCapturing(stream, &status) && status != 0;
-}
-
-/* Some errors end the capture and some leave it open, so the stream is asked. */
-static int end_capture(int (*end)(vrk_stream, void **), vrk_stream stream, void **graph)
-{
-    bool was_capturing = is_capturing(stream);
-    int error = end(stream, graph);
-    if (was_capturing && (!error || !is_capturing(stream))) {
-        /* The count is 0 if the capture began through the driver API. */
-        int count = open_captures;
-        while (count > 0 && !atomic_compare_exchange_weak(&open_captures, &count, count - 1)) {
-        }
-        if (count > 0) {
-            vrk_resume_sync();
-        }
+    if (!is_harmless) {
+        VRK_WARN_ONCE("cudaStreamAttachMemAsync was refused, since it would act on the block's "
+                      "neighbours too: take such memory from cudaMallocManaged");
     }
-    return error;
+    return is_harmless ? CUDA_SUCCESS : CUDA_NOT_SUPPORTED;
 }
 
-int vrk_serve_cudaStreamEndCapture(vrk_stream stream, void **graph)
-{
-    return end_capture(vrk_real_cudaStreamEndCapture, stream, graph);
-}
-
-int vrk_serve_cudaStreamEndCapture_ptsz(vrk_stream stream, void **graph)
-{
-    return end_capture(vrk_real_cudaStreamEndCapture_ptsz, stream ? stream : VRK_STREAM_PER_THREAD,
-                       graph);
-}
+#define SERVE_RUNTIME_ATTACHMENT(name, parameters, arguments)                              \
+    int vrk_serve_##name(vrk_stream stream, void *ptr, size_t size, unsigned flags)        \
+    {                                                                                      \
+        return vrk_runtime_is_foreign(ptr) ? vrk_real_##name(stream, ptr, size, flags)     \
+                                           : vrk_runtime_result(attach(ptr, size, flags)); \
+    }
+#define SERVE_DRIVER_ATTACHMENT(name, parameters, arguments)                                   \
+    int vrk_serve_##name(vrk_stream stream, vrk_cuda_address ptr, size_t size, unsigned flags) \
+    {                                                                                          \
+        return vrk_runtime_is_foreign((void *)ptr) ? vrk_real_##name(stream, ptr, size, flags) \
+                                                   : attach((void *)ptr, size, flags);         \
+    }
+VRK_TWINS(SERVE_RUNTIME_ATTACHMENT, cudaStreamAttachMemAsync, , )
+VRK_TWINS(SERVE_DRIVER_ATTACHMENT, cuStreamAttachMemAsync, , )

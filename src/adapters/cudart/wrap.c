@@ -3,22 +3,23 @@
 
 __attribute__((used)) static const char signature[] = VRK_WRAP_SIGNATURE;
 
-/* Runtimes before 12.3 lack these, and a program built for one never calls them. */
-#pragma weak __real_cudaStreamBeginCaptureToGraph
-#pragma weak __real_cudaStreamBeginCaptureToGraph_ptsz
-
 #define WRAP(name, parameters, arguments)  \
-    int __real_##name parameters;          \
     int __wrap_##name parameters;          \
     int __wrap_##name parameters           \
     {                                      \
         return vrk_serve_##name arguments; \
-    }                                      \
-    int vrk_real_##name parameters         \
-    {                                      \
-        return __real_##name arguments;    \
     }
-VRK_SERVED_CALLS(WRAP)
+VRK_RUNTIME_CALLS(WRAP)
+VRK_DRIVER_CALLS(WRAP)
+
+/* They are weak, since each release of the runtime lacks some. */
+#define CALL_WRAPPED(name, parameters, arguments)                            \
+    int __real_##name parameters __attribute__((weak));                      \
+    int vrk_real_##name parameters                                           \
+    {                                                                        \
+        return __real_##name ? __real_##name arguments : CUDA_NOT_SUPPORTED; \
+    }
+VRK_RUNTIME_CALLS(CALL_WRAPPED)
 
 #define CALL(name, parameters, arguments) \
     int name parameters;                  \
@@ -26,4 +27,4 @@ VRK_SERVED_CALLS(WRAP)
     {                                     \
         return name arguments;            \
     }
-VRK_USED_CALLS(CALL)
+VRK_USED_RUNTIME_CALLS(CALL)

@@ -4,7 +4,8 @@ if(NOT VRK_HAVE_CUDA)
 endif()
 
 add_library(fake_cudart_static STATIC runtime.c kernels.c)
-target_link_libraries(fake_cudart_static PUBLIC fake_cuda PRIVATE vrk_warnings)
+target_link_libraries(fake_cudart_static PUBLIC fake_cuda PRIVATE vrk_warnings ${CMAKE_DL_LIBS})
+target_include_directories(fake_cudart_static PUBLIC .)
 
 # This one takes the place of the toolkit's shared runtime, by LD_LIBRARY_PATH.
 math(EXPR major "${VRK_CUDA_VERSION} / 1000")

@@ -1,8 +1,19 @@
 /* Each call makes a context current, calls the driver, and keeps the thread's last error. The two
  * APIs give the same numbers to the errors that can arise here. */
+#include "fake_cudart.h"
+
 #include <cuda.h>
 #include <cuda_runtime_api.h>
+#include <dlfcn.h>
 #include <stdint.h>
+
+/* As in NVIDIA's runtime, no interposer sees the calls to the driver. */
+#define DRIVER(name) DRIVER_SYMBOL(name)
+#define DRIVER_SYMBOL(name) \
+    (__extension__(__typeof__(&(name))) dlsym(dlopen("libcuda.so.1", RTLD_LAZY), #name))
+
+bool fake_cudart_is_lazy;
+size_t fake_cudart_attachments;
 
 static _Thread_local cudaError_t last_error;
 static _Thread_local int current_device;
@@ -23,7 +34,7 @@ static CUresult enter(int device)
     CUresult result = cuInit(0);
     result = result ? result : cuDevicePrimaryCtxGetState(device, &flags, &is_active);
     if (!result && (!is_active || !primaries[device])) {
-        result = cuDevicePrimaryCtxRetain(&primaries[device], device);
+        result = DRIVER(cuDevicePrimaryCtxRetain)(&primaries[device], device);
     }
     return result ? result : cuCtxSetCurrent(primaries[device]);
 }
@@ -75,9 +86,19 @@ cudaError_t cudaThreadExchangeStreamCaptureMode(enum cudaStreamCaptureMode *mode
     CALL(cuThreadExchangeStreamCaptureMode((CUstreamCaptureMode *)mode));
 }
 
+/* The device's primary context is made current, alive or not. */
+static CUresult choose(int device)
+{
+    CUcontext context;
+    CUresult result = cuInit(0);
+    result = result ? result : DRIVER(cuDevicePrimaryCtxRetain)(&context, device);
+    result = result ? result : cuCtxSetCurrent(context);
+    return result ? result : cuDevicePrimaryCtxRelease(device);
+}
+
 cudaError_t cudaSetDevice(int device)
 {
-    CUresult result = enter(device);
+    CUresult result = fake_cudart_is_lazy ? choose(device) : enter(device);
     current_device = result ? current_device : device;
     return keep(result);
 }
@@ -95,7 +116,7 @@ cudaError_t cudaDeviceReset(void)
 static CUresult enable_peer(int peer, unsigned flags)
 {
     CUcontext context;
-    CUresult result = cuDevicePrimaryCtxRetain(&context, peer);
+    CUresult result = DRIVER(cuDevicePrimaryCtxRetain)(&context, peer);
     return result ? result : cuCtxEnablePeerAccess(context, flags);
 }
 
@@ -107,7 +128,7 @@ cudaError_t cudaDeviceEnablePeerAccess(int peerDevice, unsigned flags)
 static CUresult allocate(void **ptr, size_t size)
 {
     CUdeviceptr address = 0;
-    CUresult result = size ? cuMemAlloc(&address, size) : CUDA_SUCCESS;
+    CUresult result = size ? DRIVER(cuMemAlloc)(&address, size) : CUDA_SUCCESS;
     *ptr = (void *)(uintptr_t)address;
     return result;
 }
@@ -125,18 +146,64 @@ cudaError_t cudaMallocPitch(void **devPtr, size_t *pitch, size_t width, size_t h
 
 cudaError_t cudaMallocManaged(void **devPtr, size_t size, unsigned flags)
 {
-    CALL(cuMemAllocManaged((CUdeviceptr *)(void *)devPtr, size, flags));
+    CALL(DRIVER(cuMemAllocManaged)((CUdeviceptr *)(void *)devPtr, size, flags));
+}
+
+cudaError_t cudaMallocAsync(void **devPtr, size_t size, cudaStream_t hStream)
+{
+    (void)hStream;
+    CALL(allocate(devPtr, size));
+}
+
+cudaError_t cudaMalloc3D(struct cudaPitchedPtr *pitchedDevPtr, struct cudaExtent extent)
+{
+    *pitchedDevPtr = (struct cudaPitchedPtr){NULL, extent.width, extent.width, extent.height};
+    CALL(allocate(&pitchedDevPtr->ptr, extent.width * extent.height * extent.depth));
+}
+
+cudaError_t cudaMallocArray(cudaArray_t *array, const struct cudaChannelFormatDesc *desc,
+                            size_t width, size_t height, unsigned flags)
+{
+    (void)flags;
+    CALL(allocate((void **)array, width * height * (size_t)desc->x / 8));
+}
+
+cudaError_t cudaStreamAttachMemAsync(cudaStream_t stream, void *devPtr, size_t length,
+                                     unsigned flags)
+{
+    (void)stream, (void)devPtr, (void)length, (void)flags;
+    fake_cudart_attachments++;
+    return cudaSuccess;
+}
+
+cudaError_t cudaGetDriverEntryPoint(const char *symbol, void **funcPtr, unsigned long long flags,
+                                    enum cudaDriverEntryPointQueryResult *driverStatus)
+{
+    CALL(DRIVER(cuGetProcAddress)(symbol, funcPtr, 12000, flags,
+                                  (CUdriverProcAddressQueryResult *)driverStatus));
 }
 
 static CUresult release(void *ptr)
 {
     CUresult result = cuCtxSynchronize();
-    return result ? result : cuMemFree((uintptr_t)ptr);
+    return result ? result : DRIVER(cuMemFree)((uintptr_t)ptr);
+}
+
+/* Even cudaFree(NULL) is barred beside a capture, as the query of an event is. */
+static CUresult make_unsafe_call(void)
+{
+    CUevent event;
+    CUresult result = cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);
+    if (!result) {
+        result = cuEventQuery(event);
+        cuEventDestroy(event);
+    }
+    return result;
 }
 
 cudaError_t cudaFree(void *devPtr)
 {
-    CALL(devPtr ? release(devPtr) : CUDA_SUCCESS);
+    CALL(devPtr ? release(devPtr) : make_unsafe_call());
 }
 
 cudaError_t cudaFreeAsync(void *devPtr, cudaStream_t hStream)
@@ -147,7 +214,7 @@ cudaError_t cudaFreeAsync(void *devPtr, cudaStream_t hStream)
 
 cudaError_t cudaMemGetInfo(size_t *free, size_t *total)
 {
-    CALL(cuMemGetInfo(free, total));
+    CALL(DRIVER(cuMemGetInfo)(free, total));
 }
 
 cudaError_t cudaMemsetAsync(void *devPtr, int value, size_t count, cudaStream_t stream)
@@ -162,12 +229,12 @@ cudaError_t cudaIpcGetMemHandle(cudaIpcMemHandle_t *handle, void *devPtr)
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t *pStream, unsigned flags)
 {
-    CALL(cuStreamCreate(pStream, flags));
+    CALL(DRIVER(cuStreamCreate)(pStream, flags));
 }
 
 cudaError_t cudaStreamCreateWithPriority(cudaStream_t *pStream, unsigned flags, int priority)
 {
-    CALL(cuStreamCreateWithPriority(pStream, flags, priority));
+    CALL(DRIVER(cuStreamCreateWithPriority)(pStream, flags, priority));
 }
 
 cudaError_t cudaDeviceGetStreamPriorityRange(int *leastPriority, int *greatestPriority)
@@ -183,12 +250,17 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t stream, enum cudaStreamCaptureSta
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, enum cudaStreamCaptureMode mode)
 {
-    CALL(cuStreamBeginCapture(stream, (CUstreamCaptureMode)mode));
+    CALL(DRIVER(cuStreamBeginCapture)(stream, (CUstreamCaptureMode)mode));
 }
 
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *pGraph)
 {
-    CALL(cuStreamEndCapture(stream, pGraph));
+    CALL(DRIVER(cuStreamEndCapture)(stream, pGraph));
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags)
+{
+    CALL(DRIVER(cuStreamWaitEvent)(stream, event, flags));
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags)
