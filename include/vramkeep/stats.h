@@ -48,6 +48,9 @@ typedef struct vrk_stat_family {
     X(num_device_alloc, "Segments and page runs taken")     \
     X(num_device_free, "Segments and page runs returned")
 
+/* Statistics of any of the three kinds that later releases add, in the order of their release. */
+#define VRK_STAT_ADDITIONS(FAMILY, GAUGE, COUNTER)
+
 typedef struct vrk_stats {
     size_t struct_size;
 #define VRK_DECLARE_FAMILY(name, is_bytes, label) vrk_stat_family name;
@@ -56,10 +59,11 @@ typedef struct vrk_stats {
     VRK_STAT_FAMILIES(VRK_DECLARE_FAMILY)
     VRK_STAT_OVERSIZES(VRK_DECLARE_OVERSIZE)
     VRK_STAT_COUNTERS(VRK_DECLARE_COUNTER)
+    int64_t max_split_size; /* in bytes; -1 if unlimited */
+    VRK_STAT_ADDITIONS(VRK_DECLARE_FAMILY, VRK_DECLARE_OVERSIZE, VRK_DECLARE_COUNTER)
 #undef VRK_DECLARE_FAMILY
 #undef VRK_DECLARE_OVERSIZE
 #undef VRK_DECLARE_COUNTER
-    int64_t max_split_size; /* in bytes; -1 if unlimited */
 } vrk_stats;
 
 VRK_API vrk_status vrk_get_stats(int device, vrk_stats *stats);

@@ -10,7 +10,7 @@ vrk_status vrk_device_count(int *count)
     }
     vrk_allocator *allocator;
     vrk_status status = vrk_process_start(&allocator);
-    *count = status == VRK_OK ? allocator->driver->device_count : 0;
+    *count = status == VRK_OK ? vrk_allocator_driver(allocator)->device_count : 0;
     return vrk_set_last_error(status);
 }
 
@@ -18,11 +18,11 @@ static vrk_status choose_simulated_device(int device)
 {
     vrk_allocator *allocator;
     VRK_TRY(vrk_process_start_on(device, &allocator));
-    if (!allocator->driver->is_simulated) {
+    if (!vrk_allocator_driver(allocator)->is_simulated) {
         return vrk_fail(VRK_ERROR_NOT_SUPPORTED,
                         "vrk_sim_set_device needs driver:sim; on a GPU, call cudaSetDevice");
     }
-    return vrk_sim_choose_device(allocator->driver, device);
+    return vrk_sim_choose_device(vrk_allocator_driver(allocator), device);
 }
 
 vrk_status vrk_sim_set_device(int device)

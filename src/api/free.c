@@ -10,7 +10,9 @@ VRK_NOINLINE static vrk_status deallocate(void *ptr, vrk_free_kind kind, vrk_str
     vrk_allocator *allocator;
     vrk_status status = vrk_process_owner_of(ptr, &allocator);
     if (status == VRK_OK) {
-        status = vrk_recorded_deallocate(allocator, ptr, kind, stream, __builtin_return_address(0));
+        status = vrk_recorded_deallocate(allocator, ptr,
+                                         (vrk_free_request){.kind = kind, .stream = stream},
+                                         __builtin_return_address(0));
     }
     return vrk_set_last_error(status);
 }
@@ -65,7 +67,7 @@ vrk_status vrk_empty_cache(void)
         return status;
     }
     /* One device's failure does not keep the others full. */
-    for (vrk_cache *cache = allocator->caches; cache; cache = cache->next) {
+    VRK_EACH_CACHE (cache, allocator) {
         vrk_status emptied = vrk_set_last_error(vrk_recorded_trim(cache, 0));
         status = emptied != VRK_OK ? emptied : status;
     }

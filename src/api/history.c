@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "record/holders.h"
 
+#include <string.h>
+
 /* Pushes that found no room for their tag, and those inside them. */
 static VRK_THREAD_LOCAL uint32_t tags_left_out;
 

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "heap/sizes.h"
 
+#include <string.h>
 #include <unistd.h>
 #include <vramkeep/debug.h>
 
@@ -52,23 +53,23 @@ vrk_status vrk_recorded_allocate(vrk_allocator *allocator, size_t size, vrk_stre
     return status;
 }
 
-vrk_status vrk_recorded_deallocate(vrk_allocator *allocator, void *pointer, vrk_free_kind kind,
-                                   vrk_stream stream, const void *from)
+vrk_status vrk_recorded_deallocate(vrk_allocator *allocator, void *pointer,
+                                   vrk_free_request request, const void *from)
 {
     vrk_caller *caller = &vrk_this_thread;
     vrk_recorder *recorder = vrk_process_recorder;
     if (!recorder) {
-        return vrk_deallocate(allocator, caller, pointer, kind, stream);
+        return vrk_deallocate(allocator, caller, pointer, request);
     }
     /* A host callback must not wait for a file, nor run a tool that may call the driver. */
-    bool may_block = kind != VRK_FREE_DEFERRED;
+    bool may_block = request.kind != VRK_FREE_DEFERRED;
     if (may_block) {
         vrk_nvtx_begin(recorder->nvtx, "vrk_free", 0);
     }
     vrk_status status = recorder->guards
-                            ? vrk_guards_free(recorder->guards, caller, pointer, kind, stream,
+                            ? vrk_guards_free(recorder->guards, caller, pointer, request,
                                               site_of_call(recorder, NULL, from))
-                            : vrk_deallocate(allocator, caller, pointer, kind, stream);
+                            : vrk_deallocate(allocator, caller, pointer, request);
     if (may_block) {
         end_call(recorder);
     }
@@ -102,13 +103,12 @@ void vrk_record_oom(const vrk_shortage *shortage, const vrk_oom_info *info,
     }
     char message[VRK_MESSAGE_MAX] = "";
     vrk_append(message, sizeof message, "%s", vrk_error_draft());
-    uint64_t thread = shortage->stream == VRK_STREAM_PER_THREAD ? vrk_this_thread.thread : 0;
     vrk_nvtx_begin(recorder->nvtx, "recording a failure", 0);
     vrk_event_log_add(&recorder->events, shortage->cache,
                       (vrk_entry){.kind = VRK_EVENT_OOM,
                                   .address = info->device_free_bytes,
                                   .size = shortage->requested,
-                                  .stream = vrk_stream_number(shortage->stream, thread),
+                                  .stream = shortage->stream,
                                   .site = site_of_call(recorder, options->tag, from)});
     vrk_trace_stream_flush(recorder->writer);
 
@@ -160,7 +160,7 @@ vrk_status vrk_describe_address(const void *address, char *text, size_t capacity
     const vrk_recorder *recorder = vrk_process_recorder;
     text[0] = '\0';
     vrk_describe(vrk_process_allocator(), recorder ? &recorder->events : NULL,
-                 recorder && recorder->guards ? &recorder->guards->past : NULL, (uintptr_t)address,
+                 recorder && recorder->guards ? &recorder->guards->frees : NULL, (uintptr_t)address,
                  text, capacity);
     return VRK_OK;
 }

@@ -50,11 +50,10 @@ static vrk_recorder *recorder_at_exit(void)
     if (!recorder || !is_idle(&recorder->mutex)) {
         return NULL;
     }
-    for (vrk_cache *cache = recorder->events.allocator->caches; cache; cache = cache->next) {
-        if (!vrk_lock_unless_stuck(&cache->lock)) {
+    VRK_EACH_CACHE (cache, recorder->events.allocator) {
+        if (vrk_cache_is_stuck(cache)) {
             return NULL;
         }
-        vrk_lock_release(&cache->lock);
     }
     return is_idle(vrk_trace_stream_mutex(recorder->writer)) ? recorder : NULL;
 }
@@ -66,8 +65,8 @@ void vrk_check_at_exit(void)
     if (!recorder || !recorder->guards) {
         return;
     }
-    for (vrk_cache *cache = recorder->events.allocator->caches; cache; cache = cache->next) {
-        if (!is_idle(&recorder->guards->mutexes[cache->device])) {
+    VRK_EACH_CACHE (cache, recorder->events.allocator) {
+        if (!is_idle(&recorder->guards->mutexes[vrk_cache_device(cache)])) {
             return; /* a warning's callback may have called exit */
         }
     }
@@ -96,37 +95,27 @@ static void summarize_cache(vrk_allocator *allocator, vrk_cache *cache)
         return;
     }
     char name[64] = "pinned host memory";
-    if (cache->kind != VRK_MEMORY_PINNED) {
+    if (vrk_cache_kind(cache) != VRK_MEMORY_PINNED) {
         snprintf(name, sizeof name, "%sdevice %d",
-                 cache->kind == VRK_MEMORY_MANAGED ? "managed memory on " : "", cache->device);
+                 vrk_cache_kind(cache) == VRK_MEMORY_MANAGED ? "managed memory on " : "", vrk_cache_device(cache));
     }
     fprintf(stderr,
             "vramkeep: %s%s: %" PRId64 " allocations took %" PRId64 " from the driver, and %" PRId64
             " ran out of memory\n"
             "vramkeep:   peak %s allocated and %s reserved; %s not freed at exit\n",
-            name, allocator->driver->is_simulated ? " (simulated)" : "",
+            name, vrk_allocator_driver(allocator)->is_simulated ? " (simulated)" : "",
             stats.allocation.all.allocated, stats.num_device_alloc, stats.num_ooms,
             vrk_bytes((size_t)stats.allocated_bytes.all.peak).text,
             vrk_bytes((size_t)stats.reserved_bytes.all.peak).text,
             vrk_bytes((size_t)stats.allocated_bytes.all.current).text);
 }
 
-/* exit may have come from a signal handler or a warning's callback, with any lock held. */
-static bool wants_summary(vrk_cache *cache)
-{
-    if (!vrk_lock_unless_stuck(&cache->lock)) {
-        return false;
-    }
-    bool is_wanted = cache->settings.exit_summary;
-    vrk_lock_release(&cache->lock);
-    return is_wanted;
-}
-
 static void summarize(void)
 {
     vrk_allocator *allocator = vrk_process_allocator();
-    for (vrk_cache *cache = allocator ? allocator->caches : NULL; cache; cache = cache->next) {
-        if (wants_summary(cache)) {
+    VRK_EACH_CACHE (cache, allocator) {
+        /* exit may have come from a signal handler or a warning's callback, with any lock held. */
+        if (!vrk_cache_is_stuck(cache) && vrk_read_settings(cache).exit_summary) {
             summarize_cache(allocator, cache);
         }
     }

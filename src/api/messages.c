@@ -89,7 +89,9 @@ const char *vrk_status_name(vrk_status status)
 int vrk_to_cuda_error(vrk_status status)
 {
     vrk_allocator *allocator = vrk_process_allocator();
-    int fault = allocator && status == VRK_ERROR_DEVICE_FAULT ? allocator->driver->fault_code : 0;
+    int fault = allocator && status == VRK_ERROR_DEVICE_FAULT
+                    ? vrk_allocator_driver(allocator)->fault_code
+                    : 0;
     if (fault) {
         return fault; /* the driver and the runtime number these alike */
     }

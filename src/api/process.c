@@ -67,7 +67,7 @@ static vrk_status open_allocator(void)
     vrk_allocator *allocator;
     VRK_TRY(vrk_allocator_create(driver, &process.settings, &vrk_process_warner, &allocator));
     vrk_settings_warn_idle(&process.settings, &vrk_process_warner);
-    vrk_watch_start(allocator);
+    vrk_watch_start(allocator, &process.settings);
     if (vrk_recorder_configure(allocator, &process.settings) != VRK_OK) {
         vrk_warn(&vrk_process_warner, "the program goes on without recording: %s",
                  vrk_error_draft());

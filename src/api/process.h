@@ -2,7 +2,7 @@
 #ifndef VRK_API_PROCESS_H
 #define VRK_API_PROCESS_H
 
-#include "cache/allocator.h"
+#include "cache/inspect.h"
 
 #include <vramkeep/vramkeep.h>
 
@@ -25,7 +25,7 @@ extern const vrk_warner vrk_process_warner;
 
 /* watch.c: before the allocator is first used, after each allocation that took the slow path
  * (with no lock held), and in the child of a fork. */
-void vrk_watch_start(vrk_allocator *allocator);
+void vrk_watch_start(vrk_allocator *allocator, const vrk_settings *settings);
 void vrk_watch_after_allocation(vrk_allocator *allocator, const void *pointer);
 void vrk_watch_in_child(void);
 

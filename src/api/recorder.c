@@ -5,6 +5,7 @@
 #include "config/setting_table.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     USUAL_HISTORY = 100000 /* in an out-of-memory snapshot, unless record_events is given */
@@ -24,7 +25,7 @@ void vrk_recorder_review(vrk_recorder *recorder, bool is_opening_scope)
                        recorder->settings.record_file.text[0] || recorder->settings.nvtx;
     bool is_needed = wants_notes || is_opening_scope || recorder->scopes.newest;
     vrk_event_log_attach(&recorder->events,
-                         (vrk_observer){is_needed ? notice : NULL, &recorder->events}, wants_notes);
+                         (vrk_observer){.notify = is_needed ? notice : NULL, .user_data = &recorder->events}, wants_notes);
 }
 
 void vrk_recorder_expect_sites(vrk_recorder *recorder)
@@ -57,7 +58,7 @@ static vrk_recorder *make_recorder(vrk_allocator *allocator, const vrk_settings 
     }
     memset(made, 0, sizeof *made);
     made->events.allocator = allocator;
-    made->events.sites = vrk_sites_create(allocator->warner);
+    made->events.sites = vrk_sites_create(vrk_allocator_warner(allocator));
     made->writer = vrk_trace_stream_create(&made->events);
     made->guards = settings->debug ? vrk_guards_create(&made->events) : NULL;
     if (!made->events.sites || !made->writer || (settings->debug && !made->guards)) {
@@ -94,7 +95,7 @@ static vrk_status follow_settings(vrk_recorder *recorder, const vrk_settings *se
     bool is_new_file = strcmp(file, recorder->settings.record_file.text) != 0;
     size_t capacity = history_capacity_for(settings);
     if (capacity || file[0]) {
-        vrk_event_log_attach(events, (vrk_observer){notice, events}, true);
+        vrk_event_log_attach(events, (vrk_observer){.notify = notice, .user_data = events}, true);
     }
     if (capacity != recorder->history_capacity) {
         VRK_TRY(vrk_event_log_keep_history(events, capacity));

@@ -46,14 +46,14 @@ void vrk_recorder_review(vrk_recorder *recorder, bool is_opening_scope);
 /* Call it before giving any block a site. */
 void vrk_recorder_expect_sites(vrk_recorder *recorder);
 
-/* recorded.c: the slow path's calls into the cache, with whatever is switched on around them.
+/* hooks.c: the slow path's calls into the cache, with whatever is switched on around them.
  * `from` is the return address of the public call. */
 
 vrk_status vrk_recorded_allocate(vrk_allocator *allocator, size_t size, vrk_stream stream,
                                  const vrk_alloc_options *options, const void *from, void **pointer,
                                  vrk_shortage *shortage);
-vrk_status vrk_recorded_deallocate(vrk_allocator *allocator, void *pointer, vrk_free_kind kind,
-                                   vrk_stream stream, const void *from);
+vrk_status vrk_recorded_deallocate(vrk_allocator *allocator, void *pointer,
+                                   vrk_free_request request, const void *from);
 vrk_status vrk_recorded_trim(vrk_cache *cache, size_t target);
 
 /* Logs a failure whose message is the draft, and adds to that where its snapshot went. */

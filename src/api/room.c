@@ -25,7 +25,7 @@ static vrk_status pick_device(int *picked)
     vrk_status status = VRK_OK;
     int best = -1;
     size_t most_room = 0;
-    for (int device = 0; device < allocator->driver->device_count; device++) {
+    for (int device = 0; device < vrk_allocator_driver(allocator)->device_count; device++) {
         vrk_device_memory memory;
         status = vrk_read_device_memory(allocator, device, &memory);
         if (status == VRK_OK && (best < 0 || memory.room_bytes > most_room)) {
@@ -45,28 +45,12 @@ vrk_status vrk_pick_device(int *device)
     return vrk_set_last_error(device ? pick_device(device) : vrk_fail_as_null("device"));
 }
 
-static vrk_status enter(vrk_allocator *allocator, vrk_stream stream, vrk_stream_state **state)
-{
-    return vrk_stream_enter(allocator, &vrk_this_thread, stream, VRK_DEVICE_OF_STREAM,
-                            VRK_MEMORY_DEVICE, state);
-}
-
 static vrk_status get_largest_allocation(vrk_stream stream, size_t *bytes)
 {
     vrk_allocator *allocator;
-    vrk_stream_state *state;
-    size_t free_bytes;
     *bytes = 0;
     VRK_TRY(vrk_process_start(&allocator));
-    /* The driver may block, so it is asked between two visits to the cache. */
-    VRK_TRY(enter(allocator, stream, &state));
-    vrk_context *context = state->context;
-    vrk_stream_leave(state);
-    VRK_TRY(allocator->driver->ops.free_bytes(allocator->driver, context, &free_bytes));
-    VRK_TRY(enter(allocator, stream, &state));
-    *bytes = vrk_largest_request(state, vrk_this_thread.pool, free_bytes);
-    vrk_stream_leave(state);
-    return VRK_OK;
+    return vrk_read_largest_request(allocator, &vrk_this_thread, stream, bytes);
 }
 
 vrk_status vrk_get_largest_allocation(vrk_stream stream, size_t *bytes)

@@ -58,12 +58,9 @@ vrk_status vrk_get_stats(int device, vrk_stats *stats)
 static vrk_status get_stream_stats(vrk_stream stream, vrk_stream_stats *stats)
 {
     vrk_allocator *allocator;
-    vrk_stream_state *state;
+    vrk_stream_stats read;
     VRK_TRY(vrk_process_start(&allocator));
-    VRK_TRY(vrk_stream_enter(allocator, &vrk_this_thread, stream, VRK_DEVICE_OF_STREAM,
-                             VRK_MEMORY_DEVICE, &state));
-    vrk_stream_stats read = vrk_read_stream_stats(state);
-    vrk_stream_leave(state);
+    VRK_TRY(vrk_read_stream_stats(allocator, &vrk_this_thread, stream, &read));
     return vrk_write_struct(stats, &read, sizeof read);
 }
 
@@ -76,11 +73,9 @@ static vrk_status reset(int device, void (*reset_counters)(vrk_counters *))
 {
     vrk_allocator *allocator;
     VRK_TRY(vrk_process_start_on(device, &allocator));
-    for (vrk_cache *cache = allocator->caches; cache; cache = cache->next) {
-        if (cache->device == device || cache->kind == VRK_MEMORY_PINNED) {
-            vrk_lock_acquire(&cache->lock);
-            reset_counters(cache->counters);
-            vrk_lock_release(&cache->lock);
+    VRK_EACH_CACHE (cache, allocator) {
+        if (vrk_cache_device(cache) == device || vrk_cache_kind(cache) == VRK_MEMORY_PINNED) {
+            vrk_cache_reset_counters(cache, reset_counters);
         }
     }
     return VRK_OK;

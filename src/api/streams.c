@@ -66,7 +66,7 @@ vrk_status vrk_suspend_sync(void)
     vrk_allocator *allocator;
     vrk_status status = vrk_process_start(&allocator);
     if (status == VRK_OK) {
-        vrk_captures_suspend(&allocator->captures);
+        vrk_captures_suspend(allocator);
     }
     return vrk_set_last_error(status);
 }
@@ -75,6 +75,5 @@ vrk_status vrk_resume_sync(void)
 {
     vrk_allocator *allocator;
     vrk_status status = vrk_process_start(&allocator);
-    return vrk_set_last_error(status == VRK_OK ? vrk_captures_resume(&allocator->captures)
-                                               : status);
+    return vrk_set_last_error(status == VRK_OK ? vrk_captures_resume(allocator) : status);
 }

@@ -30,13 +30,14 @@ static vrk_counters *house_counters(const vrk_cache *cache)
     return vrk_shared_stats_house(&shared_stats, cache);
 }
 
-void vrk_watch_start(vrk_allocator *allocator)
+void vrk_watch_start(vrk_allocator *allocator, const vrk_settings *settings)
 {
-    if (!allocator->settings.publishes) {
+    if (!settings->publishes) {
         return;
     }
-    if (vrk_shared_stats_open(&shared_stats, allocator->driver->is_simulated) == VRK_OK) {
-        allocator->counter_storage = house_counters;
+    if (vrk_shared_stats_open(&shared_stats, vrk_allocator_driver(allocator)->is_simulated) ==
+        VRK_OK) {
+        vrk_allocator_store_counters(allocator, house_counters);
     } else {
         vrk_warn(&vrk_process_warner,
                  "`vramkeep top` will not see this process, which cannot publish its statistics "
@@ -56,12 +57,10 @@ void vrk_watch_in_child(void)
 static void review_slow_path(vrk_allocator *allocator)
 {
     bool is_needed = false;
-    for (vrk_cache *cache = allocator->caches; cache && !is_needed; cache = cache->next) {
-        const watermark *mark = &watermarks.devices[cache->device];
-        if (cache->kind == VRK_MEMORY_DEVICE && mark->callback) {
-            vrk_lock_acquire(&cache->lock);
-            is_needed = vrk_cache_reserved(cache) > mark->bytes;
-            vrk_lock_release(&cache->lock);
+    VRK_EACH_CACHE (cache, allocator) {
+        const watermark *level = &watermarks.devices[vrk_cache_device(cache)];
+        if (vrk_cache_kind(cache) == VRK_MEMORY_DEVICE && level->callback) {
+            is_needed |= vrk_read_activity(cache).usage.reserved > level->bytes;
         }
     }
     if (is_needed != watermarks.sees_every_call) {
@@ -72,24 +71,22 @@ static void review_slow_path(vrk_allocator *allocator)
 
 /* Frees do not come this way. How low they took the figure is found by taking away all that has
  * been allocated since the last look, which with several threads may be more than this block. */
-static bool has_crossed(watermark *mark, const vrk_block *block, vrk_watermark_info *info)
+static bool has_crossed(watermark *level, const vrk_block_view *view, vrk_watermark_info *info)
 {
-    const vrk_cache *cache = vrk_cache_of(block);
-    const vrk_counters *counters = cache->counters;
-    size_t allocated = vrk_gauge_now(&counters->all.allocated_bytes);
-    int64_t risen =
-        counters->by_size[0].allocated_bytes.risen + counters->by_size[1].allocated_bytes.risen;
+    vrk_activity now = vrk_read_activity(view->cache);
+    size_t allocated = now.usage.allocated;
+    int64_t risen = now.ever_allocated;
     /* The sums may have been reset since, which makes them start again from 0. */
-    size_t rise =
-        vrk_max((size_t)(risen >= mark->had_risen ? risen - mark->had_risen : risen), block->size);
-    bool has_dipped = cache->clock != mark->clock && vrk_excess(allocated, rise) <= mark->bytes;
-    bool was_below = !mark->was_above || has_dipped;
-    mark->clock = cache->clock;
-    mark->was_above = allocated > mark->bytes;
-    mark->had_risen = risen;
-    *info = (vrk_watermark_info){sizeof *info, cache->device, mark->bytes, allocated,
-                                 vrk_cache_reserved(cache)};
-    return was_below && mark->was_above;
+    size_t rise = vrk_max((size_t)(risen >= level->had_risen ? risen - level->had_risen : risen),
+                          view->block.size);
+    bool has_dipped = now.clock != level->clock && vrk_excess(allocated, rise) <= level->bytes;
+    bool was_below = !level->was_above || has_dipped;
+    level->clock = now.clock;
+    level->was_above = allocated > level->bytes;
+    level->had_risen = risen;
+    *info = (vrk_watermark_info){sizeof *info, view->context->device, level->bytes, allocated,
+                                 now.usage.reserved};
+    return was_below && level->was_above;
 }
 
 void vrk_watch_after_allocation(vrk_allocator *allocator, const void *pointer)
@@ -101,14 +98,10 @@ void vrk_watch_after_allocation(vrk_allocator *allocator, const void *pointer)
     vrk_watermark_info info;
     vrk_mutex_lock(&watermarks.mutex);
     review_slow_path(allocator);
-    const vrk_block *block = vrk_lock_block(allocator, &vrk_this_thread, pointer);
-    if (block) {
-        vrk_cache *cache = vrk_cache_of(block);
-        watermark *mark = &watermarks.devices[cache->device];
-        if (cache->kind == VRK_MEMORY_DEVICE && mark->callback && has_crossed(mark, block, &info)) {
-            due = *mark;
-        }
-        vrk_lock_release(&cache->lock);
+    vrk_block_view view = vrk_view_live(allocator, &vrk_this_thread, pointer);
+    if (view.cache && vrk_cache_kind(view.cache) == VRK_MEMORY_DEVICE) {
+        watermark *level = &watermarks.devices[view.context->device];
+        due = level->callback && has_crossed(level, &view, &info) ? *level : due;
     }
     vrk_mutex_unlock(&watermarks.mutex);
     if (due.callback && !is_in_callback) {

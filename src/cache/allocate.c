@@ -1,34 +1,6 @@
 /* The slow path to allocate: choosing an arena, and what to try, in order, when it has no block. */
 #include "cache/fast_path.h"
-#include "cache/internal.h"
-
-static vrk_style style_for(const vrk_search *search, const vrk_alloc_options *options)
-{
-    const vrk_cache *cache = search->cache;
-    if (!cache->settings.caching && !search->capture) {
-        return VRK_STYLE_UNCACHED;
-    }
-    if (options->flags & VRK_ALLOC_SHAREABLE) {
-        return VRK_STYLE_SHAREABLE;
-    }
-    /* What the virtual memory calls do during a capture is not documented. */
-    bool expands = cache->settings.expandable && !search->capture && !cache->cannot_expand &&
-                   cache->kind == VRK_MEMORY_DEVICE;
-    return expands ? VRK_STYLE_EXPANDABLE : VRK_STYLE_FIXED;
-}
-
-static size_t block_size_for(const vrk_cache *cache, vrk_style style, size_t requested)
-{
-    switch (style) {
-    case VRK_STYLE_UNCACHED:
-        return vrk_round_up(requested, VRK_BLOCK_UNIT);
-    case VRK_STYLE_SHAREABLE:
-        /* The driver packs smaller allocations together, and IPC would expose the neighbours. */
-        return vrk_round_up(requested, VRK_SEGMENT_UNIT);
-    default:
-        return vrk_block_size_for(requested, &cache->settings);
-    }
-}
+#include "cache/supply/supply.h"
 
 /* Other streams can have this one's free segments only after a fence that only it can record. */
 static vrk_status offer_free_segments(const vrk_search *search)
@@ -36,7 +8,7 @@ static vrk_status offer_free_segments(const vrk_search *search)
     const vrk_cache *cache = search->cache;
     vrk_stream_state *stream = search->stream;
     bool is_alone = cache->streams.next == cache->streams.prev;
-    if (is_alone || search->capture || search->arena->style != VRK_STYLE_FIXED ||
+    if (is_alone || search->capture || !search->arena->style->packs_segments ||
         stream->fence_count > 0 || !vrk_stream_has_unproven(stream)) {
         return VRK_OK;
     }
@@ -49,12 +21,13 @@ static vrk_status recycle(vrk_search *search)
 {
     vrk_cache *cache = search->cache;
     VRK_TRY(vrk_cache_poll(cache));
-    if (vrk_search_fit(search) || vrk_cache_is_compat(cache)) {
+    if (vrk_search_fit(search) || !cache->policy->shares_memory) {
         return VRK_OK;
     }
-    vrk_borrow_marked(search);
-    if (vrk_search_fit(search)) {
-        return VRK_OK;
+    while (vrk_borrow_marked(search->heap, search->size)) {
+        if (vrk_search_fit(search)) {
+            return VRK_OK;
+        }
     }
     VRK_TRY(offer_free_segments(search));
     vrk_cache_begin_growth(cache);
@@ -68,7 +41,7 @@ static vrk_status recycle(vrk_search *search)
 static vrk_status find_block(vrk_search *search)
 {
     vrk_cache *cache = search->cache;
-    if (!vrk_cache_is_compat(cache) && vrk_search_fit(search)) {
+    if (!cache->policy->polls_first && vrk_search_fit(search)) {
         return VRK_OK;
     }
     VRK_TRY(recycle(search));
@@ -78,18 +51,14 @@ static vrk_status find_block(vrk_search *search)
     VRK_TRY(vrk_collect_garbage(search));
 
     vrk_cache_begin_growth(cache);
-    vrk_cache_sweep(cache);
+    vrk_cache_prune(cache);
     vrk_status status = vrk_search_fit(search) ? VRK_OK : vrk_grow(search);
     vrk_cache_end_growth(cache);
-    if (status != VRK_ERROR_OUT_OF_MEMORY) {
-        return status;
-    }
-    return vrk_cache_is_compat(cache) ? vrk_relieve_pressure_as_pytorch(search)
-                                      : vrk_relieve_pressure(search);
+    return status == VRK_ERROR_OUT_OF_MEMORY ? cache->policy->relieve_pressure(search) : status;
 }
 
 static vrk_status hand_out(const vrk_search *search, size_t requested, size_t padding, size_t guard,
-                           const char *tag, void **pointer)
+                           void **pointer)
 {
     vrk_cache *cache = search->cache;
     vrk_block *block = search->found;
@@ -109,12 +78,12 @@ static vrk_status hand_out(const vrk_search *search, size_t requested, size_t pa
         block->flags |= VRK_BLOCK_OVERSIZE;
         vrk_gauge_rise(&cache->counters->oversize_allocations, 1);
     }
-    vrk_notify_of_block(cache, VRK_EVENT_ALLOC, block, tag);
+    vrk_notify_of_block(cache, VRK_EVENT_ALLOC, block);
     *pointer = (void *)aligned;
     return VRK_OK;
 }
 
-static vrk_status allocate_in_style(vrk_search *search, vrk_style style, size_t requested,
+static vrk_status allocate_in_style(vrk_search *search, const vrk_style *style, size_t requested,
                                     const vrk_alloc_options *options, void **pointer)
 {
     size_t padding = options->alignment > VRK_BASE_ALIGNMENT ? options->alignment : 0;
@@ -125,26 +94,28 @@ static vrk_status allocate_in_style(vrk_search *search, vrk_style style, size_t 
     if (!search->arena) {
         return vrk_fail_host_memory();
     }
-    search->size = block_size_for(search->cache, style, requested + 2 * guard) + padding;
-    search->exact_size = requested + 2 * guard + padding;
+    size_t guarded = requested + 2 * guard;
+    search->size =
+        padding + (style->own_segment_unit ? vrk_round_up(guarded, style->own_segment_unit)
+                                           : vrk_block_size_for(guarded, &search->cache->settings));
+    search->exact_size = guarded + padding;
     search->heap = &search->arena->heaps[search->size > VRK_SMALL_MAX];
     search->arena->searches++;
     vrk_status status = find_block(search);
     search->arena->searches--;
-    return status == VRK_OK ? hand_out(search, requested, padding, guard, options->tag, pointer)
-                            : status;
+    return status == VRK_OK ? hand_out(search, requested, padding, guard, pointer) : status;
 }
 
 /* Lets the stream's next plain allocation take the fast path, if nothing else is due. */
-static void make_ready(const vrk_search *search)
+static void open_fast_path(const vrk_search *search)
 {
     const vrk_cache *cache = search->cache;
     vrk_arena *arena = search->arena;
-    bool must_poll = vrk_cache_is_compat(cache) && cache->fence_count > 0;
+    bool must_poll = cache->policy->polls_first && cache->fence_count > 0;
     if (arena->frees_fast && arena->pool == VRK_POOL_DEFAULT && !must_poll &&
         !search->stream->wants_fence && !search->stream->is_released &&
-        arena->style == style_for(search, &(vrk_alloc_options){0})) {
-        search->stream->ready = arena;
+        arena->style == vrk_style_for(cache, false, 0)) {
+        search->stream->fast_arena = arena;
     }
 }
 
@@ -157,13 +128,13 @@ static vrk_status allocate_on(vrk_search *search, size_t size, const vrk_alloc_o
             return status;
         }
     }
-    vrk_style style = style_for(search, options);
+    const vrk_style *style = vrk_style_for(search->cache, search->capture, options->flags);
     vrk_status status = allocate_in_style(search, style, size, options, pointer);
-    if (status == VRK_ERROR_NOT_SUPPORTED && style == VRK_STYLE_EXPANDABLE) {
-        status = allocate_in_style(search, VRK_STYLE_FIXED, size, options, pointer);
+    if (status == VRK_ERROR_NOT_SUPPORTED && style->backing->is_expandable) {
+        status = allocate_in_style(search, &vrk_fixed_style, size, options, pointer);
     }
     if (status == VRK_OK) {
-        make_ready(search);
+        open_fast_path(search);
     }
     return status;
 }
@@ -198,14 +169,15 @@ vrk_status vrk_allocate(vrk_allocator *allocator, vrk_caller *caller, size_t siz
     vrk_status status = size > VRK_REQUEST_MAX ? VRK_ERROR_OUT_OF_MEMORY
                                                : allocate_on(&search, size, &chosen, pointer);
     if (status == VRK_ERROR_OUT_OF_MEMORY) {
-        *shortage = (vrk_shortage){.cache = search.cache,
+        *shortage = (vrk_shortage){.allocator = allocator,
+                                   .cache = search.cache,
                                    .context = state->context,
-                                   .stream = state->handle,
+                                   .stream = vrk_stream_number(state),
                                    .requested = size,
                                    .block_size = search.size,
                                    .needed = search.needed,
                                    .set_limit = search.cache->set_limit,
-                                   .style = search.arena ? search.arena->style : VRK_STYLE_FIXED,
+                                   .is_expandable = search.heap && search.heap->is_expandable,
                                    .met_limit = search.met_limit};
     }
     vrk_stream_leave(state);
@@ -220,12 +192,5 @@ void vrk_count_oom(const vrk_shortage *shortage)
     }
     vrk_cache_lock(cache);
     cache->counters->num_ooms++;
-    if (cache->observer.notify) {
-        vrk_cache_event event = {.kind = VRK_EVENT_OOM,
-                                 .cache = cache,
-                                 .size = shortage->requested,
-                                 .stream = shortage->stream};
-        cache->observer.notify(&event, cache->observer.user_data);
-    }
     vrk_cache_unlock(cache);
 }

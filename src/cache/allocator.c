@@ -1,6 +1,5 @@
 /* Making, configuring and destroying an allocator and its caches. */
-#include "cache/fast_path.h"
-#include "cache/internal.h"
+#include "cache/supply/supply.h"
 
 #include <stdlib.h>
 
@@ -50,23 +49,26 @@ void vrk_allocator_destroy(vrk_allocator *allocator)
     free(allocator);
 }
 
-static size_t limit_for(const vrk_cache *cache, const vrk_settings *settings)
+vrk_driver *vrk_allocator_driver(const vrk_allocator *allocator)
 {
-    if (cache->kind != VRK_MEMORY_DEVICE) {
-        return cache->kind == VRK_MEMORY_PINNED ? settings->pinned_limit : settings->managed_limit;
-    }
-    if (settings->memory_fraction == 1) {
-        return settings->memory_limit;
-    }
-    size_t twice_share = (size_t)(2 * settings->memory_fraction * (double)cache->facts.total_bytes);
-    return vrk_min((twice_share + 1) / 2, settings->memory_limit);
+    return allocator->driver;
+}
+
+const vrk_warner *vrk_allocator_warner(const vrk_allocator *allocator)
+{
+    return allocator->warner;
+}
+
+void vrk_allocator_store_counters(vrk_allocator *allocator, vrk_counter_storage storage)
+{
+    VRK_ASSERT(!allocator->caches);
+    allocator->counter_storage = storage;
 }
 
 static void recount_oversize_segments(vrk_cache *cache)
 {
     size_t count = 0;
-    for (vrk_heap *heap = vrk_cache_next_heap(cache, NULL); heap;
-         heap = vrk_cache_next_heap(cache, heap)) {
+    VRK_EACH_HEAP (heap, cache) {
         VRK_LIST_EACH (vrk_segment, segment, &heap->segments, link) {
             count += !heap->is_expandable && segment->size >= cache->settings.max_split_size;
         }
@@ -80,10 +82,14 @@ static void configure_cache(vrk_cache *cache, const vrk_settings *settings)
 {
     static const vrk_divisions none;
     cache->settings = *settings;
-    cache->limit = cache->set_limit = limit_for(cache, settings);
-    cache->rounds_up = memcmp(&settings->divisions, &none, sizeof none) != 0;
+    cache->policy = settings->compat == VRK_COMPAT_PYTORCH ? &vrk_pytorch_policy : &vrk_own_policy;
+    for (size_t i = 0; i < VRK_DIVISION_SLOTS && !cache->policy->honours_one_division; i++) {
+        cache->settings.divisions.slots[i] -= settings->divisions.slots[i] == 1;
+    }
+    cache->limit = cache->set_limit = vrk_limit_for(cache);
+    cache->rounds_up = memcmp(&cache->settings.divisions, &none, sizeof none) != 0;
     recount_oversize_segments(cache);
-    vrk_streams_revoke_ready(cache);
+    vrk_streams_close_fast_path(cache);
 }
 
 void vrk_allocator_configure(vrk_allocator *allocator, const vrk_settings *settings)
@@ -98,18 +104,6 @@ void vrk_allocator_configure(vrk_allocator *allocator, const vrk_settings *setti
     vrk_mutex_unlock(&allocator->mutex);
 }
 
-void vrk_allocator_observe(vrk_allocator *allocator, vrk_observer observer)
-{
-    vrk_mutex_lock(&allocator->mutex);
-    allocator->observer = observer;
-    for (vrk_cache *cache = allocator->caches; cache; cache = cache->next) {
-        vrk_cache_lock(cache);
-        cache->observer = observer;
-        vrk_cache_unlock(cache);
-    }
-    vrk_mutex_unlock(&allocator->mutex);
-}
-
 void vrk_allocator_force_slow_path(vrk_allocator *allocator, unsigned reason, bool is_on)
 {
     vrk_mutex_lock(&allocator->mutex);
@@ -118,9 +112,8 @@ void vrk_allocator_force_slow_path(vrk_allocator *allocator, unsigned reason, bo
     for (vrk_cache *cache = allocator->caches; cache; cache = cache->next) {
         vrk_cache_lock(cache);
         cache->slow_path_reasons = allocator->slow_path_reasons;
-        vrk_streams_revoke_ready(cache);
-        for (vrk_heap *heap = vrk_cache_next_heap(cache, NULL); heap;
-             heap = vrk_cache_next_heap(cache, heap)) {
+        vrk_streams_close_fast_path(cache);
+        VRK_EACH_HEAP (heap, cache) {
             vrk_arena_review(heap->owner);
         }
         vrk_cache_unlock(cache);
@@ -180,10 +173,11 @@ static vrk_status add_cache(vrk_allocator *allocator, int device, vrk_memory_kin
         free(cache);
         return vrk_fail_host_memory();
     }
-    vrk_counters *housed = allocator->counter_storage ? allocator->counter_storage(cache) : NULL;
-    cache->counters = housed ? housed : &cache->own_counters;
+    vrk_counters *stored = allocator->counter_storage ? allocator->counter_storage(cache) : NULL;
+    cache->counters = stored ? stored : &cache->own_counters;
     vrk_list_init(&cache->streams);
-    vrk_list_init(&cache->held);
+    vrk_list_init(&cache->graph_uses);
+    vrk_list_init(&cache->quarantine.uses);
     cache->growth = (vrk_mutex)VRK_MUTEX(VRK_RANK_GROWTH);
     configure_cache(cache, &allocator->settings);
     allocator->caches = cache;
@@ -206,17 +200,31 @@ vrk_status vrk_allocator_cache(vrk_allocator *allocator, int device, vrk_memory_
     return status;
 }
 
-bool vrk_cache_reserve_blocks(vrk_cache *cache, size_t count)
+vrk_cache *vrk_next_cache(const vrk_allocator *allocator, const vrk_cache *after)
 {
-    size_t capacity = cache->block_records.capacity;
-    if (!vrk_slab_reserve(&cache->block_records, count)) {
-        return false;
-    }
-    if (cache->block_records.capacity != capacity) {
-        /* A table that cannot grow is only slower. */
-        vrk_table_expect(&cache->live, cache->block_records.capacity);
-    }
-    return true;
+    return after ? after->next : allocator ? allocator->caches : NULL;
+}
+
+int vrk_cache_device(const vrk_cache *cache)
+{
+    return cache->device;
+}
+
+vrk_memory_kind vrk_cache_kind(const vrk_cache *cache)
+{
+    return cache->kind;
+}
+
+const vrk_device_facts *vrk_cache_facts(const vrk_cache *cache)
+{
+    return &cache->facts;
+}
+
+void vrk_cache_reset_counters(vrk_cache *cache, void (*reset)(vrk_counters *))
+{
+    vrk_cache_lock(cache);
+    reset(cache->counters);
+    vrk_cache_unlock(cache);
 }
 
 void vrk_cache_begin_growth(vrk_cache *cache)
@@ -236,17 +244,4 @@ void vrk_caller_remember(vrk_caller *caller, vrk_cache *cache)
     if (cache->kind == VRK_MEMORY_DEVICE && caller->pool == VRK_POOL_DEFAULT) {
         caller->cache = cache;
     }
-}
-
-void vrk_notify_of_block(vrk_cache *cache, vrk_cache_event_kind kind, vrk_block *block,
-                         const char *tag)
-{
-    if (!cache->observer.notify) {
-        return;
-    }
-    const vrk_arena *arena = block->heap->owner;
-    vrk_cache_event event = {
-        kind,  cache, block->pointer, block->requested, arena->stream->handle, arena->pool,
-        block, tag};
-    cache->observer.notify(&event, cache->observer.user_data);
 }

@@ -1,15 +1,42 @@
 /* An allocator: a driver, settings, and a cache for each device and kind of memory in use.
- * The process has one, and each replay makes its own. */
+ * The process has one, and each replay makes its own.
+ *
+ * These are the calls that change a cache, and inspect.h has those that read one. Each takes the
+ * locks that it needs, and returns with none held. */
 #ifndef VRK_CACHE_ALLOCATOR_H
 #define VRK_CACHE_ALLOCATOR_H
 
-#include "cache/types.h"
+#include "cache/counters.h"
+#include "driver/driver.h"
 
-#include <vramkeep/memory.h>
+typedef struct vrk_allocator vrk_allocator;
+typedef struct vrk_cache vrk_cache;
 
-/* Lets a later layer say where a new cache keeps its statistics. It gives zeroed memory that
- * outlives the cache, or NULL. Calls are made one at a time. */
+/* What an allocator remembers of one calling thread. Start it zeroed. */
+typedef struct vrk_caller {
+    vrk_cache *cache; /* where the fast path looks; NULL sends every call down the slow path */
+    uint64_t thread;
+    vrk_pool pool;
+} vrk_caller;
+
+/* ---- The allocator and its caches ---- */
+
+/* The allocator owns the driver from here on, even if this fails. */
+vrk_status vrk_allocator_create(vrk_driver *driver, const vrk_settings *settings,
+                                const vrk_warner *warner, vrk_allocator **allocator);
+
+/* Returns all memory, live or not. No other thread may be using the allocator. */
+void vrk_allocator_destroy(vrk_allocator *allocator);
+
+vrk_driver *vrk_allocator_driver(const vrk_allocator *allocator);
+const vrk_warner *vrk_allocator_warner(const vrk_allocator *allocator);
+vrk_status vrk_allocator_check_device(const vrk_allocator *allocator, int device);
+void vrk_allocator_configure(vrk_allocator *allocator, const vrk_settings *settings);
+
+/* Says where each new cache keeps its statistics: in zeroed memory that outlives it, or, for NULL,
+ * in the cache itself. Set it before the first cache is made. Calls to it come one at a time. */
 typedef vrk_counters *(*vrk_counter_storage)(const vrk_cache *cache);
+void vrk_allocator_store_counters(vrk_allocator *allocator, vrk_counter_storage storage);
 
 /* Reasons for which the API layer must see every call, so that none takes the fast path. */
 enum {
@@ -23,43 +50,7 @@ enum {
     VRK_GUARD_SIZE = 512
 };
 
-struct vrk_allocator {
-    vrk_driver *driver;
-    const vrk_warner *warner;
-    _Atomic(vrk_cache *) caches;
-    atomic_uint_fast64_t thread_count;
-    atomic_uint contexts_swept; /* of the driver's contexts_lost */
-    atomic_bool opens_pages;
-    vrk_captures captures;
-
-    vrk_mutex mutex; /* guards the rest, and is taken before any cache's lock */
-    vrk_settings settings;
-    vrk_observer observer;
-    vrk_counter_storage counter_storage; /* set, if at all, before the first cache is made */
-    unsigned slow_path_reasons;
-    vrk_list pools;
-    vrk_pool last_pool;
-};
-
-/* What an allocator remembers of one calling thread. Start it zeroed. */
-typedef struct vrk_caller {
-    vrk_cache *cache; /* where the fast path looks; NULL sends every call the slow path */
-    uint64_t thread;
-    vrk_pool pool;
-} vrk_caller;
-
-/* The allocator owns the driver from here on, even if this fails. */
-vrk_status vrk_allocator_create(vrk_driver *driver, const vrk_settings *settings,
-                                const vrk_warner *warner, vrk_allocator **allocator);
-
-/* Returns all memory, live or not. No other thread may be using the allocator. */
-void vrk_allocator_destroy(vrk_allocator *allocator);
-
-void vrk_allocator_configure(vrk_allocator *allocator, const vrk_settings *settings);
-void vrk_allocator_observe(vrk_allocator *allocator, vrk_observer observer);
 void vrk_allocator_force_slow_path(vrk_allocator *allocator, unsigned reason, bool is_on);
-
-vrk_status vrk_allocator_check_device(const vrk_allocator *allocator, int device);
 
 /* NULL if that cache has never been needed. */
 vrk_cache *vrk_allocator_find_cache(const vrk_allocator *allocator, int device,
@@ -69,18 +60,30 @@ vrk_cache *vrk_allocator_find_cache(const vrk_allocator *allocator, int device,
 vrk_status vrk_allocator_cache(vrk_allocator *allocator, int device, vrk_memory_kind kind,
                                vrk_cache **cache);
 
-/* allocate.c */
+/* Caches last as long as their allocator, so a walk needs no lock. A NULL allocator has none. */
+vrk_cache *vrk_next_cache(const vrk_allocator *allocator, const vrk_cache *after);
+#define VRK_EACH_CACHE(cache, allocator)                            \
+    for (vrk_cache *cache = vrk_next_cache(allocator, NULL); cache; \
+         cache = vrk_next_cache(allocator, cache))
+
+/* Pinned memory has one cache for all devices, which counts as device 0's. */
+int vrk_cache_device(const vrk_cache *cache);
+vrk_memory_kind vrk_cache_kind(const vrk_cache *cache);
+const vrk_device_facts *vrk_cache_facts(const vrk_cache *cache);
+
+/* ---- Blocks ---- */
 
 /* What an allocation that ran out of memory was up against. */
 typedef struct vrk_shortage {
+    vrk_allocator *allocator;
     vrk_cache *cache;
     vrk_context *context;
-    vrk_stream stream;
+    uint64_t stream; /* as recordings number it */
     size_t requested;
     size_t block_size;
     size_t needed; /* the least new memory that would have served */
     size_t set_limit;
-    vrk_style style;
+    bool is_expandable;
     bool met_limit;
 } vrk_shortage;
 
@@ -91,23 +94,6 @@ vrk_status vrk_allocate(vrk_allocator *allocator, vrk_caller *caller, size_t siz
                         vrk_shortage *shortage);
 void vrk_count_oom(const vrk_shortage *shortage);
 
-/* lookup.c */
-
-/* These give a block with its cache locked, or NULL with nothing locked: the live block that
- * starts at the pointer, and the block, in any state, that holds it. */
-vrk_block *vrk_lock_block(vrk_allocator *allocator, const vrk_caller *caller, const void *pointer);
-vrk_block *vrk_lock_block_around(vrk_allocator *allocator, const void *pointer);
-
-/* Says why `pointer` is not a live allocation, and gives VRK_ERROR_INVALID_POINTER. */
-vrk_status vrk_fail_for_pointer(vrk_allocator *allocator, const void *pointer);
-
-static inline vrk_cache *vrk_cache_of(const vrk_block *block)
-{
-    return block->heap->owner->stream->cache;
-}
-
-/* free.c */
-
 typedef enum vrk_free_kind {
     VRK_FREE_PLAIN,
     VRK_FREE_ON_STREAM,
@@ -115,40 +101,46 @@ typedef enum vrk_free_kind {
     VRK_FREE_DEFERRED,
 } vrk_free_kind;
 
-/* `stream` counts only with VRK_FREE_ON_STREAM. */
+typedef struct vrk_free_request {
+    vrk_free_kind kind;
+    bool quarantines;  /* see order/quarantine.h */
+    vrk_stream stream; /* only with VRK_FREE_ON_STREAM */
+} vrk_free_request;
+
 vrk_status vrk_deallocate(vrk_allocator *allocator, vrk_caller *caller, void *pointer,
-                          vrk_free_kind manner, vrk_stream stream);
+                          vrk_free_request request);
 
-/* uses.c */
-
+/* vrk_record_stream(), or with `is_last` vrk_mark_last_use(). */
 vrk_status vrk_declare_use(vrk_allocator *allocator, vrk_caller *caller, void *pointer,
                            vrk_stream stream, bool is_last);
 
-/* streams.c */
+/* Says why `pointer` is not a live allocation, and gives VRK_ERROR_INVALID_POINTER. */
+vrk_status vrk_fail_for_pointer(vrk_allocator *allocator, const void *pointer);
 
-/* Gives the stream's state in its device's cache, locked, to be ended with vrk_stream_leave(). */
-vrk_status vrk_stream_enter(vrk_allocator *allocator, vrk_caller *caller, vrk_stream handle,
-                            int device, vrk_memory_kind kind, vrk_stream_state **stream);
-void vrk_stream_leave(vrk_stream_state *stream);
-
-/* endings.c */
+/* ---- Streams, captures, contexts and private pools ---- */
 
 vrk_status vrk_end_stream(vrk_allocator *allocator, vrk_caller *caller, vrk_stream handle);
 vrk_status vrk_end_primary_context(vrk_allocator *allocator, int device);
 vrk_status vrk_end_current_context(vrk_allocator *allocator);
 
-/* pools.c */
+/* The program's own word that a capture may be open. Suspending waits for lockouts to end. */
+void vrk_captures_suspend(vrk_allocator *allocator);
+vrk_status vrk_captures_resume(vrk_allocator *allocator);
+
+/* A lockout brackets a driver call that would spoil a capture on the device. If one may be open,
+ * beginning gives false, and there is nothing to end. */
+bool vrk_lockout_begin(vrk_allocator *allocator, int device);
+void vrk_lockout_end(vrk_allocator *allocator);
 
 vrk_status vrk_pools_open(vrk_allocator *allocator, const char *name, vrk_pool *pool);
 vrk_status vrk_pools_release(vrk_allocator *allocator, vrk_pool pool);
 vrk_status vrk_pools_check(vrk_allocator *allocator, vrk_pool pool);
 
-/* pressure.c and pages.c. The cache is not locked. */
+/* ---- A cache as a whole ---- */
 
 vrk_status vrk_cache_trim(vrk_cache *cache, size_t target);
 vrk_status vrk_cache_add_peer(vrk_cache *cache, int peer);
-
-/* See vrk_open_pages_to_peers(). */
-vrk_status vrk_allocator_open_pages(vrk_allocator *allocator);
+vrk_status vrk_allocator_open_pages(vrk_allocator *allocator); /* vrk_open_pages_to_peers() */
+void vrk_cache_reset_counters(vrk_cache *cache, void (*reset)(vrk_counters *));
 
 #endif

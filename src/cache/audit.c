@@ -1,5 +1,5 @@
 /* The full consistency check: recounts a cache from its blocks, and compares. */
-#include "cache/internal.h"
+#include "cache/order/order.h"
 #include "heap/pages.h"
 
 #define DECLARE_SUM(name, ...) size_t name;
@@ -81,18 +81,19 @@ static const char *count_heap(const vrk_cache *cache, const vrk_heap *heap, sums
     return flaw;
 }
 
-static const char *count_arena(const vrk_cache *cache, const vrk_arena *arena, sums pools[2])
+static const char *count_arena(const vrk_cache *cache, const vrk_arena *arena, sums by_size[2])
 {
-    size_t reserved = pools[0].reserved_bytes + pools[1].reserved_bytes;
-    size_t pending = pools[0].active + pools[1].active - pools[0].allocation - pools[1].allocation;
+    size_t reserved = by_size[0].reserved_bytes + by_size[1].reserved_bytes;
+    size_t pending =
+        by_size[0].active + by_size[1].active - by_size[0].allocation - by_size[1].allocation;
     for (int i = 0; i < 2; i++) {
-        const char *flaw = count_heap(cache, &arena->heaps[i], &pools[i]);
+        const char *flaw = count_heap(cache, &arena->heaps[i], &by_size[i]);
         if (flaw) {
             return flaw;
         }
     }
-    if (pools[0].reserved_bytes + pools[1].reserved_bytes != reserved + arena->reserved_bytes ||
-        pools[0].active + pools[1].active - pools[0].allocation - pools[1].allocation !=
+    if (by_size[0].reserved_bytes + by_size[1].reserved_bytes != reserved + arena->reserved_bytes ||
+        by_size[0].active + by_size[1].active - by_size[0].allocation - by_size[1].allocation !=
             pending + arena->pending_blocks) {
         return "an arena's totals are wrong";
     }
@@ -101,14 +102,14 @@ static const char *count_arena(const vrk_cache *cache, const vrk_arena *arena, s
 
 static const char *audit_locked(const vrk_cache *cache)
 {
-    sums pools[2] = {{0}, {0}};
+    sums by_size[2] = {{0}, {0}};
     size_t fences = 0;
     VRK_LIST_EACH (vrk_stream_state, stream, &cache->streams, link) {
         VRK_LIST_EACH (vrk_fence, fence, &stream->fences, link) {
             fences++;
         }
         VRK_LIST_EACH (vrk_arena, arena, &stream->arenas, link) {
-            const char *flaw = count_arena(cache, arena, pools);
+            const char *flaw = count_arena(cache, arena, by_size);
             if (flaw) {
                 return flaw;
             }
@@ -119,11 +120,11 @@ static const char *audit_locked(const vrk_cache *cache)
     }
     vrk_counters *counters = cache->counters;
     vrk_counters_catch_up(counters);
-#define COMPARE(name, ...)                                                     \
-    if (vrk_gauge_now(&counters->by_size[0].name) != pools[0].name ||          \
-        vrk_gauge_now(&counters->by_size[1].name) != pools[1].name ||          \
-        vrk_gauge_now(&counters->all.name) != pools[0].name + pools[1].name) { \
-        return "the statistic " #name " is wrong";                             \
+#define COMPARE(name, ...)                                                         \
+    if (vrk_gauge_now(&counters->by_size[0].name) != by_size[0].name ||            \
+        vrk_gauge_now(&counters->by_size[1].name) != by_size[1].name ||            \
+        vrk_gauge_now(&counters->all.name) != by_size[0].name + by_size[1].name) { \
+        return "the statistic " #name " is wrong";                                 \
     }
     VRK_STAT_FAMILIES(COMPARE)
     return NULL;

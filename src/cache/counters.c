@@ -1,5 +1,8 @@
 #include "cache/counters.h"
 
+_Static_assert(offsetof(vrk_stats, max_split_size) == 976,
+               "released fields never move: a new statistic goes in VRK_STAT_ADDITIONS");
+
 static void follow(vrk_gauge *active, const vrk_gauge *allocated)
 {
     active->peak = active->peak > allocated->peak ? active->peak : allocated->peak;
@@ -57,9 +60,7 @@ void vrk_counters_read(vrk_counters *counters, vrk_stats *stats)
         read_family(&counters->all.name, &counters->by_size[0].name, &counters->by_size[1].name);
 #define READ_GAUGE(name, ...) stats->name = read_gauge(&counters->name, counters->name.risen);
 #define READ_COUNTER(name, ...) stats->name = counters->name;
-    VRK_STAT_FAMILIES(READ_FAMILY)
-    VRK_STAT_OVERSIZES(READ_GAUGE)
-    VRK_STAT_COUNTERS(READ_COUNTER)
+    VRK_EACH_STAT(READ_FAMILY, READ_GAUGE, READ_COUNTER)
 }
 
 static void visit_gauges(vrk_counters *counters, void (*visit)(vrk_gauge *))
@@ -69,8 +70,7 @@ static void visit_gauges(vrk_counters *counters, void (*visit)(vrk_gauge *))
     visit(&counters->all.name), visit(&counters->by_size[0].name), \
         visit(&counters->by_size[1].name);
 #define VISIT_GAUGE(name, ...) visit(&counters->name);
-    VRK_STAT_FAMILIES(VISIT_FAMILY)
-    VRK_STAT_OVERSIZES(VISIT_GAUGE)
+    VRK_EACH_STAT(VISIT_FAMILY, VISIT_GAUGE, VRK_SKIP)
 }
 
 static void reset_peak(vrk_gauge *gauge)
@@ -95,5 +95,5 @@ void vrk_counters_reset_sums(vrk_counters *counters)
 {
     visit_gauges(counters, reset_sums);
 #define ZERO_COUNTER(name, ...) counters->name = 0;
-    VRK_STAT_COUNTERS(ZERO_COUNTER)
+    VRK_EACH_STAT(VRK_SKIP, VRK_SKIP, ZERO_COUNTER)
 }

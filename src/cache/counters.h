@@ -6,12 +6,19 @@
 
 #include <vramkeep/stats.h>
 
+/* Every statistic, wherever vrk_stats has it. VRK_SKIP leaves out a kind. */
+#define VRK_EACH_STAT(FAMILY, GAUGE, COUNTER)            \
+    VRK_STAT_FAMILIES(FAMILY)                            \
+    VRK_STAT_OVERSIZES(GAUGE) VRK_STAT_COUNTERS(COUNTER) \
+        VRK_STAT_ADDITIONS(FAMILY, GAUGE, COUNTER)
+#define VRK_SKIP(...)
+
 /* The current value is kept as its distance below the peak, so that one subtraction both
  * records a rise and shows whether it is a new peak. */
 typedef struct vrk_gauge {
     int64_t below_peak;
     int64_t peak;
-    int64_t risen;    /* the sum of increases; for all pools, only those of the two parts count */
+    int64_t risen;    /* the sum of increases; for `all`, only those of `by_size` count */
     int64_t at_reset; /* the current value when the sums were last zeroed */
 } vrk_gauge;
 
@@ -19,7 +26,7 @@ typedef struct vrk_gauge {
 #define VRK_DECLARE_COUNTER(name, ...) int64_t name;
 
 typedef struct vrk_gauges {
-    VRK_STAT_FAMILIES(VRK_DECLARE_GAUGE)
+    VRK_EACH_STAT(VRK_DECLARE_GAUGE, VRK_SKIP, VRK_SKIP)
 } vrk_gauges;
 
 typedef struct vrk_counters {
@@ -28,8 +35,7 @@ typedef struct vrk_counters {
     volatile int64_t peak_resets; /* ticks before and after each, for monitors */
     vrk_gauges all;
     vrk_gauges by_size[2]; /* small, large */
-    VRK_STAT_OVERSIZES(VRK_DECLARE_GAUGE)
-    VRK_STAT_COUNTERS(VRK_DECLARE_COUNTER)
+    VRK_EACH_STAT(VRK_SKIP, VRK_DECLARE_GAUGE, VRK_DECLARE_COUNTER)
 } vrk_counters;
 
 #undef VRK_DECLARE_GAUGE
@@ -69,11 +75,11 @@ static inline size_t vrk_gauge_now(const vrk_gauge *gauge)
     return (size_t)(gauge->peak - gauge->below_peak);
 }
 
-/* `pool` is one of the counters's two. */
-#define VRK_RISE(counters, pool, family, amount) \
-    (vrk_gauge_rise(&(pool)->family, amount), vrk_gauge_lift(&(counters)->all.family, amount))
-#define VRK_FALL(counters, pool, family, amount) \
-    (vrk_gauge_fall(&(pool)->family, amount), vrk_gauge_fall(&(counters)->all.family, amount))
+/* `gauges` is one of `by_size`. */
+#define VRK_RISE(counters, gauges, family, amount) \
+    (vrk_gauge_rise(&(gauges)->family, amount), vrk_gauge_lift(&(counters)->all.family, amount))
+#define VRK_FALL(counters, gauges, family, amount) \
+    (vrk_gauge_fall(&(gauges)->family, amount), vrk_gauge_fall(&(counters)->all.family, amount))
 
 /* Brings the gauges that lag up to date. */
 void vrk_counters_catch_up(vrk_counters *counters);

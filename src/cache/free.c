@@ -1,9 +1,10 @@
 /* The slow path to free: finding out who may still use the block, and fencing them. */
-#include "cache/internal.h"
+#include "cache/supply/supply.h"
 
 typedef struct freeing {
     vrk_cache *cache;
     vrk_caller *caller;
+    vrk_free_request request;
     vrk_block *block;
     vrk_stream_state *own;
     vrk_stream_state *named; /* the stream that this call supplied, if any */
@@ -34,7 +35,7 @@ static vrk_capture_phase capture_phase(const freeing *f, vrk_stream_state *strea
 }
 
 /* A block that is born and freed in one capture has never been touched outside its graph. */
-static void drop_alias_uses(vrk_block *block)
+static void drop_capturing_uses(vrk_block *block)
 {
     for (vrk_use *use = block->uses, *next; use; use = next) {
         next = use->next;
@@ -44,8 +45,8 @@ static void drop_alias_uses(vrk_block *block)
     }
 }
 
-/* Adds the claims of the block's own stream, where its order alone does not protect the block. */
-static vrk_status claim_for_own_stream(const freeing *f)
+/* Adds the uses of the block's own stream, where its order alone does not protect the block. */
+static vrk_status add_own_stream(const freeing *f)
 {
     vrk_stream_state *own = f->own;
     const vrk_arena *arena = f->block->heap->owner;
@@ -53,11 +54,11 @@ static vrk_status claim_for_own_stream(const freeing *f)
     vrk_capture_phase phase = capture_phase(f, own);
     bool is_in_own_capture = phase == VRK_CAPTURE_OPEN && vrk_arena_is_held_by(arena, own->capture);
     if (phase != VRK_CAPTURE_ENDED && (!is_in_own_capture || is_host_visible) &&
-        !vrk_use_by_graph(f->block, own->capture)) {
+        !vrk_use_add(f->block, NULL, own->capture)) {
         return vrk_fail_host_memory();
     }
     if (is_in_own_capture && arena->own_graph) {
-        drop_alias_uses(f->block);
+        drop_capturing_uses(f->block);
         return VRK_OK;
     }
     /* Outside its capture, a graph's block is used by launches on streams that we never see,
@@ -66,7 +67,7 @@ static vrk_status claim_for_own_stream(const freeing *f)
                             ? !is_in_own_capture && (!f->named || vrk_is_capturing_state(f->named))
                             : is_host_visible;
     if ((is_unordered || (is_in_own_capture && is_host_visible)) && !f->has_synchronized &&
-        !vrk_use_by_stream(f->block, own)) {
+        !vrk_use_add(f->block, own, NULL)) {
         return vrk_fail_host_memory();
     }
     return VRK_OK;
@@ -117,7 +118,7 @@ static vrk_status fence_use(const freeing *f, vrk_use *use)
     }
     vrk_stream_want_fence(stream);
     if (capture_phase(f, stream) != VRK_CAPTURE_ENDED &&
-        !vrk_use_by_graph(f->block, stream->capture)) {
+        !vrk_use_add(f->block, NULL, stream->capture)) {
         return vrk_fail_host_memory();
     }
     return VRK_OK;
@@ -138,40 +139,41 @@ static vrk_status synchronize_users(freeing *f)
 }
 
 /* Everything that can fail. Until it is over the block is still the program's. */
-static vrk_status prepare(freeing *f, vrk_free_kind manner, uint64_t *now)
+static vrk_status prepare(freeing *f, uint64_t *now)
 {
     if (f->named) {
         VRK_TRY(vrk_use_record(f->block, f->named));
     }
     *now = ++f->cache->clock;
-    if (manner == VRK_FREE_SYNC || (f->block->heap->owner->style == VRK_STYLE_UNCACHED &&
-                                    f->may_call_driver && f->cache->settings.context_sync)) {
+    if (f->request.kind == VRK_FREE_SYNC ||
+        (!f->block->heap->owner->style->is_cached && f->may_call_driver &&
+         f->cache->settings.context_sync)) {
         vrk_status status = synchronize_users(f);
         bool is_moot = status == VRK_ERROR_SHUTTING_DOWN || status == VRK_ERROR_CONTEXT_LOST;
-        if (manner == VRK_FREE_SYNC && status != VRK_OK && !is_moot) {
+        if (f->request.kind == VRK_FREE_SYNC && status != VRK_OK && !is_moot) {
             return status;
         }
     }
-    VRK_TRY(claim_for_own_stream(f));
+    VRK_TRY(add_own_stream(f));
     for (vrk_use *use = f->block->uses; use && !f->has_synchronized; use = use->next) {
         if (use->stream && !use->is_marked) {
             VRK_TRY(fence_use(f, use));
         }
     }
-    return VRK_OK;
+    return f->request.quarantines ? vrk_quarantine_admit(f->block) : VRK_OK;
 }
 
-static vrk_status free_block(freeing *f, vrk_free_kind manner)
+static vrk_status free_block(freeing *f)
 {
     vrk_block *block = f->block;
     const vrk_arena *arena = block->heap->owner;
-    bool is_uncached = arena->style == VRK_STYLE_UNCACHED;
+    bool is_uncached = !arena->style->is_cached;
     uint64_t now;
     f->own = arena->stream;
     f->own->references++;
-    f->cache->frees_under_way++;
+    f->cache->blocks_in_hand++;
     block->flags |= VRK_BLOCK_BEING_FREED;
-    vrk_status status = prepare(f, manner, &now);
+    vrk_status status = prepare(f, &now);
     block->flags &= (uint8_t)~VRK_BLOCK_BEING_FREED;
     if (status == VRK_OK) {
         vrk_block_retire(block, now);
@@ -179,7 +181,7 @@ static vrk_status free_block(freeing *f, vrk_free_kind manner)
             vrk_stream_want_fence(f->own); /* so that a later free can return this block */
         }
     }
-    f->cache->frees_under_way--;
+    f->cache->blocks_in_hand--;
     f->own->references--;
     if (status == VRK_OK && is_uncached && f->may_call_driver) {
         vrk_cache_begin_growth(f->cache);
@@ -190,29 +192,31 @@ static vrk_status free_block(freeing *f, vrk_free_kind manner)
 }
 
 vrk_status vrk_deallocate(vrk_allocator *allocator, vrk_caller *caller, void *pointer,
-                          vrk_free_kind manner, vrk_stream stream)
+                          vrk_free_request request)
 {
     freeing f = {.caller = caller,
                  .block = vrk_lock_block(allocator, caller, pointer),
-                 .may_call_driver = manner != VRK_FREE_DEFERRED};
+                 .request = request,
+                 .may_call_driver = request.kind != VRK_FREE_DEFERRED};
     if (!f.block) {
         return vrk_fail_for_pointer(allocator, pointer);
     }
     f.cache = vrk_cache_of(f.block);
     vrk_caller_remember(caller, f.cache);
-    if (manner == VRK_FREE_ON_STREAM) {
+    if (request.kind == VRK_FREE_ON_STREAM) {
         vrk_cache_unlock(f.cache);
         vrk_status entry =
-            vrk_stream_visit(f.cache, caller, stream, VRK_DEVICE_OF_STREAM, &f.named);
+            vrk_stream_visit(f.cache, caller, request.stream, VRK_DEVICE_OF_STREAM, &f.named);
         if (entry != VRK_OK) {
             /* While the driver shuts down there is no work left to be ordered after. */
+            request.kind = VRK_FREE_DEFERRED;
             return entry == VRK_ERROR_SHUTTING_DOWN
-                       ? vrk_deallocate(allocator, caller, pointer, VRK_FREE_DEFERRED, NULL)
+                       ? vrk_deallocate(allocator, caller, pointer, request)
                        : entry;
         }
         f.block = vrk_find_live(f.cache, pointer);
     }
-    vrk_status status = f.block ? free_block(&f, manner) : VRK_OK;
+    vrk_status status = f.block ? free_block(&f) : VRK_OK;
     if (f.named) {
         f.named->references--;
     }

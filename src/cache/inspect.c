@@ -1,22 +1,113 @@
-#include "cache/inspect.h"
+/* Copies of blocks and of figures. */
+#include "cache/order/order.h"
 
 #include <stdlib.h>
 
-vrk_block *vrk_cache_next_block(const vrk_cache *cache, const vrk_block *block)
+vrk_usage vrk_usage_at_event(const vrk_cache *cache)
 {
-    if (block && block->next) {
-        return block->next;
-    }
-    const vrk_heap *heap = block ? block->heap : NULL;
-    const vrk_segment *segment =
-        block ? VRK_LIST_AFTER(&heap->segments, &block->segment->link, vrk_segment, link) : NULL;
-    while (!segment && (heap = vrk_cache_next_heap(cache, heap))) {
-        segment = VRK_LIST_AFTER(&heap->segments, &heap->segments, vrk_segment, link);
-    }
-    return segment ? segment->first : NULL;
+    VRK_ASSERT_HELD(&cache->lock);
+    return (vrk_usage){vrk_gauge_now(&cache->counters->all.allocated_bytes),
+                       vrk_cache_reserved(cache)};
 }
 
-vrk_block_copy vrk_copy_block(const vrk_block *block, bool has_notes)
+vrk_activity vrk_read_activity(vrk_cache *cache)
+{
+    vrk_cache_lock(cache);
+    const vrk_gauges *by_size = cache->counters->by_size;
+    vrk_activity activity = {vrk_usage_at_event(cache),
+                             by_size[0].allocated_bytes.risen + by_size[1].allocated_bytes.risen,
+                             cache->clock};
+    vrk_cache_unlock(cache);
+    return activity;
+}
+
+vrk_settings vrk_read_settings(vrk_cache *cache)
+{
+    vrk_cache_lock(cache);
+    vrk_settings settings = cache->settings;
+    vrk_cache_unlock(cache);
+    return settings;
+}
+
+bool vrk_cache_is_stuck(vrk_cache *cache)
+{
+    if (!vrk_lock_unless_stuck(&cache->lock)) {
+        return true;
+    }
+    vrk_cache_unlock(cache);
+    return false;
+}
+
+vrk_stats vrk_read_stats(vrk_allocator *allocator, vrk_cache *cache)
+{
+    vrk_stats stats = {.struct_size = sizeof stats};
+    size_t max_split;
+    if (cache) {
+        vrk_cache_lock(cache);
+        vrk_counters_read(cache->counters, &stats);
+        max_split = cache->settings.max_split_size;
+        vrk_cache_unlock(cache);
+    } else {
+        vrk_mutex_lock(&allocator->mutex);
+        max_split = allocator->settings.max_split_size;
+        vrk_mutex_unlock(&allocator->mutex);
+    }
+    stats.max_split_size = max_split == VRK_UNLIMITED ? -1 : (int64_t)max_split;
+    return stats;
+}
+
+static size_t free_bytes(const vrk_heap *heap)
+{
+    size_t bytes = 0;
+    for (const vrk_block *block = vrk_heap_best_fit(heap, VRK_BLOCK_UNIT); block;
+         block = vrk_heap_next_fit(heap, block, VRK_BLOCK_UNIT)) {
+        bytes += block->size;
+    }
+    return bytes;
+}
+
+static vrk_stream_stats stats_of(const vrk_stream_state *stream)
+{
+    vrk_stream_stats stats = {.struct_size = sizeof stats};
+    VRK_LIST_EACH (vrk_arena, arena, &stream->arenas, link) {
+        stats.reserved_bytes += arena->reserved_bytes;
+        stats.cached_bytes += free_bytes(&arena->heaps[0]) + free_bytes(&arena->heaps[1]);
+    }
+    return stats;
+}
+
+vrk_status vrk_read_stream_stats(vrk_allocator *allocator, vrk_caller *caller, vrk_stream handle,
+                                 vrk_stream_stats *stats)
+{
+    vrk_stream_state *stream;
+    VRK_TRY(vrk_stream_enter(allocator, caller, handle, VRK_DEVICE_OF_STREAM, VRK_MEMORY_DEVICE,
+                             &stream));
+    *stats = stats_of(stream);
+    vrk_stream_leave(stream);
+    return VRK_OK;
+}
+
+vrk_status vrk_list_streams(vrk_cache *cache, vrk_stream_row **rows, size_t *count)
+{
+    *count = 0;
+    vrk_cache_lock(cache);
+    size_t most = 1;
+    VRK_LIST_EACH (vrk_stream_state, stream, &cache->streams, link) {
+        most++;
+    }
+    *rows = calloc(most, sizeof **rows);
+    VRK_LIST_EACH (vrk_stream_state, stream, &cache->streams, link) {
+        vrk_stream_row row = {stream->handle, vrk_is_capturing_state(stream), stream->is_released,
+                              stats_of(stream)};
+        if (*rows && row.stats.reserved_bytes > 0) {
+            (*rows)[(*count)++] = row;
+        }
+    }
+    vrk_cache_unlock(cache);
+    return *rows ? VRK_OK : vrk_fail_host_memory();
+}
+
+static vrk_block_copy copy_of(const vrk_block *block)
 {
     const vrk_arena *arena = block->heap->owner;
     bool is_taken = vrk_block_is_taken(block);
@@ -24,15 +115,29 @@ vrk_block_copy vrk_copy_block(const vrk_block *block, bool has_notes)
         .address = block->address,
         .size = block->size,
         .run = block->segment->address,
-        .stream = vrk_stream_number(arena->stream->handle, arena->stream->thread),
+        .stream = vrk_stream_number(arena->stream),
         .pool = arena->pool,
         .state = block->state == VRK_BLOCK_LEAVING ? VRK_BLOCK_FREE : (vrk_block_state)block->state,
         .is_large = block->heap->is_large,
         .is_expandable = block->heap->is_expandable,
-        .note = is_taken && has_notes ? block->note : 0,
+        .note = is_taken && arena->stream->cache->observer.keeps_notes ? block->note : 0,
         .pointer = is_taken ? block->pointer : 0,
         .requested = is_taken ? block->requested : 0,
     };
+}
+
+vrk_block_view vrk_view_of(const vrk_block *block)
+{
+    const vrk_stream_state *stream = block->heap->owner->stream;
+    VRK_ASSERT_HELD(&stream->cache->lock);
+    return (vrk_block_view){.block = copy_of(block),
+                            .cache = stream->cache,
+                            .context = stream->context,
+                            .handle = stream->handle,
+                            .segment_address = block->segment->address,
+                            .segment_size = block->segment->size,
+                            .is_captured = vrk_is_capturing_state(stream),
+                            .is_held_by_graph = vrk_arena_is_held(block->heap->owner)};
 }
 
 static bool has_memory(const vrk_block *block)
@@ -40,21 +145,29 @@ static bool has_memory(const vrk_block *block)
     return block && block->state != VRK_BLOCK_VACANT;
 }
 
-vrk_status vrk_take_census(const vrk_cache *cache, bool has_notes, vrk_block_list *census)
+vrk_status vrk_list_blocks_at_event(const vrk_cache *cache, vrk_block_list *list)
 {
+    VRK_ASSERT_HELD(&cache->lock);
     /* Every block has a record, so there are no more blocks than that. */
-    *census =
-        (vrk_block_list){malloc((cache->block_records.capacity + 1) * sizeof *census->blocks), 0};
-    if (!census->blocks) {
+    *list = (vrk_block_list){malloc((cache->block_records.capacity + 1) * sizeof *list->blocks), 0};
+    if (!list->blocks) {
         return vrk_fail_host_memory();
     }
     uintptr_t run = 0;
     for (const vrk_block *block = NULL; (block = vrk_cache_next_block(cache, block));) {
         if (has_memory(block)) {
             run = has_memory(block->prev) ? run : block->address;
-            census->blocks[census->count] = vrk_copy_block(block, has_notes);
-            census->blocks[census->count++].run = run;
+            list->blocks[list->count] = copy_of(block);
+            list->blocks[list->count++].run = run;
         }
     }
     return VRK_OK;
+}
+
+vrk_status vrk_list_blocks(vrk_cache *cache, vrk_block_list *list)
+{
+    vrk_cache_lock(cache);
+    vrk_status status = vrk_list_blocks_at_event(cache, list);
+    vrk_cache_unlock(cache);
+    return status;
 }

@@ -28,8 +28,7 @@ vrk_block *vrk_lock_block(vrk_allocator *allocator, const vrk_caller *caller, co
 
 static vrk_block *block_around(const vrk_cache *cache, uintptr_t address)
 {
-    for (vrk_heap *heap = vrk_cache_next_heap(cache, NULL); heap;
-         heap = vrk_cache_next_heap(cache, heap)) {
+    VRK_EACH_HEAP (heap, cache) {
         VRK_LIST_EACH (vrk_segment, segment, &heap->segments, link) {
             if (address - segment->address >= segment->size) {
                 continue;
@@ -44,30 +43,45 @@ static vrk_block *block_around(const vrk_cache *cache, uintptr_t address)
     return NULL;
 }
 
-vrk_block *vrk_lock_block_around(vrk_allocator *allocator, const void *pointer)
+static vrk_block_view view_and_unlock(vrk_cache *cache, const vrk_block *block)
 {
-    for (vrk_cache *cache = allocator->caches; cache; cache = cache->next) {
-        vrk_cache_lock(cache);
-        vrk_block *block = block_around(cache, (uintptr_t)pointer);
-        if (block) {
-            return block;
+    vrk_block_view view = block ? vrk_view_of(block) : (vrk_block_view){0};
+    vrk_cache_unlock(cache);
+    return view;
+}
+
+vrk_block_view vrk_view_live(vrk_allocator *allocator, const vrk_caller *caller,
+                             const void *pointer)
+{
+    const vrk_block *block = vrk_lock_block(allocator, caller, pointer);
+    return block ? view_and_unlock(vrk_cache_of(block), block) : (vrk_block_view){0};
+}
+
+vrk_block_view vrk_view_around(vrk_allocator *allocator, const void *address, bool *is_incomplete)
+{
+    vrk_block_view view = {0};
+    for (vrk_cache *cache = NULL; !view.cache && (cache = vrk_next_cache(allocator, cache));) {
+        if (!is_incomplete) {
+            vrk_cache_lock(cache);
+        } else if (!vrk_lock_unless_stuck(&cache->lock)) {
+            *is_incomplete = true;
+            continue;
         }
-        vrk_cache_unlock(cache);
+        view = view_and_unlock(cache, block_around(cache, (uintptr_t)address));
     }
-    return NULL;
+    return view;
 }
 
 vrk_status vrk_fail_for_pointer(vrk_allocator *allocator, const void *pointer)
 {
-    const vrk_block *locked = vrk_lock_block_around(allocator, pointer);
-    if (!locked) {
+    vrk_block_view view = vrk_view_around(allocator, pointer, NULL);
+    if (!view.cache) {
         return vrk_fail(VRK_ERROR_INVALID_POINTER,
                         "%p is not vramkeep's: it came from another allocator, or was freed and "
                         "its memory returned to the driver",
                         pointer);
     }
-    vrk_block block = *locked;
-    vrk_cache_unlock(vrk_cache_of(locked));
+    vrk_block_copy block = view.block;
     if (block.state != VRK_BLOCK_LIVE || (uintptr_t)pointer <= block.pointer) {
         return vrk_fail(VRK_ERROR_INVALID_POINTER,
                         "%p is in vramkeep's cache, and not allocated: it was probably freed "

@@ -75,8 +75,7 @@ static void abandon_arenas(vrk_allocator *allocator, vrk_pool id)
 {
     for (vrk_cache *cache = allocator->caches; cache; cache = cache->next) {
         vrk_cache_lock(cache);
-        for (vrk_heap *heap = vrk_cache_next_heap(cache, NULL); heap;
-             heap = vrk_cache_next_heap(cache, heap)) {
+        VRK_EACH_HEAP (heap, cache) {
             heap->owner->is_abandoned |= heap->owner->pool == id;
         }
         vrk_cache_unlock(cache);

@@ -1,17 +1,17 @@
 #include "cache/restore.h"
 
 #include "cache/fast_path.h"
-#include "cache/internal.h"
+#include "cache/supply/supply.h"
 
 vrk_status vrk_restore_segment(vrk_allocator *allocator, vrk_caller *caller, vrk_stream stream,
-                               size_t size, vrk_restoring *seed)
+                               size_t size, vrk_restoring *restoring)
 {
     vrk_stream_state *state;
-    seed->rest = NULL;
+    restoring->rest = NULL;
     VRK_TRY(vrk_stream_enter(allocator, caller, stream, VRK_DEVICE_OF_STREAM, VRK_MEMORY_DEVICE,
                              &state));
     vrk_search search = {.cache = state->cache, .stream = state, .size = size};
-    search.arena = vrk_arena_for(state, VRK_POOL_DEFAULT, VRK_STYLE_FIXED);
+    search.arena = vrk_arena_for(state, VRK_POOL_DEFAULT, &vrk_fixed_style);
     vrk_status status = search.arena ? VRK_OK : vrk_fail_host_memory();
     if (search.arena) {
         search.heap = &search.arena->heaps[size > VRK_SEGMENT_UNIT];
@@ -20,15 +20,15 @@ vrk_status vrk_restore_segment(vrk_allocator *allocator, vrk_caller *caller, vrk
         status = vrk_grow_segment(&search, size);
         vrk_cache_end_growth(search.cache);
         search.arena->searches--;
-        seed->rest = search.found;
+        restoring->rest = search.found;
     }
     vrk_stream_leave(state);
     return status;
 }
 
-void *vrk_restore_block(vrk_restoring *seed, size_t offset, size_t requested)
+void *vrk_restore_block(vrk_restoring *restoring, size_t offset, size_t requested)
 {
-    vrk_block *block = seed->rest;
+    vrk_block *block = restoring->rest;
     if (!block || requested - 1 >= block->size || offset > block->segment->size ||
         offset % VRK_BLOCK_UNIT != 0) {
         return NULL;
@@ -59,7 +59,7 @@ void *vrk_restore_block(vrk_restoring *seed, size_t offset, size_t requested)
         vrk_take_back(cache, hole, ++cache->clock);
         vrk_counters_reset_peaks(cache->counters);
     }
-    seed->rest = block->next;
+    restoring->rest = block->next;
     vrk_cache_unlock(cache);
     return (void *)address;
 }

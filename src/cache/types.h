@@ -1,44 +1,26 @@
-/* A cache: the allocator for one kind of memory on one device.
- *
- *   cache -> stream states -> arenas -> a small and a large heap -> segments -> blocks
- *
- * Time is the cache's `clock`, which ticks at each free. A free block carries the time of its
- * free, and a stream the time up to which its work is `proven` to have finished. A block that
- * is no later than that is idle, and only idle memory may leave its stream.
- *
- * `lock` guards all that is here, and is never held across a call that can block. Whoever adds
- * or removes memory also holds `growth`, which is taken first. */
+/* The records of the cache layer, which README.md explains. No other layer reads them. */
 #ifndef VRK_CACHE_TYPES_H
 #define VRK_CACHE_TYPES_H
 
-#include "base/lock.h"
-#include "cache/counters.h"
+#include "cache/inspect.h"
 #include "cache/order/captures.h"
+#include "cache/policy.h"
 #include "heap/heap.h"
 #include "heap/live_table.h"
 
-typedef struct vrk_allocator vrk_allocator;
-typedef struct vrk_cache vrk_cache;
 typedef struct vrk_stream_state vrk_stream_state;
 
 #define VRK_END_OF_TIME UINT64_MAX
-
-typedef enum vrk_style {
-    VRK_STYLE_FIXED,
-    VRK_STYLE_EXPANDABLE,
-    VRK_STYLE_SHAREABLE, /* a segment for each block, reused whole */
-    VRK_STYLE_UNCACHED,  /* a segment for each block, returned when it is freed */
-} vrk_style;
 
 /* One stream's memory in one pool, in one style. */
 typedef struct vrk_arena {
     bool frees_fast;   /* a free needs nothing but a return to the heap */
     bool is_abandoned; /* its named pool has been released */
-    vrk_style style;
+    const vrk_style *style;
     vrk_pool pool;
     vrk_stream_state *stream;
     vrk_capture *own_graph; /* if it serves just one capture, which named no pool */
-    vrk_use *pins;          /* the graphs that may touch any of it, free or not */
+    vrk_use *graph_holds;   /* the graphs that may touch any of it, free or not */
     size_t reserved_bytes;
     size_t pending_blocks;
     unsigned searches; /* allocations under way in it */
@@ -47,11 +29,13 @@ typedef struct vrk_arena {
 } vrk_arena;
 
 /* What a cache knows of a stream. A capturing stream cannot be asked who it is, so it gets a
- * second state, its alias, which goes by the handle and is proven only by synchronisation. */
+ * second state, its capturing state, which goes by the handle and is proven only by
+ * synchronisation. */
 struct vrk_stream_state {
-    vrk_stream_key key; /* none for an alias */
+    vrk_stream_key key; /* none for a capturing state */
     uint64_t thread;    /* the owner of a per-thread stream, else 0 */
-    vrk_arena *ready;   /* the default arena, unless the next call has more to do than allocate */
+    vrk_arena
+        *fast_arena; /* the default arena, unless the next call has more to do than allocate */
     vrk_stream_state *next_in_bucket;
 
     vrk_cache *cache;
@@ -73,7 +57,8 @@ struct vrk_stream_state {
     vrk_list link;
 };
 
-/* A claim on a block by a stream or by a graph; or a graph's pin on an arena. */
+/* A use of a block by a stream, by a graph or, with neither, by the quarantine. A graph's hold on
+ * an arena is one too, with no block. */
 struct vrk_use {
     vrk_use *next;
     vrk_block *block;
@@ -82,7 +67,8 @@ struct vrk_use {
     uint64_t until;   /* the stream's work up to this time; 0 until the free decides it */
     bool is_recorded; /* the program has promised that the handle lasts until the free */
     bool is_marked;
-    vrk_list link; /* in the stream's `waiting` or the cache's `held`, once the block is freed */
+    vrk_list
+        link; /* in the stream's `waiting`, or a list of the cache's, once the block is freed */
 };
 
 /* vrk_block.flags. Any of them takes a free off the fast path. */
@@ -92,47 +78,20 @@ enum {
     VRK_BLOCK_BEING_FREED = 4
 };
 
-typedef enum vrk_cache_event_kind {
-    VRK_EVENT_ALLOC,
-    VRK_EVENT_FREE_REQUESTED,
-    VRK_EVENT_FREE_COMPLETED,
-    VRK_EVENT_FREED, /* both of those at once */
-    VRK_EVENT_SEGMENT_ALLOC,
-    VRK_EVENT_SEGMENT_FREE,
-    VRK_EVENT_SEGMENT_MAP,
-    VRK_EVENT_SEGMENT_UNMAP,
-    VRK_EVENT_OOM,
-} vrk_cache_event_kind;
-
-typedef struct vrk_cache_event {
-    vrk_cache_event_kind kind;
-    vrk_cache *cache;
-    uintptr_t address;
-    size_t size; /* for a block or a failure, as requested */
-    vrk_stream stream;
-    vrk_pool pool;
-    vrk_block *block; /* for the first four kinds */
-    const char *tag;  /* for an allocation; may be NULL */
-} vrk_cache_event;
-
-/* The one hook for later layers. It runs under the cache's lock. */
-typedef struct vrk_observer {
-    void (*notify)(const vrk_cache_event *event, void *user_data);
-    void *user_data;
-} vrk_observer;
-
 enum {
     VRK_STREAM_BUCKET_BITS = 6
 };
 
 struct vrk_cache {
-    /* Read without the lock, so kept off the line that lockers fight over. */
+    /* Never changed, and kept off the line that lockers fight over. */
     vrk_driver *driver;
     vrk_allocator *allocator;
-    vrk_cache *next; /* the allocator's list, which only grows */
-    int device;      /* pinned memory has one cache for all devices, numbered 0 */
+    vrk_cache *next;
+    int device;
     vrk_memory_kind kind;
+    vrk_device_facts facts;
 
+    /* Guarded by `lock`. What the fast path reads comes first. */
     _Alignas(64) vrk_lock lock;
     bool rounds_up; /* roundup_power2_divisions is on */
     uint64_t clock;
@@ -140,42 +99,66 @@ struct vrk_cache {
     vrk_slab block_records;
     vrk_observer observer;
     vrk_settings settings;
-    vrk_counters *counters; /* `own_counters`, unless the allocator has a home for counters */
+    vrk_counters *counters; /* `own_counters`, unless the allocator stores them elsewhere */
     vrk_stream_state *stream_buckets[1 << VRK_STREAM_BUCKET_BITS];
-
     vrk_counters own_counters;
+    const vrk_policy *policy;
     unsigned slow_path_reasons;
     vrk_list streams;
-    vrk_list held; /* uses of freed blocks that wait for the end of a graph */
+    vrk_list graph_uses; /* of freed blocks */
+    struct {
+        vrk_list uses; /* oldest first */
+        size_t count, bytes;
+    } quarantine;
     vrk_slab use_records;
     vrk_slab fence_records;
     vrk_slab segment_records;
     size_t fence_count;
     size_t marks_waiting;
-    size_t frees_under_way;
+    size_t blocks_in_hand; /* calls that keep a pointer to a block while the lock is let go */
     unsigned records_made; /* stream states and arenas */
     size_t set_limit;      /* on reserved bytes, by the settings that give one outright */
     size_t limit; /* that, or less if it was all that the headroom left at the last growth */
-    uint64_t next_rank;
-    vrk_device_facts facts;
+    size_t refused_range; /* the smallest reservation refused since the cache was last emptied */
 
+    /* Changed under both `growth` and `lock`, so either one is enough for reading. */
     vrk_mutex growth;
+    uint64_t next_rank;
     size_t granule; /* 0 until the driver has been asked */
     size_t range_count;
-    size_t refused_range; /* the smallest reservation refused since the cache was last emptied */
     bool cannot_expand;
     uint64_t peers;
     uint64_t page_peers; /* as `peers`, from vrk_allocator_open_pages(); a reset keeps them */
 };
 
+struct vrk_allocator {
+    /* Never changed, atomic, or with a lock of their own. */
+    vrk_driver *driver;
+    const vrk_warner *warner;
+    vrk_counter_storage counter_storage;
+    _Atomic(vrk_cache *) caches; /* it only grows, and under `mutex` */
+    atomic_uint_fast64_t thread_count;
+    atomic_uint contexts_dropped; /* of the driver's contexts_lost */
+    atomic_bool opens_pages;
+    vrk_captures captures;
+
+    /* Guarded by `mutex`. */
+    vrk_mutex mutex;
+    vrk_settings settings;
+    vrk_observer observer;
+    unsigned slow_path_reasons;
+    vrk_list pools;
+    vrk_pool last_pool;
+};
+
+static inline vrk_cache *vrk_cache_of(const vrk_block *block)
+{
+    return block->heap->owner->stream->cache;
+}
+
 static inline size_t vrk_cache_reserved(const vrk_cache *cache)
 {
     return vrk_gauge_now(&cache->counters->all.reserved_bytes);
-}
-
-static inline bool vrk_cache_is_compat(const vrk_cache *cache)
-{
-    return cache->settings.compat == VRK_COMPAT_PYTORCH;
 }
 
 static inline bool vrk_is_capturing_state(const vrk_stream_state *stream)
@@ -183,20 +166,10 @@ static inline bool vrk_is_capturing_state(const vrk_stream_state *stream)
     return stream->key == VRK_NO_STREAM_KEY;
 }
 
-/* Whether a graph that is still alive may touch the arena's memory. */
-bool vrk_arena_is_held(const vrk_arena *arena);
-
-/* Visits every heap of a locked cache: for (h = next_heap(c, NULL); h; h = next_heap(c, h)). */
-vrk_heap *vrk_cache_next_heap(const vrk_cache *cache, const vrk_heap *heap);
-
-/* The bytes in the heap's free blocks. It takes time in proportion to their number. */
-size_t vrk_heap_free_bytes(const vrk_heap *heap);
-
-/* The part of them that would go back to the driver, but for queued work or a graph. */
-size_t vrk_heap_busy_bytes(const vrk_heap *heap);
-
-/* Checks every invariant of a cache in which no call is under way. It describes the
- * first flaw, or gives NULL. */
-const char *vrk_cache_audit(vrk_cache *cache);
+static inline uint64_t vrk_stream_number(const vrk_stream_state *stream)
+{
+    return stream->handle == VRK_STREAM_LEGACY ? 0
+                                               : (uintptr_t)stream->handle + 16 * stream->thread;
+}
 
 #endif

@@ -8,12 +8,11 @@
 
 typedef struct vrk_guards {
     vrk_event_log *events;
-    vrk_quarantine quarantine;
     atomic_size_t faults;
     /* Blocks leave a device's quarantine only under its mutex, so whoever holds that can read any
      * guarded block at leisure. */
     vrk_mutex mutexes[VRK_MAX_DEVICES];
-    vrk_past past;
+    vrk_recent_frees frees;
 } vrk_guards;
 
 /* NULL for want of host memory. */
@@ -25,7 +24,7 @@ void vrk_guards_adopt(vrk_guards *guards, const vrk_caller *caller, void *pointe
 
 /* vrk_deallocate(), with checks. `site` is that of the free. */
 vrk_status vrk_guards_free(vrk_guards *guards, vrk_caller *caller, void *pointer,
-                           vrk_free_kind kind, vrk_stream stream, uint32_t site);
+                           vrk_free_request request, uint32_t site);
 
 /* Checks and lets go of all that the cache has in quarantine. False if there was nothing. */
 bool vrk_guards_drain(vrk_guards *guards, vrk_cache *cache);

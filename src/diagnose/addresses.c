@@ -2,52 +2,25 @@
 
 #include "base/text.h"
 
-void vrk_past_add(vrk_past *past, vrk_past_block block)
+void vrk_recent_frees_add(vrk_recent_frees *frees, vrk_freed_block block)
 {
-    vrk_lock_acquire(&past->lock);
-    past->ring[past->count++ % VRK_PAST_LENGTH] = block;
-    vrk_lock_release(&past->lock);
+    vrk_lock_acquire(&frees->lock);
+    frees->ring[frees->count++ % VRK_RECENT_FREES] = block;
+    vrk_lock_release(&frees->lock);
 }
 
-bool vrk_past_find(vrk_past *past, uintptr_t address, vrk_past_block *found)
+bool vrk_recent_frees_find(vrk_recent_frees *frees, uintptr_t address, vrk_freed_block *found)
 {
-    if (!vrk_lock_unless_stuck(&past->lock)) {
+    if (!vrk_lock_unless_stuck(&frees->lock)) {
         return false;
     }
     bool is_found = false;
-    for (size_t age = 1; !is_found && age <= vrk_min(past->count, VRK_PAST_LENGTH); age++) {
-        *found = past->ring[(past->count - age) % VRK_PAST_LENGTH];
+    for (size_t age = 1; !is_found && age <= vrk_min(frees->count, VRK_RECENT_FREES); age++) {
+        *found = frees->ring[(frees->count - age) % VRK_RECENT_FREES];
         is_found = address - found->pointer < found->requested;
     }
-    vrk_lock_release(&past->lock);
+    vrk_lock_release(&frees->lock);
     return is_found;
-}
-
-typedef struct sighting {
-    const vrk_cache *cache; /* NULL if the address is in no segment */
-    vrk_block_copy block;
-    bool is_incomplete;
-} sighting;
-
-static sighting look_for(vrk_allocator *allocator, const vrk_event_log *events, uintptr_t address)
-{
-    sighting seen = {0};
-    for (vrk_cache *cache = allocator ? allocator->caches : NULL; cache && !seen.cache;
-         cache = cache->next) {
-        if (!vrk_lock_unless_stuck(&cache->lock)) {
-            seen.is_incomplete = true;
-            continue;
-        }
-        const vrk_block *block = vrk_cache_next_block(cache, NULL);
-        while (block && address - block->address >= block->size) {
-            block = vrk_cache_next_block(cache, block);
-        }
-        if (block) {
-            seen = (sighting){cache, vrk_copy_block(block, events && events->has_notes), false};
-        }
-        vrk_lock_release(&cache->lock);
-    }
-    return seen;
 }
 
 static void append_position(uintptr_t address, uintptr_t pointer, size_t requested, char *text,
@@ -63,54 +36,58 @@ static void append_position(uintptr_t address, uintptr_t pointer, size_t request
     }
 }
 
-static void append_taken(const sighting *seen, uintptr_t address, char *text, size_t capacity)
+static void append_taken(const vrk_block_view *seen, uintptr_t address, char *text, size_t capacity)
 {
     const vrk_block_copy *block = &seen->block;
     append_position(address, block->pointer, block->requested, text, capacity);
     vrk_append(text, capacity, " a %s allocation of %zu bytes at %p, ",
                block->state == VRK_BLOCK_LIVE ? "live" : "freed", block->requested,
                (void *)block->pointer);
-    if (seen->cache->kind == VRK_MEMORY_PINNED) {
+    if (vrk_cache_kind(seen->cache) == VRK_MEMORY_PINNED) {
         vrk_append(text, capacity, "in pinned memory");
     } else {
         vrk_append(text, capacity, "%son device %d",
-                   seen->cache->kind == VRK_MEMORY_MANAGED ? "managed, " : "", seen->cache->device);
+                   vrk_cache_kind(seen->cache) == VRK_MEMORY_MANAGED ? "managed, " : "",
+                   vrk_cache_device(seen->cache));
     }
     vrk_append(text, capacity, ", for stream %#llx", (unsigned long long)block->stream);
 }
 
-static void append_untaken(const sighting *seen, char *text, size_t capacity)
+static void append_untaken(const vrk_block_view *seen, bool is_incomplete, char *text,
+                           size_t capacity)
 {
     if (seen->cache) {
         vrk_append(text, capacity, "%s on device %d",
                    seen->block.state == VRK_BLOCK_VACANT
                        ? "in an unmapped part of one of vramkeep's expandable segments"
                        : "not allocated: it is free memory in vramkeep's cache",
-                   seen->cache->device);
+                   vrk_cache_device(seen->cache));
     } else {
         vrk_append(text, capacity,
-                   seen->is_incomplete ? "unknown for now: a thread is stopped inside vramkeep"
-                                       : "not in vramkeep's memory");
+                   is_incomplete ? "unknown for now: a thread is stopped inside vramkeep"
+                                 : "not in vramkeep's memory");
     }
 }
 
-void vrk_describe(vrk_allocator *allocator, const vrk_event_log *events, vrk_past *past,
+void vrk_describe(vrk_allocator *allocator, const vrk_event_log *events, vrk_recent_frees *frees,
                   uintptr_t address, char *text, size_t capacity)
 {
-    sighting seen = look_for(allocator, events, address);
+    bool is_incomplete = false;
+    vrk_block_view seen = vrk_view_around(allocator, (void *)address, &is_incomplete);
     bool is_pending = seen.cache && seen.block.state == VRK_BLOCK_PENDING;
     vrk_append(text, capacity, "%p is ", (void *)address);
     if (seen.cache && seen.block.pointer) {
         append_taken(&seen, address, text, capacity);
     } else {
-        append_untaken(&seen, text, capacity);
+        append_untaken(&seen, is_incomplete, text, capacity);
     }
     if (events) {
         vrk_site_append(events->sites, seen.block.note & VRK_BLOCK_SITE, "allocated", text,
                         capacity);
     }
-    vrk_past_block was;
-    if (!events || !past || !vrk_past_find(past, is_pending ? seen.block.pointer : address, &was)) {
+    vrk_freed_block was;
+    if (!events || !frees ||
+        !vrk_recent_frees_find(frees, is_pending ? seen.block.pointer : address, &was)) {
         return;
     }
     if (!is_pending) {

@@ -5,32 +5,32 @@
 #include "record/event_log.h"
 
 enum {
-    VRK_PAST_LENGTH = 1 << 16
+    VRK_RECENT_FREES = 1 << 16
 };
 
-typedef struct vrk_past_block {
+typedef struct vrk_freed_block {
     uintptr_t pointer;
     size_t requested;
     int device;
     uint32_t site;
     uint32_t free_site;
-} vrk_past_block;
+} vrk_freed_block;
 
 /* The latest frees. Start it zeroed. */
-typedef struct vrk_past {
+typedef struct vrk_recent_frees {
     vrk_lock lock;
     size_t count; /* of all there have been */
-    vrk_past_block ring[VRK_PAST_LENGTH];
-} vrk_past;
+    vrk_freed_block ring[VRK_RECENT_FREES];
+} vrk_recent_frees;
 
-void vrk_past_add(vrk_past *past, vrk_past_block block);
+void vrk_recent_frees_add(vrk_recent_frees *frees, vrk_freed_block block);
 
 /* The last freed block that held the address. */
-bool vrk_past_find(vrk_past *past, uintptr_t address, vrk_past_block *found);
+bool vrk_recent_frees_find(vrk_recent_frees *frees, uintptr_t address, vrk_freed_block *found);
 
 /* Appends a description. The first three may each be NULL. A debugger may have stopped a thread
  * anywhere, so this allocates nothing, and gives up on a lock that stays held. */
-void vrk_describe(vrk_allocator *allocator, const vrk_event_log *events, vrk_past *past,
+void vrk_describe(vrk_allocator *allocator, const vrk_event_log *events, vrk_recent_frees *frees,
                   uintptr_t address, char *text, size_t capacity);
 
 #endif

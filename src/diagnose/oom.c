@@ -7,23 +7,6 @@
 /* Up to this much outside use, or a sixteenth of a small device, is just a CUDA context. */
 #define CONTEXT_ALLOWANCE VRK_GIB
 
-static void read_cache(vrk_cache *cache, vrk_oom_info *info)
-{
-    vrk_lock_acquire(&cache->lock);
-    info->limit_bytes = cache->limit;
-    info->allocated_bytes = vrk_gauge_now(&cache->counters->all.allocated_bytes);
-    info->reserved_bytes = vrk_cache_reserved(cache);
-    info->cached_bytes = info->reserved_bytes - info->allocated_bytes;
-    info->busy_bytes = vrk_counters_pending_bytes(cache->counters);
-    for (vrk_heap *heap = vrk_cache_next_heap(cache, NULL); heap;
-         heap = vrk_cache_next_heap(cache, heap)) {
-        info->busy_bytes += vrk_heap_busy_bytes(heap);
-        info->largest_free_block_bytes =
-            vrk_max(info->largest_free_block_bytes, vrk_heap_largest_free(heap));
-    }
-    vrk_lock_release(&cache->lock);
-}
-
 static vrk_oom_cause cause_of(const vrk_shortage *shortage, const vrk_oom_info *info)
 {
     size_t wanted = vrk_max(info->requested_bytes, shortage->block_size);
@@ -60,13 +43,13 @@ vrk_status vrk_oom_diagnose(const vrk_shortage *shortage, vrk_oom_info *info)
     vrk_cache *cache = shortage->cache;
     *info = (vrk_oom_info){.struct_size = sizeof *info,
                            .device = shortage->context->device,
-                           .kind = cache->kind,
+                           .kind = vrk_cache_kind(cache),
                            .requested_bytes = shortage->requested,
-                           .device_total_bytes = cache->facts.total_bytes};
-    VRK_TRY(
-        cache->driver->ops.free_bytes(cache->driver, shortage->context, &info->device_free_bytes));
-    read_cache(cache, info);
-    if (cache->kind == VRK_MEMORY_DEVICE) {
+                           .device_total_bytes = vrk_cache_facts(cache)->total_bytes};
+    vrk_driver *driver = vrk_allocator_driver(shortage->allocator);
+    VRK_TRY(driver->ops.free_bytes(driver, shortage->context, &info->device_free_bytes));
+    vrk_read_shortage(cache, info);
+    if (vrk_cache_kind(cache) == VRK_MEMORY_DEVICE) {
         info->outside_bytes =
             vrk_excess(info->device_total_bytes, info->device_free_bytes + info->reserved_bytes);
     }
@@ -91,13 +74,13 @@ static const char *limit_key(const vrk_shortage *shortage, const vrk_oom_info *i
 static const char *cure_for_fragmentation(const vrk_shortage *shortage,
                                           const vrk_settings *settings)
 {
-    if (shortage->style == VRK_STYLE_EXPANDABLE) {
+    if (shortage->is_expandable) {
         return settings->page_size > VRK_SEGMENT_UNIT
                    ? "Set page_size_mb:2, so that smaller holes can be released."
                    : "Live blocks are scattered over the pages: make long-lived ones together, or "
                      "in a pool of their own.";
     }
-    if (!settings->expandable && shortage->cache->kind == VRK_MEMORY_DEVICE) {
+    if (!settings->expandable && vrk_cache_kind(shortage->cache) == VRK_MEMORY_DEVICE) {
         return "Set expandable_segments:True.";
     }
     return settings->max_split_size == VRK_UNLIMITED
@@ -150,9 +133,7 @@ vrk_status vrk_oom_report(const vrk_shortage *shortage, const vrk_oom_info *info
 {
     vrk_cache *cache = shortage->cache;
     vrk_count_oom(shortage);
-    vrk_lock_acquire(&cache->lock);
-    vrk_settings settings = cache->settings;
-    vrk_lock_release(&cache->lock);
+    vrk_settings settings = vrk_read_settings(cache);
 
     char text[VRK_MESSAGE_MAX] = "";
     vrk_append(text, sizeof text, "out of memory: cannot allocate %s (%zu bytes) ",
@@ -161,7 +142,7 @@ vrk_status vrk_oom_report(const vrk_shortage *shortage, const vrk_oom_info *info
         vrk_append(text, sizeof text,
                    "on device %d (%s, %s). The device has %s in all, %s free, and %s in use "
                    "outside this allocator",
-                   info->device, cache->facts.name, cache->facts.uuid,
+                   info->device, vrk_cache_facts(cache)->name, vrk_cache_facts(cache)->uuid,
                    vrk_bytes(info->device_total_bytes).text,
                    vrk_bytes(info->device_free_bytes).text, vrk_bytes(info->outside_bytes).text);
     } else {
@@ -174,8 +155,8 @@ vrk_status vrk_oom_report(const vrk_shortage *shortage, const vrk_oom_info *info
                vrk_bytes(info->largest_free_block_bytes).text);
     append_cause(text, shortage, info, &settings);
     if (info->outside_bytes > 0 && info->cause != VRK_OOM_LARGER_THAN_DEVICE &&
-        !cache->driver->is_simulated) {
-        vrk_append_other_processes(text, sizeof text, cache->facts.uuid);
+        !vrk_allocator_driver(shortage->allocator)->is_simulated) {
+        vrk_append_other_processes(text, sizeof text, vrk_cache_facts(cache)->uuid);
     }
     return vrk_fail(VRK_ERROR_OUT_OF_MEMORY, "%s", text);
 }

@@ -2,9 +2,7 @@
 #ifndef VRK_DIAGNOSE_OOM_H
 #define VRK_DIAGNOSE_OOM_H
 
-#include "cache/allocator.h"
-
-#include <vramkeep/oom.h>
+#include "cache/inspect.h"
 
 /* Gathers the facts and names the cause. It fails if the device turns out to have faulted. */
 vrk_status vrk_oom_diagnose(const vrk_shortage *shortage, vrk_oom_info *info);

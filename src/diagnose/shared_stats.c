@@ -92,15 +92,15 @@ vrk_status vrk_shared_stats_open(vrk_shared_stats *shared, bool is_simulated)
 vrk_counters *vrk_shared_stats_house(vrk_shared_stats *shared, const vrk_cache *cache)
 {
     image *mapped = shared->image;
-    if (!mapped || cache->kind != VRK_MEMORY_DEVICE ||
+    if (!mapped || vrk_cache_kind(cache) != VRK_MEMORY_DEVICE ||
         mapped->header.slot_count >= VRK_MAX_DEVICES) {
         return NULL;
     }
     slot *next = &mapped->slots[mapped->header.slot_count];
-    next->label.device = cache->device;
-    next->label.total_bytes = (int64_t)cache->facts.total_bytes;
-    snprintf(next->label.uuid, sizeof next->label.uuid, "%s", cache->facts.uuid);
-    snprintf(next->label.name, sizeof next->label.name, "%s", cache->facts.name);
+    next->label.device = vrk_cache_device(cache);
+    next->label.total_bytes = (int64_t)vrk_cache_facts(cache)->total_bytes;
+    snprintf(next->label.uuid, sizeof next->label.uuid, "%s", vrk_cache_facts(cache)->uuid);
+    snprintf(next->label.name, sizeof next->label.name, "%s", vrk_cache_facts(cache)->name);
     __atomic_fetch_add(&mapped->header.slot_count, 1, __ATOMIC_RELEASE);
     return &next->counters;
 }

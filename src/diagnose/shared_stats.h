@@ -2,7 +2,7 @@
 #ifndef VRK_DIAGNOSE_SHARED_STATS_H
 #define VRK_DIAGNOSE_SHARED_STATS_H
 
-#include "cache/types.h"
+#include "cache/allocator.h"
 
 /* Start it zeroed. */
 typedef struct vrk_shared_stats {

@@ -2,35 +2,6 @@
 
 #include <stdlib.h>
 
-vrk_stats vrk_read_stats(vrk_allocator *allocator, vrk_cache *cache)
-{
-    vrk_stats stats = {.struct_size = sizeof stats};
-    size_t max_split;
-    if (cache) {
-        vrk_lock_acquire(&cache->lock);
-        vrk_counters_read(cache->counters, &stats);
-        max_split = cache->settings.max_split_size;
-        vrk_lock_release(&cache->lock);
-    } else {
-        vrk_mutex_lock(&allocator->mutex);
-        max_split = allocator->settings.max_split_size;
-        vrk_mutex_unlock(&allocator->mutex);
-    }
-    stats.max_split_size = max_split == VRK_UNLIMITED ? -1 : (int64_t)max_split;
-    return stats;
-}
-
-vrk_stream_stats vrk_read_stream_stats(const vrk_stream_state *stream)
-{
-    vrk_stream_stats stats = {.struct_size = sizeof stats};
-    VRK_LIST_EACH (vrk_arena, arena, &stream->arenas, link) {
-        stats.reserved_bytes += arena->reserved_bytes;
-        stats.cached_bytes +=
-            vrk_heap_free_bytes(&arena->heaps[0]) + vrk_heap_free_bytes(&arena->heaps[1]);
-    }
-    return stats;
-}
-
 static void emit_stat(vrk_emitter *emitter, const char *key, const char *label, vrk_stat stat,
                       bool is_bytes)
 {
@@ -70,44 +41,15 @@ static void emit_stats(vrk_emitter *emitter, const vrk_stats *stats)
     emit_family(emitter, #name, label, &stats->name, is_bytes);
 #define EMIT_OVERSIZE(name, label) emit_stat(emitter, #name, label, stats->name, false);
 #define EMIT_COUNTER(name, label) vrk_emit_count(emitter, #name, label, stats->name);
-    VRK_STAT_FAMILIES(EMIT_FAMILY)
-    VRK_STAT_OVERSIZES(EMIT_OVERSIZE)
-    VRK_STAT_COUNTERS(EMIT_COUNTER)
+    VRK_EACH_STAT(EMIT_FAMILY, EMIT_OVERSIZE, EMIT_COUNTER)
     vrk_emit_count(emitter, "max_split_size", NULL, stats->max_split_size);
 }
 
-typedef struct stream_row {
-    vrk_stream handle;
-    bool is_captured;
-    bool is_released;
-    vrk_stream_stats stats;
-} stream_row;
-
-/* The rows are copied out, as writing may block. */
-static vrk_status read_stream_rows(vrk_cache *cache, stream_row **rows, size_t *count)
-{
-    vrk_lock_acquire(&cache->lock);
-    size_t most = 1;
-    VRK_LIST_EACH (vrk_stream_state, stream, &cache->streams, link) {
-        most++;
-    }
-    *rows = calloc(most, sizeof **rows);
-    VRK_LIST_EACH (vrk_stream_state, stream, &cache->streams, link) {
-        stream_row row = {stream->handle, vrk_is_capturing_state(stream), stream->is_released,
-                          vrk_read_stream_stats(stream)};
-        if (*rows && row.stats.reserved_bytes > 0) {
-            (*rows)[(*count)++] = row;
-        }
-    }
-    vrk_lock_release(&cache->lock);
-    return *rows ? VRK_OK : vrk_fail_host_memory();
-}
-
-static void emit_streams(vrk_emitter *emitter, const stream_row *rows, size_t count)
+static void emit_streams(vrk_emitter *emitter, const vrk_stream_row *rows, size_t count)
 {
     vrk_emit_columns(emitter, "Streams", (const char *[]){"Reserved", "Cached", NULL});
     vrk_emit_list(emitter, "streams", NULL);
-    for (const stream_row *row = rows; count > 0; row++, count--) {
+    for (const vrk_stream_row *row = rows; count > 0; row++, count--) {
         char label[64];
         snprintf(label, sizeof label, "  %p%s%s%s", (void *)row->handle,
                  row->handle == VRK_STREAM_LEGACY       ? " (legacy)"
@@ -139,19 +81,20 @@ static void emit_other_kind(vrk_allocator *allocator, vrk_cache *cache, const ch
 vrk_status vrk_emit_device_stats(vrk_allocator *allocator, int device, vrk_emitter *emitter)
 {
     vrk_cache *cache;
-    stream_row *rows;
-    size_t row_count = 0;
+    vrk_stream_row *rows;
+    size_t row_count;
     VRK_TRY(vrk_allocator_cache(allocator, device, VRK_MEMORY_DEVICE, &cache));
-    VRK_TRY(read_stream_rows(cache, &rows, &row_count));
+    VRK_TRY(vrk_list_streams(cache, &rows, &row_count));
     vrk_stats stats = vrk_read_stats(allocator, cache);
 
-    vrk_emit_note(emitter, "vramkeep on device %d (%s, %s), %s", device, cache->facts.name,
-                  cache->facts.uuid, vrk_bytes(cache->facts.total_bytes).text);
+    vrk_emit_note(emitter, "vramkeep on device %d (%s, %s), %s", device,
+                  vrk_cache_facts(cache)->name, vrk_cache_facts(cache)->uuid,
+                  vrk_bytes(vrk_cache_facts(cache)->total_bytes).text);
     vrk_emit_count(emitter, "device", NULL, device);
-    vrk_emit_text(emitter, "name", NULL, cache->facts.name);
-    vrk_emit_text(emitter, "uuid", NULL, cache->facts.uuid);
-    vrk_emit_bool(emitter, "simulated", NULL, allocator->driver->is_simulated);
-    vrk_emit_bytes(emitter, "total_bytes", NULL, cache->facts.total_bytes);
+    vrk_emit_text(emitter, "name", NULL, vrk_cache_facts(cache)->name);
+    vrk_emit_text(emitter, "uuid", NULL, vrk_cache_facts(cache)->uuid);
+    vrk_emit_bool(emitter, "simulated", NULL, vrk_allocator_driver(allocator)->is_simulated);
+    vrk_emit_bytes(emitter, "total_bytes", NULL, vrk_cache_facts(cache)->total_bytes);
     emit_stats(emitter, &stats);
     emit_streams(emitter, rows, row_count);
     free(rows);

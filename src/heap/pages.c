@@ -86,6 +86,7 @@ vrk_block *vrk_range_cut(vrk_heap *heap, vrk_slab *records, vrk_block *block, vr
     vrk_block *cut = block;
     if (pages.address > block->address) {
         cut = vrk_block_split(records, block, pages.address - block->address);
+        cut->freed_at = block->freed_at;
         vrk_heap_file(heap, block);
     }
     cut->state = VRK_BLOCK_LEAVING;

@@ -27,9 +27,7 @@ static inline size_t vrk_block_size_for(size_t requested, const vrk_settings *se
     size_t power = (size_t)(63 - __builtin_clzl(requested));
     size_t slot = vrk_min(vrk_excess(power, 20), VRK_DIVISION_SLOTS - 1);
     size_t divisions = settings->divisions.slots[slot];
-    /* PyTorch documents one division as the next power of two, but treats it as none. */
-    size_t fewest = settings->compat == VRK_COMPAT_PYTORCH ? 2 : 1;
-    if (divisions >= fewest && requested > VRK_BLOCK_UNIT * divisions) {
+    if (divisions > 0 && requested > VRK_BLOCK_UNIT * divisions) {
         return vrk_round_up(requested, ((size_t)1 << power) / divisions);
     }
     return vrk_round_up(requested, VRK_BLOCK_UNIT);

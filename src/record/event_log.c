@@ -1,8 +1,7 @@
 #include "record/event_log.h"
 
-#include "cache/internal.h"
-
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 enum {
@@ -63,7 +62,7 @@ static void review_direct(vrk_device_log *log)
 static void append(vrk_event_log *events, vrk_cache *cache, unsigned readers,
                    const vrk_entry *entry)
 {
-    vrk_device_log *log = &events->logs[cache->device];
+    vrk_device_log *log = &events->logs[vrk_cache_device(cache)];
     if (readers & BIT(VRK_FOR_HISTORY)) {
         vrk_entries *ring = &log->lists[VRK_FOR_HISTORY];
         if (ring->count == ring->capacity) {
@@ -79,7 +78,7 @@ static void append(vrk_event_log *events, vrk_cache *cache, unsigned readers,
         if (backlog > LONGEST_BACKLOG || backlog == WAKING_BACKLOG + 1) {
             /* Nothing may wait here, so the next allocation is sent the slow path, where it can. */
             events->flush_due |= backlog > LONGEST_BACKLOG ? VRK_FLUSH_NOW : VRK_WAKE_WRITER;
-            vrk_streams_revoke_ready(cache);
+            vrk_interrupt_at_event(cache);
         }
     }
     if (readers & BIT(VRK_FOR_NVTX)) {
@@ -94,10 +93,7 @@ VRK_INLINE void describe(const vrk_cache_event *event, const vrk_device_log *log
     entry->time_us = log->time_us;
     entry->address = block->address;
     entry->size = block->requested;
-    entry->stream = (uintptr_t)event->stream;
-    if (VRK_UNLIKELY(entry->stream - 1 < (uintptr_t)VRK_STREAM_PER_THREAD)) {
-        entry->stream = vrk_stream_number(event->stream, block->heap->owner->stream->thread);
-    }
+    entry->stream = event->stream;
     entry->pool = event->pool;
     entry->site = block->note & VRK_BLOCK_SITE;
     entry->kind = event->kind;
@@ -179,10 +175,10 @@ VRK_NOINLINE static void log_completion(const vrk_cache_event *event, vrk_event_
 VRK_COLD static void notice_segment(const vrk_cache_event *event, vrk_event_log *events,
                                     vrk_device_log *log, uint32_t site)
 {
-    log->peak.reserved = vrk_max(log->peak.reserved, vrk_cache_reserved(event->cache));
+    log->peak.reserved = vrk_max(log->peak.reserved, vrk_usage_at_event(event->cache).reserved);
     append(events, event->cache, log->readers,
-           &(vrk_entry){read_clock(log), event->address, event->size,
-                        vrk_stream_number(event->stream, 0), event->pool, site, event->kind});
+           &(vrk_entry){read_clock(log), event->address, event->size, event->stream, event->pool,
+                        site, event->kind});
     if (log->readers & BIT(VRK_FOR_FILE)) {
         events->flush_due |= VRK_FLUSH_IF_IDLE; /* beside a driver call, a write is cheap */
     }
@@ -190,15 +186,14 @@ VRK_COLD static void notice_segment(const vrk_cache_event *event, vrk_event_log 
 
 void vrk_event_log_notice(const vrk_cache_event *event, vrk_event_log *events, uint32_t site)
 {
-    const vrk_cache *cache = event->cache;
     vrk_cache_event_kind kind = event->kind;
-    if (VRK_UNLIKELY(cache->kind != VRK_MEMORY_DEVICE)) {
+    if (VRK_UNLIKELY(event->device == VRK_NO_DEVICE)) {
         if (kind == VRK_EVENT_ALLOC) {
             event->block->note = site;
         }
         return;
     }
-    vrk_device_log *log = &events->logs[cache->device];
+    vrk_device_log *log = &events->logs[event->device];
     if (kind == VRK_EVENT_FREE_COMPLETED) {
         if (!log->direct_end || !complete_last(log->direct, event->block)) {
             log_completion(event, events, log);
@@ -208,11 +203,9 @@ void vrk_event_log_notice(const vrk_cache_event *event, vrk_event_log *events, u
     if (kind == VRK_EVENT_ALLOC) {
         event->block->note = site;
         log->peak.allocated =
-            vrk_max(log->peak.allocated, vrk_gauge_now(&cache->counters->all.allocated_bytes));
+            vrk_max(log->peak.allocated, vrk_gauge_now(&event->counters->all.allocated_bytes));
     } else if (kind != VRK_EVENT_FREED && kind != VRK_EVENT_FREE_REQUESTED) {
-        if (kind != VRK_EVENT_OOM) { /* that is added later, with what the device had free */
-            notice_segment(event, events, log, site);
-        }
+        notice_segment(event, events, log, site);
         return;
     }
     if (log->readers) {
@@ -220,75 +213,69 @@ void vrk_event_log_notice(const vrk_cache_event *event, vrk_event_log *events, u
     }
 }
 
+/* What an action between a device's events has to work with. */
+typedef struct log_visit {
+    vrk_event_log *events;
+    vrk_device_log *log;
+    vrk_reader reader;
+    void *data;
+    vrk_status status;
+} log_visit;
+
+static vrk_status visit_log(vrk_event_log *events, int device, void (*action)(vrk_cache *, void *),
+                            vrk_reader reader, void *data)
+{
+    log_visit visit = {events, &events->logs[device], reader, data, VRK_OK};
+    vrk_between_events(events->allocator, device, action, &visit);
+    return visit.status;
+}
+
+static int device_count(const vrk_event_log *events)
+{
+    return vrk_allocator_driver(events->allocator)->device_count;
+}
+
+static void add_entry(vrk_cache *cache, void *argument)
+{
+    const log_visit *visit = argument;
+    vrk_entry *entry = visit->data;
+    entry->time_us = read_clock(visit->log);
+    append(visit->events, cache, visit->log->readers, entry);
+}
+
 void vrk_event_log_add(vrk_event_log *events, vrk_cache *cache, vrk_entry entry)
 {
-    if (cache->kind == VRK_MEMORY_DEVICE) {
-        vrk_device_log *log = &events->logs[cache->device];
-        vrk_cache_lock(cache);
-        entry.time_us = read_clock(log);
-        append(events, cache, log->readers, &entry);
-        vrk_cache_unlock(cache);
+    if (vrk_cache_kind(cache) == VRK_MEMORY_DEVICE) {
+        visit_log(events, vrk_cache_device(cache), add_entry, VRK_FOR_HISTORY, &entry);
     }
+}
+
+/* The log's time and the one given both become the later of the two. */
+static void agree_on_time(vrk_cache *cache, void *argument)
+{
+    (void)cache;
+    const log_visit *visit = argument;
+    uint64_t *time_us = visit->data;
+    *time_us = visit->log->time_us = vrk_max(*time_us, visit->log->time_us);
 }
 
 uint64_t vrk_event_log_fix_time(vrk_event_log *events)
 {
-    uint64_t time_us = now_us();
-    /* The first pass finds the time, and the second tells every log. */
-    for (int pass = 0; pass < 2; pass++) {
-        for (vrk_cache *cache = events->allocator->caches; cache; cache = cache->next) {
-            vrk_device_log *log = &events->logs[cache->device];
-            if (cache->kind != VRK_MEMORY_DEVICE) {
-                continue;
-            }
-            vrk_cache_lock(cache);
-            if (pass == 0) {
-                time_us = vrk_max(time_us, log->time_us + 1);
-            } else {
-                log->time_us = vrk_max(log->time_us, time_us + 1);
-            }
-            vrk_cache_unlock(cache);
-        }
+    uint64_t latest = now_us();
+    for (int device = 0; device < device_count(events); device++) {
+        visit_log(events, device, agree_on_time, VRK_FOR_HISTORY, &latest);
     }
-    return time_us;
+    for (int device = 0; device < device_count(events); device++) {
+        visit_log(events, device, agree_on_time, VRK_FOR_HISTORY, &(uint64_t){latest + 2});
+    }
+    return latest + 1;
 }
 
 void vrk_event_log_attach(vrk_event_log *events, vrk_observer observer, bool wants_notes)
 {
-    if (!observer.notify) {
-        events->has_notes = false;
-    }
+    observer.keeps_notes = observer.notify && (wants_notes || events->has_notes);
     vrk_allocator_observe(events->allocator, observer);
-    if (!wants_notes || events->has_notes) {
-        return;
-    }
-    for (vrk_cache *cache = events->allocator->caches; cache; cache = cache->next) {
-        vrk_cache_lock(cache);
-        for (vrk_block *block = NULL; (block = vrk_cache_next_block(cache, block));) {
-            block->note = VRK_NO_SITE;
-        }
-        vrk_cache_unlock(cache);
-    }
-    events->has_notes = true;
-}
-
-/* A device that has no cache yet cannot get one while the allocator's mutex is held. */
-static vrk_cache *lock_log(vrk_event_log *events, int device)
-{
-    vrk_mutex_lock(&events->allocator->mutex);
-    vrk_cache *cache = vrk_allocator_find_cache(events->allocator, device, VRK_MEMORY_DEVICE);
-    if (cache) {
-        vrk_cache_lock(cache);
-    }
-    return cache;
-}
-
-static void unlock_log(vrk_event_log *events, vrk_cache *cache)
-{
-    if (cache) {
-        vrk_cache_unlock(cache);
-    }
-    vrk_mutex_unlock(&events->allocator->mutex);
+    events->has_notes = observer.keeps_notes;
 }
 
 static size_t history_length(const vrk_device_log *log)
@@ -309,87 +296,128 @@ static void copy_latest(const vrk_device_log *log, vrk_entries *copy)
     }
 }
 
-vrk_status vrk_event_log_copy_history(const vrk_event_log *events, const vrk_cache *cache,
-                                      vrk_entries *copy)
+static void copy_device(vrk_cache *cache, void *argument)
 {
-    const vrk_device_log *log = &events->logs[cache->device];
-    size_t length = history_length(log);
-    *copy = (vrk_entries){malloc((length + 1) * sizeof(vrk_entry)), 0, length};
-    if (!copy->items) {
-        return vrk_fail_host_memory();
+    log_visit *visit = argument;
+    vrk_device_copy *copy = visit->data;
+    size_t length = history_length(visit->log);
+    copy->history = (vrk_entries){malloc((length + 1) * sizeof(vrk_entry)), 0, length};
+    copy->has_wrapped = visit->log->has_wrapped;
+    if (!copy->history.items) {
+        visit->status = vrk_fail_host_memory();
+        return;
     }
-    copy_latest(log, copy);
-    return VRK_OK;
+    copy_latest(visit->log, &copy->history);
+    visit->status = vrk_list_blocks_at_event(cache, &copy->list);
+}
+
+vrk_status vrk_event_log_copy(vrk_event_log *events, const vrk_cache *cache, vrk_device_copy *copy)
+{
+    *copy = (vrk_device_copy){0};
+    return visit_log(events, vrk_cache_device(cache), copy_device, VRK_FOR_HISTORY, copy);
+}
+
+static void restart_peak(vrk_cache *cache, void *argument)
+{
+    const log_visit *visit = argument;
+    vrk_usage *peak_and_now = visit->data;
+    peak_and_now[0] = visit->log->peak;
+    peak_and_now[1] = visit->log->peak = vrk_usage_at_event(cache);
+}
+
+vrk_usage vrk_event_log_take_peak(vrk_event_log *events, const vrk_cache *cache, vrk_usage *peak)
+{
+    vrk_usage peak_and_now[2] = {{0}, {0}};
+    visit_log(events, vrk_cache_device(cache), restart_peak, VRK_FOR_HISTORY, peak_and_now);
+    *peak = peak_and_now[0];
+    return peak_and_now[1];
+}
+
+/* The visit's reader gets the list given, and the caller the old one. */
+static void exchange_list(vrk_cache *cache, void *argument)
+{
+    (void)cache;
+    log_visit *visit = argument;
+    vrk_entries old = visit->log->lists[visit->reader];
+    visit->log->lists[visit->reader] = *(vrk_entries *)visit->data;
+    *(vrk_entries *)visit->data = old;
+    review_direct(visit->log);
+    visit->status = visit->log->has_lost_entries ? VRK_ERROR_IO : VRK_OK;
+}
+
+static void set_reader(vrk_device_log *log, vrk_reader reader, bool is_on)
+{
+    log->readers = is_on ? log->readers | BIT(reader) : log->readers & ~BIT(reader);
+}
+
+static void replace_ring(vrk_cache *cache, void *argument)
+{
+    const log_visit *visit = argument;
+    vrk_entries *ring = visit->data;
+    copy_latest(visit->log, ring);
+    visit->log->has_wrapped = false;
+    set_reader(visit->log, VRK_FOR_HISTORY, ring->capacity > 0);
+    exchange_list(cache, argument);
 }
 
 vrk_status vrk_event_log_keep_history(vrk_event_log *events, size_t capacity)
 {
-    for (int device = 0; device < events->allocator->driver->device_count; device++) {
-        vrk_device_log *log = &events->logs[device];
+    for (int device = 0; device < device_count(events); device++) {
         vrk_entries ring = {capacity ? malloc(capacity * sizeof(vrk_entry)) : NULL, 0, capacity};
         if (capacity && !ring.items) {
             return vrk_fail_host_memory();
         }
-        vrk_cache *cache = lock_log(events, device);
-        vrk_entry *old = log->lists[VRK_FOR_HISTORY].items;
-        copy_latest(log, &ring);
-        log->lists[VRK_FOR_HISTORY] = ring;
-        log->has_wrapped = false;
-        log->readers &= ~BIT(VRK_FOR_HISTORY);
-        log->readers |= capacity ? BIT(VRK_FOR_HISTORY) : 0;
-        review_direct(log);
-        unlock_log(events, cache);
-        free(old);
+        visit_log(events, device, replace_ring, VRK_FOR_HISTORY, &ring);
+        free(ring.items);
     }
     return VRK_OK;
 }
 
-static void enqueue_taken_blocks(const vrk_cache *cache, vrk_device_log *log, vrk_reader reader)
+static void stop_queue(vrk_cache *cache, void *argument)
 {
-    for (const vrk_block *block = NULL; (block = vrk_cache_next_block(cache, block));) {
-        if (!vrk_block_is_taken(block)) {
-            continue;
-        }
-        vrk_block_copy copy = vrk_copy_block(block, true);
-        vrk_entry entry = {read_clock(log), copy.address, copy.requested,
-                           copy.stream,     copy.pool,    copy.note & VRK_BLOCK_SITE,
+    const log_visit *visit = argument;
+    visit->log->has_lost_entries = false;
+    set_reader(visit->log, visit->reader, false);
+    exchange_list(cache, argument);
+}
+
+static void start_queue(vrk_cache *cache, void *argument)
+{
+    const log_visit *visit = argument;
+    vrk_device_log *log = visit->log;
+    vrk_block_list list = {0};
+    stop_queue(cache, argument);
+    log->has_lost_entries = cache && vrk_list_blocks_at_event(cache, &list) != VRK_OK;
+    for (size_t i = 0; i < list.count; i++) {
+        const vrk_block_copy *block = &list.blocks[i];
+        vrk_entry entry = {read_clock(log), block->address, block->requested,
+                           block->stream,   block->pool,    block->note & VRK_BLOCK_SITE,
                            VRK_EVENT_ALLOC};
-        enqueue(log, reader, &entry);
+        if (block->state != VRK_BLOCK_FREE) {
+            enqueue(log, visit->reader, &entry);
+        }
         if (block->state == VRK_BLOCK_PENDING) {
             entry.kind = VRK_EVENT_FREE_REQUESTED;
-            enqueue(log, reader, &entry);
+            enqueue(log, visit->reader, &entry);
         }
     }
+    free(list.blocks);
+    set_reader(log, visit->reader, true);
+    review_direct(log);
 }
 
 void vrk_event_log_set_queue(vrk_event_log *events, vrk_reader reader, bool is_on)
 {
-    for (int device = 0; device < events->allocator->driver->device_count; device++) {
-        vrk_device_log *log = &events->logs[device];
-        vrk_cache *cache = lock_log(events, device);
-        vrk_entry *old = log->lists[reader].items;
-        log->lists[reader] = (vrk_entries){0};
-        log->has_lost_entries = false;
-        log->readers = is_on ? log->readers | BIT(reader) : log->readers & ~BIT(reader);
-        if (is_on && cache) {
-            enqueue_taken_blocks(cache, log, reader);
-        }
-        review_direct(log);
-        unlock_log(events, cache);
-        free(old);
+    for (int device = 0; device < device_count(events); device++) {
+        vrk_entries queue = {0};
+        visit_log(events, device, is_on ? start_queue : stop_queue, reader, &queue);
+        free(queue.items);
     }
 }
 
 bool vrk_event_log_take_queue(vrk_event_log *events, vrk_cache *cache, vrk_reader reader,
                               vrk_entries *spare)
 {
-    vrk_device_log *log = &events->logs[cache->device];
-    vrk_entries empty = {spare->items, 0, spare->capacity};
-    vrk_cache_lock(cache);
-    *spare = log->lists[reader];
-    log->lists[reader] = empty;
-    review_direct(log);
-    bool is_whole = !log->has_lost_entries;
-    vrk_cache_unlock(cache);
-    return is_whole;
+    spare->count = 0;
+    return visit_log(events, vrk_cache_device(cache), exchange_list, reader, spare) == VRK_OK;
 }

@@ -1,8 +1,8 @@
-/* The events: the allocator's one observer. It notes each block's site, and keeps a log of each
- * device's memory, from which the other files of this layer work with no lock held.
+/* The allocator's one observer. It notes each block's site, and keeps a log of each device's
+ * memory, from which the other files of this layer work with no lock held.
  *
- * A log is guarded by the lock of its device's cache. Calls that change what is tracked are made
- * one at a time. */
+ * A log is touched only at its cache's events, or between them. Calls that change what is logged
+ * are made one at a time. */
 #ifndef VRK_RECORD_EVENT_LOG_H
 #define VRK_RECORD_EVENT_LOG_H
 
@@ -37,11 +37,6 @@ typedef enum vrk_reader {
     VRK_FOR_HISTORY,
 } vrk_reader;
 
-typedef struct vrk_usage {
-    size_t allocated;
-    size_t reserved;
-} vrk_usage;
-
 typedef struct vrk_device_log {
     _Alignas(64) unsigned readers; /* a bit for each */
     unsigned clock_credit;         /* entries that may yet share the last reading */
@@ -67,7 +62,7 @@ enum {
 typedef struct vrk_event_log {
     vrk_allocator *allocator;
     vrk_call_sites *sites;
-    atomic_bool has_notes; /* every block's note is set; read it under the cache's lock */
+    atomic_bool has_notes; /* every block's note is set */
     atomic_uint flush_due;
     vrk_device_log logs[VRK_MAX_DEVICES];
 } vrk_event_log;
@@ -88,11 +83,20 @@ void vrk_event_log_set_queue(vrk_event_log *events, vrk_reader reader, bool is_o
 bool vrk_event_log_take_queue(vrk_event_log *events, vrk_cache *cache, vrk_reader reader,
                               vrk_entries *spare);
 
-/* Copies the history of a locked cache, oldest first. The caller frees the items. */
-vrk_status vrk_event_log_copy_history(const vrk_event_log *events, const vrk_cache *cache,
-                                      vrk_entries *copy);
+/* A device's blocks and history at one instant. The caller frees `list.blocks` and `history.items`.
+ */
+typedef struct vrk_device_copy {
+    vrk_block_list list;
+    vrk_entries history; /* oldest first */
+    bool has_wrapped;    /* older entries have gone */
+} vrk_device_copy;
 
-/* Logs something that the cache does not announce. It is not locked. */
+vrk_status vrk_event_log_copy(vrk_event_log *events, const vrk_cache *cache, vrk_device_copy *copy);
+
+/* Gives the present usage, and the peak since the last such call. */
+vrk_usage vrk_event_log_take_peak(vrk_event_log *events, const vrk_cache *cache, vrk_usage *peak);
+
+/* Logs something that the cache does not announce. */
 void vrk_event_log_add(vrk_event_log *events, vrk_cache *cache, vrk_entry entry);
 
 /* Gives a time that is later than every entry so far, and earlier than every one to come. */

@@ -1,6 +1,7 @@
 #include "record/holders.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     MOST_LEAKS_SHOWN = 20
@@ -52,10 +53,7 @@ static int largest_first(const void *first, const void *second, void *grouping)
 static vrk_status add_live_blocks(const vrk_event_log *events, vrk_cache *cache, groups *all)
 {
     vrk_block_list list;
-    vrk_lock_acquire(&cache->lock);
-    vrk_status status = vrk_take_census(cache, events->has_notes, &list);
-    vrk_lock_release(&cache->lock);
-    VRK_TRY(status);
+    VRK_TRY(vrk_list_blocks(cache, &list));
     group *items = realloc(all->items, (all->count + list.count + 1) * sizeof *items);
     all->items = items ? items : all->items;
     for (size_t i = 0; items && i < list.count; i++) {
@@ -64,7 +62,7 @@ static vrk_status add_live_blocks(const vrk_event_log *events, vrk_cache *cache,
         if (block->state == VRK_BLOCK_LIVE) {
             items[all->count++] = (group){site,
                                           {.struct_size = sizeof(vrk_holder),
-                                           .kind = cache->kind,
+                                           .kind = vrk_cache_kind(cache),
                                            .tag = site->tag,
                                            .pointer = (void *)block->pointer,
                                            .allocations = 1,
@@ -102,9 +100,10 @@ vrk_status vrk_holders_visit(vrk_event_log *events, int device, bool with_pinned
     }
     groups all = {0};
     vrk_status status = VRK_OK;
-    for (vrk_cache *cache = events->allocator->caches; cache; cache = cache->next) {
+    VRK_EACH_CACHE (cache, events->allocator) {
         if (status == VRK_OK &&
-            (cache->kind == VRK_MEMORY_PINNED ? with_pinned : cache->device == device)) {
+            (vrk_cache_kind(cache) == VRK_MEMORY_PINNED ? with_pinned
+                                                        : vrk_cache_device(cache) == device)) {
             status = add_live_blocks(events, cache, &all);
         }
     }
@@ -164,14 +163,15 @@ static void emit_holder(const vrk_holder *holder, void *argument)
 
 static const char *simulated_label(const vrk_event_log *events)
 {
-    return events->allocator->driver->is_simulated ? " (simulated)" : "";
+    return vrk_allocator_driver(events->allocator)->is_simulated ? " (simulated)" : "";
 }
 
 vrk_status vrk_holders_emit(vrk_event_log *events, int device, vrk_grouping grouping,
                             vrk_emitter *emitter)
 {
     vrk_emit_count(emitter, "device", NULL, device);
-    vrk_emit_bool(emitter, "simulated", NULL, events->allocator->driver->is_simulated);
+    vrk_emit_bool(emitter, "simulated", NULL,
+                  vrk_allocator_driver(events->allocator)->is_simulated);
     vrk_emit_note(emitter, "Live allocations on device %d%s", device, simulated_label(events));
     vrk_emit_list(emitter, "holders", NULL);
     vrk_status status = vrk_holders_visit(events, device, true, grouping, emit_holder, emitter);
@@ -204,7 +204,7 @@ static void report_leak(const vrk_holder *holder, void *argument)
 
 void vrk_holders_report_leaks(vrk_event_log *events, bool has_stacks, FILE *out)
 {
-    for (int device = 0; device < events->allocator->driver->device_count; device++) {
+    for (int device = 0; device < vrk_allocator_driver(events->allocator)->device_count; device++) {
         leak_report report = {.out = out, .device = device, .label = simulated_label(events)};
         vrk_holders_visit(events, device, device == 0, VRK_GROUP_BY_SITE, report_leak, &report);
         if (report.holders > MOST_LEAKS_SHOWN) {

@@ -33,7 +33,8 @@ vrk_nvtx *vrk_nvtx_create(vrk_event_log *events)
 {
     vrk_nvtx *nvtx = calloc(1, sizeof *nvtx);
     if (!nvtx || !HAS_REGIONS) {
-        vrk_warn(events->allocator->warner, "nvtx:True cannot show blocks to Compute Sanitizer: %s",
+        vrk_warn(vrk_allocator_warner(events->allocator),
+                 "nvtx:True cannot show blocks to Compute Sanitizer: %s",
                  nvtx ? "this build's CUDA toolkit has no nvToolsExtMem.h"
                       : "the host has no memory");
     }
@@ -163,8 +164,8 @@ void vrk_nvtx_end(vrk_nvtx *nvtx)
         return;
     }
     vrk_mutex_lock(&nvtx->mutex);
-    for (vrk_cache *cache = nvtx->events->allocator->caches; cache; cache = cache->next) {
-        if (cache->kind == VRK_MEMORY_DEVICE) {
+    VRK_EACH_CACHE (cache, nvtx->events->allocator) {
+        if (vrk_cache_kind(cache) == VRK_MEMORY_DEVICE) {
             vrk_event_log_take_queue(nvtx->events, cache, VRK_FOR_NVTX, &nvtx->batch);
             for (size_t i = 0; i < nvtx->batch.count; i++) {
                 show(nvtx, &nvtx->batch.items[i]);
@@ -180,7 +181,7 @@ void vrk_nvtx_end(vrk_nvtx *nvtx)
 vrk_nvtx *vrk_nvtx_create(vrk_event_log *events)
 {
     vrk_warn(
-        events->allocator->warner,
+        vrk_allocator_warner(events->allocator),
         "nvtx:True has no effect: this build was made without the CUDA toolkit's nvtx3 headers");
     return NULL;
 }

@@ -13,13 +13,8 @@ typedef struct vrk_open_scope {
 /* Gives the present usage. */
 static vrk_usage share_peak(const vrk_scopes *scopes, vrk_event_log *events, vrk_cache *cache)
 {
-    vrk_device_log *log = &events->logs[cache->device];
-    vrk_lock_acquire(&cache->lock);
-    vrk_usage peak = log->peak;
-    vrk_usage now = {vrk_gauge_now(&cache->counters->all.allocated_bytes),
-                     vrk_cache_reserved(cache)};
-    log->peak = now;
-    vrk_lock_release(&cache->lock);
+    vrk_usage peak;
+    vrk_usage now = vrk_event_log_take_peak(events, cache, &peak);
     for (open_scope *scope = scopes->newest; scope; scope = scope->older) {
         if (scope->cache == cache) {
             scope->peak.allocated = vrk_max(scope->peak.allocated, peak.allocated);

@@ -4,6 +4,7 @@
 #include "format/snapshot.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* The blocks and the history are of one instant, since viewers work back from one by the other. */
 typedef struct device_copy {
@@ -16,6 +17,7 @@ typedef struct device_copy {
 typedef struct snapshot {
     vrk_snapshot_writer out;
     int device_count;
+    bool is_simulated;
     device_copy devices[VRK_MAX_DEVICES];
     uint32_t memos[VRK_MOST_SITES][2];
 } snapshot;
@@ -39,18 +41,13 @@ static int by_address(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-static vrk_status copy_device(const vrk_event_log *events, vrk_cache *cache, device_copy *copy)
+static vrk_status copy_device(vrk_event_log *events, vrk_cache *cache, device_copy *copy)
 {
-    copy->cache = cache;
-    vrk_lock_acquire(&cache->lock);
-    vrk_status status = vrk_take_census(cache, events->has_notes, &copy->list);
+    vrk_device_copy taken;
+    vrk_status status = vrk_event_log_copy(events, cache, &taken);
+    *copy = (device_copy){.cache = cache, .list = taken.list, .history = taken.history};
     if (status == VRK_OK) {
-        status = vrk_event_log_copy_history(events, cache, &copy->history);
-    }
-    bool has_wrapped = events->logs[cache->device].has_wrapped;
-    vrk_lock_release(&cache->lock);
-    if (status == VRK_OK) {
-        copy->since_us = has_wrapped ? copy->history.items[0].time_us : 0;
+        copy->since_us = taken.has_wrapped ? copy->history.items[0].time_us : 0;
         qsort(copy->list.blocks, copy->list.count, sizeof(vrk_block_copy), by_address);
     }
     return status;
@@ -129,7 +126,7 @@ static vrk_status put_snapshot(snapshot *s, FILE *file, const vrk_markers *marke
             continue;
         }
         used[used_count++] =
-            (vrk_snapshot_device){device, cache->facts.total_bytes, cache->driver->is_simulated};
+            (vrk_snapshot_device){device, vrk_cache_facts(cache)->total_bytes, s->is_simulated};
         for (size_t i = vrk_excess(markers->count, VRK_MOST_MARKERS); i < markers->count; i++) {
             const struct vrk_marker *marker = &markers->ring[i % VRK_MOST_MARKERS];
             if (marker->time_us >= s->devices[device].since_us) {
@@ -148,11 +145,12 @@ vrk_status vrk_snapshot_save(vrk_event_log *events, const vrk_markers *markers,
         return vrk_fail_host_memory();
     }
     s->out = (vrk_snapshot_writer){frame_of, events->sites, s->memos, .settings = settings};
-    s->device_count = events->allocator->driver->device_count;
+    s->is_simulated = vrk_allocator_driver(events->allocator)->is_simulated;
+    s->device_count = vrk_allocator_driver(events->allocator)->device_count;
     vrk_status status = VRK_OK;
-    for (vrk_cache *cache = events->allocator->caches; cache; cache = cache->next) {
-        if (status == VRK_OK && cache->kind == VRK_MEMORY_DEVICE) {
-            status = copy_device(events, cache, &s->devices[cache->device]);
+    VRK_EACH_CACHE (cache, events->allocator) {
+        if (status == VRK_OK && vrk_cache_kind(cache) == VRK_MEMORY_DEVICE) {
+            status = copy_device(events, cache, &s->devices[vrk_cache_device(cache)]);
         }
     }
     vrk_output output;

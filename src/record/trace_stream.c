@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -72,15 +73,16 @@ VRK_COLD static void describe_site(vrk_trace_stream *stream, uint32_t id)
 
 static void select_device(vrk_trace_stream *stream, const vrk_cache *cache)
 {
-    uint64_t bit = (uint64_t)1 << cache->device;
-    if (stream->device != cache->device) {
-        stream->device = cache->device;
-        VRK_TRACE_WRITE(&stream->lines, VRK_TRACE_DEVICE, {(uint64_t)cache->device});
+    uint64_t bit = (uint64_t)1 << vrk_cache_device(cache);
+    if (stream->device != vrk_cache_device(cache)) {
+        stream->device = vrk_cache_device(cache);
+        VRK_TRACE_WRITE(&stream->lines, VRK_TRACE_DEVICE, {(uint64_t)vrk_cache_device(cache)});
     }
     if (!(stream->described_devices & bit)) {
         stream->described_devices |= bit;
-        VRK_TRACE_WRITE(&stream->lines, VRK_TRACE_CAPACITY, {cache->facts.total_bytes},
-                        cache->driver->is_simulated ? "simulated" : NULL);
+        VRK_TRACE_WRITE(&stream->lines, VRK_TRACE_CAPACITY, {vrk_cache_facts(cache)->total_bytes},
+                        vrk_allocator_driver(stream->events->allocator)->is_simulated ? "simulated"
+                                                                                      : NULL);
     }
 }
 
@@ -117,8 +119,8 @@ static size_t put_queues(vrk_trace_stream *stream)
     vrk_event_log *events = stream->events;
     size_t total = 0;
     events->flush_due = 0;
-    for (vrk_cache *cache = events->allocator->caches; cache; cache = cache->next) {
-        if (cache->kind != VRK_MEMORY_DEVICE) {
+    VRK_EACH_CACHE (cache, events->allocator) {
+        if (vrk_cache_kind(cache) != VRK_MEMORY_DEVICE) {
             continue;
         }
         if (!vrk_event_log_take_queue(events, cache, VRK_FOR_FILE, &stream->batch)) {
@@ -143,7 +145,7 @@ static void end_recording(vrk_trace_stream *stream)
         stream->error = errno;
     }
     if (stream->error) {
-        vrk_warn(stream->events->allocator->warner,
+        vrk_warn(vrk_allocator_warner(stream->events->allocator),
                  "cannot write record_file \"%s\": %s. The program goes on without recording",
                  vrk_show(stream->path, strlen(stream->path)).text, strerror(stream->error));
     }
@@ -235,7 +237,7 @@ static int open_file(vrk_trace_stream *stream, const char *pattern)
     stream->file = claim_file(path);
     if (stream->file < 0 && errno == EWOULDBLOCK) {
         vrk_append(path, PATH_MAX, ".%d", (int)getpid());
-        vrk_warn(stream->events->allocator->warner,
+        vrk_warn(vrk_allocator_warner(stream->events->allocator),
                  "another process is writing record_file, so this one writes \"%s\"; put %%p or "
                  "%%r in the name",
                  vrk_show(path, strlen(path)).text);

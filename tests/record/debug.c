@@ -1,5 +1,6 @@
 /* Debug mode, where the host can play the part of a faulty kernel. */
 #include "api/process.h"
+#include "cache/types.h"
 #include "suite.h"
 
 #include <math.h>

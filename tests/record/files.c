@@ -1,5 +1,6 @@
 /* Streaming to record_file. */
 #include "api/process.h"
+#include "cache/types.h"
 #include "suite.h"
 
 #include <fcntl.h>

@@ -1,6 +1,7 @@
 /* Tags, call sites, the leak report and scopes. */
 #include "api/process.h"
 #include "base/text.h"
+#include "cache/types.h"
 #include "record/call_sites.h"
 #include "suite.h"
 

@@ -4,6 +4,7 @@
 #include "base/text.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 void check_status(vrk_status status, vrk_status expected, const char *file, int line)
 {
@@ -66,10 +67,10 @@ vrk_oom_info run_out(size_t size, vrk_stream stream)
 void assert_consistent(void)
 {
     vrk_allocator *allocator = vrk_process_allocator();
-    for (vrk_cache *cache = allocator ? allocator->caches : NULL; cache; cache = cache->next) {
+    VRK_EACH_CACHE (cache, allocator) {
         const char *flaw = vrk_cache_audit(cache);
         if (flaw) {
-            fail_msg("device %d: %s", cache->device, flaw);
+            fail_msg("device %d: %s", vrk_cache_device(cache), flaw);
         }
     }
 }

@@ -1,4 +1,4 @@
-#include "cache/order/captures.h"
+#include "cache/types.h"
 
 #include <stdlib.h>
 
@@ -28,7 +28,7 @@ static vrk_capture_phase phase_of(vrk_driver *driver, vrk_capture *capture)
     return VRK_CAPTURE_ENDED;
 }
 
-static bool sweep(vrk_captures *captures)
+static bool prune(vrk_captures *captures)
 {
     bool graph_lives = false;
     VRK_LIST_EACH (vrk_capture, capture, &captures->known, link) {
@@ -46,17 +46,17 @@ static bool sweep(vrk_captures *captures)
     return graph_lives;
 }
 
-bool vrk_captures_sweep(vrk_captures *captures)
+bool vrk_captures_prune(vrk_captures *captures)
 {
     vrk_mutex_lock(&captures->mutex);
-    bool graph_lives = sweep(captures);
+    bool graph_lives = prune(captures);
     vrk_mutex_unlock(&captures->mutex);
     return graph_lives;
 }
 
 void vrk_captures_destroy(vrk_captures *captures)
 {
-    sweep(captures);
+    prune(captures);
     pthread_cond_destroy(&captures->lockouts_ended);
 }
 
@@ -64,7 +64,7 @@ static vrk_status add_capture(vrk_captures *captures, vrk_context *context, vrk_
                               uint64_t id, vrk_capture **added)
 {
     vrk_driver *driver = captures->driver;
-    sweep(captures);
+    prune(captures);
     vrk_capture *capture = calloc(1, sizeof *capture);
     if (!capture) {
         return vrk_fail_host_memory();
@@ -112,22 +112,24 @@ vrk_capture_phase vrk_captures_phase(vrk_captures *captures, vrk_capture *captur
     return phase;
 }
 
-bool vrk_captures_lock_out(vrk_captures *captures, int device)
+bool vrk_lockout_begin(vrk_allocator *allocator, int device)
 {
+    vrk_captures *captures = &allocator->captures;
     vrk_mutex_lock(&captures->mutex);
-    bool may_unmap = captures->suspensions == 0;
+    bool is_allowed = captures->suspensions == 0;
     VRK_LIST_EACH (vrk_capture, capture, &captures->known, link) {
-        if (may_unmap && (device == VRK_EVERY_DEVICE || capture->context->device == device)) {
-            may_unmap = phase_of(captures->driver, capture) == VRK_CAPTURE_ENDED;
+        if (is_allowed && (device == VRK_EVERY_DEVICE || capture->context->device == device)) {
+            is_allowed = phase_of(captures->driver, capture) == VRK_CAPTURE_ENDED;
         }
     }
-    captures->lockouts += may_unmap;
+    captures->lockouts += is_allowed;
     vrk_mutex_unlock(&captures->mutex);
-    return may_unmap;
+    return is_allowed;
 }
 
-void vrk_captures_let_in(vrk_captures *captures)
+void vrk_lockout_end(vrk_allocator *allocator)
 {
+    vrk_captures *captures = &allocator->captures;
     vrk_mutex_lock(&captures->mutex);
     if (--captures->lockouts == 0) {
         pthread_cond_broadcast(&captures->lockouts_ended);
@@ -135,8 +137,9 @@ void vrk_captures_let_in(vrk_captures *captures)
     vrk_mutex_unlock(&captures->mutex);
 }
 
-void vrk_captures_suspend(vrk_captures *captures)
+void vrk_captures_suspend(vrk_allocator *allocator)
 {
+    vrk_captures *captures = &allocator->captures;
     vrk_mutex_lock(&captures->mutex);
     captures->suspensions++;
     while (captures->lockouts > 0) {
@@ -145,8 +148,9 @@ void vrk_captures_suspend(vrk_captures *captures)
     vrk_mutex_unlock(&captures->mutex);
 }
 
-vrk_status vrk_captures_resume(vrk_captures *captures)
+vrk_status vrk_captures_resume(vrk_allocator *allocator)
 {
+    vrk_captures *captures = &allocator->captures;
     vrk_mutex_lock(&captures->mutex);
     bool was_suspended = captures->suspensions > 0;
     captures->suspensions -= was_suspended;

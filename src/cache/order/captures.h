@@ -41,21 +41,12 @@ typedef enum vrk_capture_phase {
 vrk_capture_phase vrk_captures_phase(vrk_captures *captures, vrk_capture *capture);
 
 /* Forgets what is over. Tells whether a graph whose capture has ended still lives. */
-bool vrk_captures_sweep(vrk_captures *captures);
+bool vrk_captures_prune(vrk_captures *captures);
 
-/* Unmapping may spoil the calling thread's capture, whichever device that is on. */
+/* For a lockout. Unmapping may spoil the calling thread's capture, whichever device that is on. */
 enum {
     VRK_EVERY_DEVICE = -1
 };
-
-/* Brackets a call that would spoil a capture on the device. If one may be open, beginning gives
- * false, and there is nothing to end. */
-bool vrk_captures_lock_out(vrk_captures *captures, int device);
-void vrk_captures_let_in(vrk_captures *captures);
-
-/* The program's own word that a capture may be open. Suspending waits for quiet calls to end. */
-void vrk_captures_suspend(vrk_captures *captures);
-vrk_status vrk_captures_resume(vrk_captures *captures);
 
 static inline vrk_capture *vrk_capture_retain(vrk_capture *capture)
 {

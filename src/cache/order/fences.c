@@ -1,5 +1,5 @@
 /* Fences: events that, once finished, prove a stream's work done up to the time they carry. */
-#include "cache/internal.h"
+#include "cache/order/order.h"
 
 /* Misses do the polling. This keeps a program that never misses from piling events up. */
 enum {
@@ -62,7 +62,7 @@ static vrk_status poll_stream(vrk_stream_state *stream)
 
 vrk_status vrk_cache_poll(vrk_cache *cache)
 {
-    VRK_LIST_EACH (vrk_use, use, &cache->held, link) {
+    VRK_LIST_EACH (vrk_use, use, &cache->graph_uses, link) {
         if (atomic_load(&use->graph->is_gone)) {
             vrk_use_end(use);
         }
@@ -102,8 +102,8 @@ vrk_status vrk_fence_record(vrk_stream_state *stream)
     vrk_list_append(&stream->fences, &fence->link);
     stream->fence_count++;
     cache->fence_count++;
-    if (vrk_cache_is_compat(cache)) {
-        vrk_streams_revoke_ready(cache); /* PyTorch polls before every allocation */
+    if (cache->policy->polls_first) {
+        vrk_streams_close_fast_path(cache);
     }
     return VRK_OK;
 }

@@ -1,75 +1,71 @@
 #include "cache/order/quarantine.h"
 
-#include "cache/internal.h"
+#include "cache/order/order.h"
 
-bool vrk_quarantine_admit(vrk_quarantine *quarantine, vrk_block *block)
-{
-    return vrk_use_by_graph(block, &quarantine->claimant) != NULL;
-}
+#include <stdlib.h>
 
-static vrk_use *claim_on(const vrk_quarantine *quarantine, const vrk_block *block)
+enum {
+    MOST_BLOCKS = 1024
+};
+
+vrk_status vrk_quarantine_admit(vrk_block *block)
 {
-    vrk_use *use = block->uses;
-    while (use && use->graph != &quarantine->claimant) {
-        use = use->next;
+    if (!vrk_use_add(block, NULL, NULL)) {
+        return vrk_fail_host_memory();
     }
-    return use;
+    vrk_cache_of(block)->quarantine.count++;
+    vrk_cache_of(block)->quarantine.bytes += block->size;
+    return VRK_OK;
 }
 
-void vrk_quarantine_dismiss(vrk_quarantine *quarantine, vrk_block *block)
-{
-    vrk_use *claim = claim_on(quarantine, block);
-    if (claim) {
-        vrk_use_end(claim);
-    }
-}
-
-bool vrk_quarantine_holds(const vrk_quarantine *quarantine, const vrk_block *block)
-{
-    return block->state == VRK_BLOCK_PENDING && claim_on(quarantine, block);
-}
-
-vrk_quarantine_roll vrk_quarantine_count(const vrk_quarantine *quarantine, const vrk_cache *cache)
-{
-    vrk_quarantine_roll roll = {0};
-    VRK_LIST_EACH (vrk_use, use, &cache->held, link) {
-        if (use->graph == &quarantine->claimant) {
-            roll.oldest = roll.count++ ? roll.oldest : use->block;
-            roll.bytes += use->block->size;
-        }
-    }
-    return roll;
-}
-
-vrk_block *vrk_quarantine_find(const vrk_quarantine *quarantine, const vrk_cache *cache,
-                               uintptr_t pointer)
+static vrk_block *find_live_or_kept(const vrk_cache *cache, uintptr_t pointer)
 {
     vrk_block *live = vrk_find_live(cache, (void *)pointer);
-    for (vrk_list *link = cache->held.prev; !live && link != &cache->held; link = link->prev) {
-        const vrk_use *use = VRK_CONTAINER(link, vrk_use, link);
-        if (use->graph == &quarantine->claimant && use->block->pointer == pointer) {
-            return use->block;
+    const vrk_list *uses = &cache->quarantine.uses;
+    for (vrk_list *link = uses->prev; !live && link != uses; link = link->prev) {
+        vrk_block *kept = VRK_CONTAINER(link, vrk_use, link)->block;
+        if (kept->pointer == pointer) {
+            return kept;
         }
     }
     return live;
 }
 
-static const vrk_use *other_use(const vrk_quarantine *quarantine, const vrk_block *block)
+void vrk_add_to_note(vrk_cache *cache, uintptr_t pointer, uint32_t bits)
 {
-    const vrk_use *use = block->uses;
-    while (use && use->graph &&
-           (use->graph == &quarantine->claimant || atomic_load(&use->graph->is_gone))) {
-        use = use->next;
+    vrk_cache_lock(cache);
+    vrk_block *block = find_live_or_kept(cache, pointer);
+    if (block) {
+        block->note |= bits;
     }
-    return use;
+    vrk_cache_unlock(cache);
 }
 
-bool vrk_quarantine_settle(const vrk_quarantine *quarantine, vrk_block *block)
+/* The newest block stays even if it is over the limit by itself. */
+static bool is_over(const vrk_cache *cache, size_t limit)
 {
-    vrk_cache *cache = vrk_cache_of(block);
+    size_t count = cache->quarantine.count;
+    return count > (limit > 0) && (cache->quarantine.bytes > limit || count > MOST_BLOCKS);
+}
+
+bool vrk_quarantine_is_full(vrk_cache *cache)
+{
+    vrk_cache_lock(cache);
+    bool is_full = is_over(cache, cache->settings.quarantine);
+    vrk_cache_unlock(cache);
+    return is_full;
+}
+
+/* Waits for all work that could touch the block, and tells whether none is left: a capture forbids
+ * the wait, and a graph may yet be launched. */
+static bool wait_for_users(vrk_cache *cache, const vrk_block *block)
+{
     vrk_context *context = block->heap->owner->stream->context;
     while (cache->settings.context_sync && vrk_synchronize(cache, context) == VRK_OK) {
-        const vrk_use *use = other_use(quarantine, block);
+        const vrk_use *use = block->uses;
+        while (use && !use->stream && (!use->graph || atomic_load(&use->graph->is_gone))) {
+            use = use->next;
+        }
         if (!use) {
             return !vrk_arena_is_held(block->heap->owner);
         }
@@ -79,4 +75,74 @@ bool vrk_quarantine_settle(const vrk_quarantine *quarantine, vrk_block *block)
         context = use->stream->context;
     }
     return false;
+}
+
+static vrk_status examine_unlocked(vrk_block_view view, vrk_examiner examiner)
+{
+    vrk_cache_unlock(view.cache);
+    vrk_status status = examiner.examine(&view, examiner.data);
+    vrk_cache_lock(view.cache);
+    return status;
+}
+
+static void examine_kept(vrk_cache *cache, const vrk_block *block, vrk_examiner examiner)
+{
+    cache->blocks_in_hand++;
+    if (wait_for_users(cache, block)) {
+        examine_unlocked(vrk_view_of(block), examiner);
+    }
+    cache->blocks_in_hand--;
+}
+
+void vrk_quarantine_examine(vrk_cache *cache, uintptr_t pointer, vrk_examiner examiner)
+{
+    vrk_cache_lock(cache);
+    const vrk_block *block = find_live_or_kept(cache, pointer);
+    if (vrk_block_is(block, VRK_BLOCK_PENDING)) {
+        examine_kept(cache, block, examiner);
+    }
+    vrk_cache_unlock(cache);
+}
+
+bool vrk_quarantine_evict(vrk_cache *cache, bool all, vrk_examiner examiner)
+{
+    bool has_evicted = false;
+    vrk_cache_lock(cache);
+    for (; is_over(cache, all ? 0 : cache->settings.quarantine); has_evicted = true) {
+        vrk_use *oldest = VRK_CONTAINER(cache->quarantine.uses.next, vrk_use, link);
+        examine_kept(cache, oldest->block, examiner);
+        vrk_use_end(oldest);
+    }
+    vrk_cache_unlock(cache);
+    return has_evicted;
+}
+
+vrk_status vrk_examine_noted(vrk_cache *cache, uint32_t bits, vrk_examiner examiner)
+{
+    vrk_block_list list = {0};
+    const vrk_context *synchronized = NULL;
+    vrk_cache_lock(cache);
+    cache->blocks_in_hand++;
+    vrk_status status =
+        cache->settings.context_sync
+            ? vrk_list_blocks_at_event(cache, &list)
+            : vrk_fail(VRK_ERROR_NOT_SUPPORTED, "memory cannot be checked with context_sync:False");
+    for (size_t i = 0; status == VRK_OK && i < list.count; i++) {
+        const vrk_block_copy *copy = &list.blocks[i];
+        const vrk_block *block = copy->note & bits ? find_live_or_kept(cache, copy->pointer) : NULL;
+        if (!block) {
+            continue;
+        }
+        vrk_block_view view = vrk_view_of(block);
+        status = view.context == synchronized ? VRK_OK : vrk_synchronize(cache, view.context);
+        if (status == VRK_OK) {
+            synchronized = view.context;
+            status = examine_unlocked(view, examiner);
+        }
+        status = status == VRK_ERROR_CONTEXT_LOST ? VRK_OK : status;
+    }
+    cache->blocks_in_hand--;
+    vrk_cache_unlock(cache);
+    free(list.blocks);
+    return status;
 }

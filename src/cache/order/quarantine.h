@@ -1,37 +1,30 @@
-/* Keeping freed blocks out of use. To the rest of the cache they are claimed by a graph that never
- * ends, so they count as freed but active, and go when their context does.
+/* The quarantine keeps freed blocks out of use for debug mode. It is one more use of each, so they
+ * count as freed but active, and go when their context does.
  *
- * The cache is locked in all these calls. */
+ * For each cache, the calls that examine must be made one at a time. */
 #ifndef VRK_CACHE_ORDER_QUARANTINE_H
 #define VRK_CACHE_ORDER_QUARANTINE_H
 
-#include "cache/allocator.h"
+#include "cache/inspect.h"
 
-/* Start it zeroed. One can serve any number of caches. */
-typedef struct vrk_quarantine {
-    vrk_capture claimant;
-} vrk_quarantine;
+/* Reads a block's bytes. It runs with no lock held, once the work on the block has finished. */
+typedef struct vrk_examiner {
+    vrk_status (*examine)(const vrk_block_view *view, void *data);
+    void *data;
+} vrk_examiner;
 
-/* Call it on a live block, just before its free. False for want of host memory. */
-bool vrk_quarantine_admit(vrk_quarantine *quarantine, vrk_block *block);
-void vrk_quarantine_dismiss(vrk_quarantine *quarantine, vrk_block *block);
-bool vrk_quarantine_holds(const vrk_quarantine *quarantine, const vrk_block *block);
+/* Adds bits to the note of a block that is live or in quarantine. */
+void vrk_add_to_note(vrk_cache *cache, uintptr_t pointer, uint32_t bits);
 
-typedef struct vrk_quarantine_roll {
-    size_t count;
-    size_t bytes;
-    vrk_block *oldest;
-} vrk_quarantine_roll;
+/* Whether it has more than quarantine_mb allows. */
+bool vrk_quarantine_is_full(vrk_cache *cache);
 
-vrk_quarantine_roll vrk_quarantine_count(const vrk_quarantine *quarantine, const vrk_cache *cache);
+/* These pass over a block whose work cannot be waited for. Evicting examines the oldest blocks and
+ * lets them go, until the rest fit or with `all` until none is left; it tells whether any went. */
+void vrk_quarantine_examine(vrk_cache *cache, uintptr_t pointer, vrk_examiner examiner);
+bool vrk_quarantine_evict(vrk_cache *cache, bool all, vrk_examiner examiner);
 
-/* The live or quarantined block that the program knows by this pointer, or NULL. */
-vrk_block *vrk_quarantine_find(const vrk_quarantine *quarantine, const vrk_cache *cache,
-                               uintptr_t pointer);
-
-/* Waits for all work that could touch a quarantined block, and tells whether none is left: a
- * capture forbids the wait, and a graph may yet be launched. It lets go of the lock meanwhile,
- * and the caller sees to it that the block stays. */
-bool vrk_quarantine_settle(const vrk_quarantine *quarantine, vrk_block *block);
+/* Examines each block, live or in quarantine, whose note has any of the bits. */
+vrk_status vrk_examine_noted(vrk_cache *cache, uint32_t bits, vrk_examiner examiner);
 
 #endif

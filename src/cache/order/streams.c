@@ -1,31 +1,31 @@
 /* From a caller's stream handle to the state that a cache keeps for that stream. */
 #include "cache/fast_path.h"
-#include "cache/internal.h"
+#include "cache/order/order.h"
 
 #include <stdlib.h>
 
 enum {
-    RECORDS_BETWEEN_COLLECTIONS = 64
+    RECORDS_BETWEEN_PRUNINGS = 64
 };
 
 /* A stream as one call names it. */
-typedef struct naming {
+typedef struct stream_ref {
     vrk_stream handle;
     uint64_t caller;
     uint64_t thread; /* the caller, if the stream is its own */
     vrk_stream_facts facts;
     const vrk_context *ruled_out; /* of a capturing stream: this one, and those before it */
     vrk_capture *capture;         /* a reference, if it is capturing */
-} naming;
+} stream_ref;
 
-static naming name_stream(vrk_allocator *allocator, vrk_caller *caller, vrk_stream handle)
+static stream_ref name_stream(vrk_allocator *allocator, vrk_caller *caller, vrk_stream handle)
 {
     if (!caller->thread) {
         caller->thread = ++allocator->thread_count;
     }
-    return (naming){.handle = handle ? handle : VRK_STREAM_LEGACY,
-                    .caller = caller->thread,
-                    .thread = handle == VRK_STREAM_PER_THREAD ? caller->thread : 0};
+    return (stream_ref){.handle = handle ? handle : VRK_STREAM_LEGACY,
+                        .caller = caller->thread,
+                        .thread = handle == VRK_STREAM_PER_THREAD ? caller->thread : 0};
 }
 
 vrk_stream_state *vrk_stream_find(const vrk_cache *cache, vrk_stream_key key, uint64_t thread)
@@ -33,7 +33,7 @@ vrk_stream_state *vrk_stream_find(const vrk_cache *cache, vrk_stream_key key, ui
     return vrk_stream_in_bucket(*vrk_stream_bucket((vrk_cache *)cache, key), key, thread);
 }
 
-static bool has_handle(const vrk_stream_state *stream, const naming *name)
+static bool has_handle(const vrk_stream_state *stream, const stream_ref *name)
 {
     return stream->handle == name->handle && stream->thread == name->thread &&
            !atomic_load(&stream->context->is_lost);
@@ -46,15 +46,15 @@ void vrk_stream_set_capture(vrk_stream_state *stream, vrk_capture *capture)
     }
     vrk_capture_release(stream->capture);
     stream->capture = capture ? vrk_capture_retain(capture) : NULL;
-    stream->ready = NULL;
+    stream->fast_arena = NULL;
     VRK_LIST_EACH (vrk_arena, arena, &stream->arenas, link) {
         vrk_arena_review(arena);
     }
 }
 
 /* Calls `visit` on every state, in every cache, that has the named handle. */
-static void visit_namesakes(vrk_allocator *allocator, naming *name,
-                            void (*visit)(vrk_stream_state *, naming *))
+static void visit_same_handle(vrk_allocator *allocator, stream_ref *name,
+                              void (*visit)(vrk_stream_state *, stream_ref *))
 {
     for (vrk_cache *cache = allocator->caches; cache; cache = cache->next) {
         vrk_cache_lock(cache);
@@ -68,7 +68,7 @@ static void visit_namesakes(vrk_allocator *allocator, naming *name,
 }
 
 /* Finds the next context, by the order of their records, in which the handle has been met. */
-static void recall_context(vrk_stream_state *stream, naming *name)
+static void recall_context(vrk_stream_state *stream, stream_ref *name)
 {
     uintptr_t place = (uintptr_t)stream->context;
     if (!stream->is_released && place > (uintptr_t)name->ruled_out &&
@@ -78,7 +78,7 @@ static void recall_context(vrk_stream_state *stream, naming *name)
 }
 
 /* From now on a free of the stream's earlier blocks may be part of the graph. */
-static void note_capture(vrk_stream_state *stream, naming *name)
+static void note_capture(vrk_stream_state *stream, stream_ref *name)
 {
     if (stream->context == name->facts.context) {
         vrk_stream_set_capture(stream, name->capture);
@@ -87,14 +87,14 @@ static void note_capture(vrk_stream_state *stream, naming *name)
 
 /* A capturing stream cannot be asked for its context. A handle comes back as any device's stream,
  * so each context that has had it is tried, and then the current one. */
-static vrk_status see_capture(vrk_allocator *allocator, int device, naming *name)
+static vrk_status see_capture(vrk_allocator *allocator, int device, stream_ref *name)
 {
     vrk_stream_facts *facts = &name->facts;
     vrk_status status = VRK_ERROR_INVALID_DEVICE;
     for (bool is_last = false; status == VRK_ERROR_INVALID_DEVICE && !is_last;) {
         facts->context = NULL;
         if (name->handle != VRK_STREAM_PER_THREAD) {
-            visit_namesakes(allocator, name, recall_context);
+            visit_same_handle(allocator, name, recall_context);
         }
         is_last = !facts->context;
         if (is_last) {
@@ -107,19 +107,19 @@ static vrk_status see_capture(vrk_allocator *allocator, int device, naming *name
                                   facts->capture_id, &name->capture);
     }
     if (status == VRK_OK) {
-        visit_namesakes(allocator, name, note_capture);
+        visit_same_handle(allocator, name, note_capture);
     }
     return status;
 }
 
-static vrk_status resolve(vrk_allocator *allocator, int device, naming *name)
+static vrk_status resolve(vrk_allocator *allocator, int device, stream_ref *name)
 {
     vrk_driver *driver = allocator->driver;
     VRK_TRY(driver->ops.resolve(driver, name->handle, device, &name->facts));
     return name->facts.is_capturing ? see_capture(allocator, device, name) : VRK_OK;
 }
 
-static vrk_stream_state *find_named(const vrk_cache *cache, const naming *name)
+static vrk_stream_state *find_named(const vrk_cache *cache, const stream_ref *name)
 {
     if (!name->capture) {
         return vrk_stream_find(cache, name->facts.key, name->thread);
@@ -133,7 +133,7 @@ static vrk_stream_state *find_named(const vrk_cache *cache, const naming *name)
     return NULL;
 }
 
-static vrk_stream_state *add_stream(vrk_cache *cache, const naming *name)
+static vrk_stream_state *add_stream(vrk_cache *cache, const stream_ref *name)
 {
     vrk_streams_make_room(cache);
     vrk_stream_state *stream = malloc(sizeof *stream);
@@ -170,7 +170,7 @@ void vrk_stream_unlist(vrk_stream_state *stream)
 }
 
 /* The call shows that the stream is alive, and whether it is capturing. */
-static void begin_call(vrk_stream_state *stream, const naming *name)
+static void begin_call(vrk_stream_state *stream, const stream_ref *name)
 {
     stream->references++;
     stream->named_by = name->caller;
@@ -194,8 +194,8 @@ static bool is_at_home(const vrk_stream_state *stream)
 }
 
 /* A stream that the cache has met before costs no further driver call. */
-static vrk_stream_state *enter_if_known(vrk_cache *cache, vrk_stream_key key, const naming *name,
-                                        bool as_guest)
+static vrk_stream_state *enter_if_known(vrk_cache *cache, vrk_stream_key key,
+                                        const stream_ref *name, bool as_guest)
 {
     vrk_cache_lock(cache);
     vrk_stream_state *stream = vrk_stream_find(cache, key, name->thread);
@@ -207,7 +207,8 @@ static vrk_stream_state *enter_if_known(vrk_cache *cache, vrk_stream_key key, co
     return stream;
 }
 
-static vrk_status enter_resolved(vrk_cache *cache, const naming *name, vrk_stream_state **entered)
+static vrk_status enter_resolved(vrk_cache *cache, const stream_ref *name,
+                                 vrk_stream_state **entered)
 {
     vrk_cache_lock(cache);
     vrk_stream_state *stream = find_named(cache, name);
@@ -234,7 +235,7 @@ static vrk_stream_key identify(const vrk_allocator *allocator, vrk_stream handle
 vrk_status vrk_stream_visit(vrk_cache *cache, vrk_caller *caller, vrk_stream handle, int device,
                             vrk_stream_state **stream)
 {
-    naming name = name_stream(cache->allocator, caller, handle);
+    stream_ref name = name_stream(cache->allocator, caller, handle);
     *stream = enter_if_known(cache, identify(cache->allocator, handle, device), &name, true);
     if (*stream) {
         return VRK_OK;
@@ -245,7 +246,7 @@ vrk_status vrk_stream_visit(vrk_cache *cache, vrk_caller *caller, vrk_stream han
     return status;
 }
 
-static vrk_status enter_home(vrk_allocator *allocator, const naming *name, int device,
+static vrk_status enter_home(vrk_allocator *allocator, const stream_ref *name, int device,
                              vrk_memory_kind kind, vrk_stream_state **stream)
 {
     int home = name->facts.context->device;
@@ -262,7 +263,7 @@ static vrk_status enter_home(vrk_allocator *allocator, const naming *name, int d
 vrk_status vrk_stream_enter(vrk_allocator *allocator, vrk_caller *caller, vrk_stream handle,
                             int device, vrk_memory_kind kind, vrk_stream_state **stream)
 {
-    naming name = name_stream(allocator, caller, handle);
+    stream_ref name = name_stream(allocator, caller, handle);
     vrk_stream_key key = identify(allocator, handle, device);
     vrk_cache *hint = kind == VRK_MEMORY_DEVICE ? caller->cache : NULL;
     *stream = key && hint ? enter_if_known(hint, key, &name, false) : NULL;
@@ -275,16 +276,16 @@ vrk_status vrk_stream_enter(vrk_allocator *allocator, vrk_caller *caller, vrk_st
         return VRK_OK;
     }
     VRK_TRY(resolve(allocator, device, &name));
-    vrk_sweep_lost_contexts(allocator);
+    vrk_drop_lost_contexts(allocator);
     vrk_status status = enter_home(allocator, &name, device, kind, stream);
     vrk_capture_release(name.capture);
     return status;
 }
 
-void vrk_streams_revoke_ready(vrk_cache *cache)
+void vrk_streams_close_fast_path(vrk_cache *cache)
 {
     VRK_LIST_EACH (vrk_stream_state, stream, &cache->streams, link) {
-        stream->ready = NULL;
+        stream->fast_arena = NULL;
     }
 }
 
@@ -299,12 +300,12 @@ static void destroy_stream(vrk_stream_state *stream)
     free(stream);
 }
 
-void vrk_streams_collect(vrk_cache *cache)
+void vrk_streams_prune(vrk_cache *cache)
 {
     VRK_LIST_EACH (vrk_stream_state, stream, &cache->streams, link) {
         bool is_needed = stream->references > 0;
         VRK_LIST_EACH (vrk_arena, arena, &stream->arenas, link) {
-            vrk_arena_drop_pins(arena, false);
+            vrk_arena_drop_holds(arena, false);
             if (arena->searches == 0 && vrk_list_is_empty(&arena->heaps[0].segments) &&
                 vrk_list_is_empty(&arena->heaps[1].segments)) {
                 vrk_arena_destroy(arena);
@@ -320,7 +321,7 @@ void vrk_streams_collect(vrk_cache *cache)
 
 void vrk_streams_make_room(vrk_cache *cache)
 {
-    if (++cache->records_made % RECORDS_BETWEEN_COLLECTIONS == 0) {
-        vrk_streams_collect(cache);
+    if (++cache->records_made % RECORDS_BETWEEN_PRUNINGS == 0) {
+        vrk_streams_prune(cache);
     }
 }

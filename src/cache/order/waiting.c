@@ -1,5 +1,5 @@
 /* Waiting for queued work, no longer than it takes to learn something new. */
-#include "cache/internal.h"
+#include "cache/order/order.h"
 
 /* The driver tells of a graph's end a little later, from its own thread, and cannot be waited
  * for. This many pauses come to about 5 ms. */
@@ -9,13 +9,12 @@ enum {
 
 vrk_status vrk_synchronize(vrk_cache *cache, vrk_context *context)
 {
-    vrk_captures *captures = &cache->allocator->captures;
     uint64_t stamp = ++cache->clock;
     vrk_status status;
     vrk_cache_unlock(cache);
-    if (vrk_captures_lock_out(captures, context->device)) {
+    if (vrk_lockout_begin(cache->allocator, context->device)) {
         status = cache->driver->ops.synchronize(cache->driver, context);
-        vrk_captures_let_in(captures);
+        vrk_lockout_end(cache->allocator);
     } else {
         status = vrk_fail(VRK_ERROR_CAPTURE,
                           "device %d cannot be synchronised during a graph capture, or after "
@@ -81,15 +80,15 @@ vrk_status vrk_wait_for_stream(vrk_stream_state *stream)
     return await_fence(stream, VRK_CONTAINER(stream->fences.prev, vrk_fence, link));
 }
 
-typedef struct outlook {
+typedef struct fence_count {
     size_t streams;
     size_t fences;
     vrk_stream_state *last_stream;
-} outlook;
+} fence_count;
 
-static outlook look_ahead(const vrk_waiter *waiter)
+static fence_count count_fences(const vrk_waiter *waiter)
 {
-    outlook seen = {0};
+    fence_count seen = {0};
     VRK_LIST_EACH (vrk_stream_state, stream, &waiter->cache->streams, link) {
         size_t before = seen.fences;
         VRK_LIST_EACH (vrk_fence, fence, &stream->fences, link) {
@@ -104,7 +103,7 @@ static outlook look_ahead(const vrk_waiter *waiter)
 }
 
 /* The driver has no call that waits for the first of several events, so that takes polling. */
-static vrk_status await_any_fence(const vrk_waiter *waiter, outlook before)
+static vrk_status await_any_fence(const vrk_waiter *waiter, fence_count before)
 {
     vrk_cache *cache = waiter->cache;
     if (before.streams == 1) {
@@ -113,32 +112,31 @@ static vrk_status await_any_fence(const vrk_waiter *waiter, outlook before)
     }
     for (unsigned round = 0;; round++) {
         VRK_TRY(vrk_cache_poll(cache));
-        if (look_ahead(waiter).fences < before.fences) {
+        if (count_fences(waiter).fences < before.fences) {
             return VRK_OK;
         }
         vrk_cache_pause(cache, round);
     }
 }
 
-static size_t count_graph_claims(const vrk_cache *cache)
+static size_t count_graph_holds(const vrk_cache *cache)
 {
-    size_t claims = 0;
-    VRK_LIST_EACH (vrk_use, use, &cache->held, link) {
-        claims += !atomic_load(&use->graph->is_gone);
+    size_t holds = 0;
+    VRK_LIST_EACH (vrk_use, use, &cache->graph_uses, link) {
+        holds += !atomic_load(&use->graph->is_gone);
     }
-    for (vrk_heap *heap = vrk_cache_next_heap(cache, NULL); heap;
-         heap = vrk_cache_next_heap(cache, heap)) {
-        claims += vrk_arena_is_held(heap->owner) && vrk_next_releasable(heap, NULL);
+    VRK_EACH_HEAP (heap, cache) {
+        holds += vrk_arena_is_held(heap->owner) && vrk_next_releasable(heap, NULL);
     }
-    return claims;
+    return holds;
 }
 
 static void await_destroyed_graphs(vrk_cache *cache)
 {
     vrk_cache_unlock(cache);
-    bool graph_lives = vrk_captures_sweep(&cache->allocator->captures);
+    bool graph_lives = vrk_captures_prune(&cache->allocator->captures);
     vrk_cache_lock(cache);
-    for (unsigned round = 0; graph_lives && round < PAUSES_FOR_GRAPHS && count_graph_claims(cache);
+    for (unsigned round = 0; graph_lives && round < PAUSES_FOR_GRAPHS && count_graph_holds(cache);
          round++) {
         vrk_cache_pause(cache, round);
     }
@@ -173,7 +171,7 @@ vrk_status vrk_wait_for_memory(vrk_waiter *waiter, bool *has_news)
         VRK_TRY(begin_waiting(waiter));
     }
     *has_news = true;
-    outlook ahead = look_ahead(waiter);
+    fence_count ahead = count_fences(waiter);
     if (!waiter->has_synced && (waiter->syncs_first || ahead.fences == 0)) {
         waiter->has_synced = true;
         return vrk_synchronize_where_useful(cache);

@@ -1,6 +1,6 @@
 /* Expandable segments: reserving address ranges, and mapping pages into them. */
 #include "heap/pages.h"
-#include "cache/internal.h"
+#include "cache/supply/supply.h"
 
 #include <stdlib.h>
 
@@ -24,10 +24,10 @@ static void warn(vrk_cache *cache, const char *what, const char *why)
     vrk_cache_lock(cache);
 }
 
-static vrk_status give_up_expanding(vrk_cache *cache, const char *reason)
+vrk_status vrk_give_up_expanding(vrk_cache *cache, const char *reason)
 {
     cache->cannot_expand = true;
-    vrk_streams_revoke_ready(cache);
+    vrk_streams_close_fast_path(cache);
     warn(cache, "cannot have expandable segments, and uses fixed ones: ", reason);
     return VRK_ERROR_NOT_SUPPORTED;
 }
@@ -65,7 +65,7 @@ static vrk_status reserve_addresses(vrk_search *search, vrk_segment *range)
         was_refused = true;
     }
     if (least <= MODEST_RANGE && cache->range_count == 0) {
-        return give_up_expanding(cache, "the driver will not reserve addresses");
+        return vrk_give_up_expanding(cache, "the driver will not reserve addresses");
     }
     warn(cache, "refuses large address ranges, so some blocks get fixed segments", "");
     return VRK_ERROR_NOT_SUPPORTED;
@@ -96,7 +96,7 @@ static vrk_status add_range(vrk_search *search)
     return VRK_OK;
 }
 
-void vrk_range_drop_if_empty(vrk_cache *cache, vrk_block *vacancy)
+static void drop_range_if_empty(vrk_cache *cache, vrk_block *vacancy)
 {
     if (!vrk_block_is_whole(vacancy)) {
         return;
@@ -131,10 +131,9 @@ static vrk_status map_gaps(const vrk_search *search, vrk_map_plan plan, const ga
 {
     const vrk_cache *cache = search->cache;
     vrk_driver *driver = cache->driver;
-    vrk_captures *captures = &cache->allocator->captures;
     vrk_context *context = search->stream->context;
     vrk_mapping mapping = {page_size, cache->peers | cache->page_peers,
-                           vrk_captures_lock_out(captures, VRK_EVERY_DEVICE)};
+                           vrk_lockout_begin(cache->allocator, VRK_EVERY_DEVICE)};
     vrk_status status =
         mapping.may_unmap ? VRK_OK : check_room(driver, context, plan.missing_bytes);
     while (status == VRK_OK && *mapped < plan.vacancy_count) {
@@ -145,7 +144,7 @@ static vrk_status map_gaps(const vrk_search *search, vrk_map_plan plan, const ga
         while (status != VRK_OK && *mapped > 0) {
             driver->ops.unmap(driver, context, gaps[--*mapped].extent, true);
         }
-        vrk_captures_let_in(captures);
+        vrk_lockout_end(cache->allocator);
     }
     return status;
 }
@@ -156,7 +155,7 @@ static vrk_status map_plan(vrk_search *search, vrk_map_plan plan)
     gap *gaps = calloc(plan.vacancy_count, sizeof *gaps);
     if (!gaps || !vrk_cache_reserve_blocks(cache, 2)) {
         free(gaps);
-        vrk_range_drop_if_empty(cache, plan.first);
+        drop_range_if_empty(cache, plan.first);
         return vrk_fail_host_memory();
     }
     size_t count = 0;
@@ -184,7 +183,7 @@ static vrk_status map_plan(vrk_search *search, vrk_map_plan plan)
     }
     free(gaps);
     if (status != VRK_OK && mapped == 0) {
-        vrk_range_drop_if_empty(cache, plan.first);
+        drop_range_if_empty(cache, plan.first);
     }
     return status;
 }
@@ -196,72 +195,17 @@ static vrk_status learn_granule(vrk_search *search)
     vrk_status status;
     VRK_UNLOCKED(cache, status =, granule, search->stream->context, &granule);
     cache->granule = status == VRK_OK ? granule : 0;
-    return status == VRK_ERROR_NOT_SUPPORTED ? give_up_expanding(cache, vrk_error_draft()) : status;
+    return status == VRK_ERROR_NOT_SUPPORTED ? vrk_give_up_expanding(cache, vrk_error_draft()) : status;
 }
 
-/* The growth mutex keeps the range and its pages as they are, and with them the range's heap. */
-static vrk_status grant_range(vrk_cache *cache, const vrk_heap *heap, const vrk_segment *range,
-                              uint64_t peer)
-{
-    vrk_status status = VRK_OK;
-    vrk_span run = {range->address, 0};
-    while (status == VRK_OK &&
-           (run = vrk_range_next_run(range, run.address + run.size, cache->granule)).size) {
-        VRK_UNLOCKED(cache, status =, grant, heap->owner->stream->context, run.address, run.size,
-                     peer);
-    }
-    return status == VRK_ERROR_OUT_OF_MEMORY
-               ? vrk_fail(VRK_ERROR_DRIVER, "the driver has no memory for the peer's page tables")
-               : status;
-}
-
-static vrk_status grant_all_ranges(vrk_cache *cache, uint64_t peers)
-{
-    vrk_cache_sweep(cache);
-    for (vrk_heap *heap = vrk_cache_next_heap(cache, NULL); heap;
-         heap = vrk_cache_next_heap(cache, heap)) {
-        VRK_LIST_EACH (vrk_segment, range, &heap->segments, link) {
-            if (heap->is_expandable) {
-                VRK_TRY(grant_range(cache, heap, range, peers));
-            }
-        }
-    }
-    return VRK_OK;
-}
-
-/* A plain copy to a device with no path goes through the host, which works for fixed segments
- * alone. */
-static vrk_status open_pages(vrk_cache *cache)
-{
-    uint64_t peers = 0;
-    bool all_reach = true;
-    for (int peer = 0; peer < cache->driver->device_count; peer++) {
-        bool reaches = true;
-        vrk_status status = VRK_OK;
-        if (peer != cache->device) {
-            VRK_UNLOCKED(cache, status =, can_reach, cache->device, peer, &reaches);
-        }
-        VRK_TRY(status);
-        peers |= (uint64_t)reaches << peer;
-        all_reach &= reaches;
-    }
-    if (cache->range_count > 0) {
-        VRK_TRY(grant_all_ranges(cache, peers));
-    }
-    cache->page_peers = peers;
-    return all_reach ? VRK_OK
-                     : give_up_expanding(cache, "another GPU has no path to its pages, so copies "
-                                                "would fail. Hide it with CUDA_VISIBLE_DEVICES");
-}
-
-vrk_status vrk_grow_pages(vrk_search *search)
+static vrk_status grow(vrk_search *search)
 {
     vrk_cache *cache = search->cache;
+    if (cache->allocator->opens_pages && !cache->page_peers) {
+        VRK_TRY(vrk_open_pages(cache));
+    }
     if (!cache->granule) {
         VRK_TRY(learn_granule(search));
-    }
-    if (cache->allocator->opens_pages && !cache->page_peers) {
-        VRK_TRY(open_pages(cache));
     }
     if (search->size > cache->facts.total_bytes) {
         search->needed = search->size;
@@ -276,38 +220,36 @@ vrk_status vrk_grow_pages(vrk_search *search)
         }
         vrk_status status = map_plan(search, plan);
         if (status == VRK_ERROR_NOT_SUPPORTED) {
-            give_up_expanding(cache, vrk_error_draft());
+            vrk_give_up_expanding(cache, vrk_error_draft());
         }
         VRK_TRY(status);
     }
     return VRK_OK;
 }
 
-vrk_status vrk_cache_add_peer(vrk_cache *cache, int peer)
+static size_t releasable_bytes(const vrk_block *block, size_t wanted)
 {
-    vrk_driver *driver = cache->driver;
-    VRK_TRY(driver->ops.enable_peer(driver, cache->device, peer));
-    uint64_t bit = (uint64_t)1 << peer;
-    vrk_cache_lock(cache);
-    vrk_cache_begin_growth(cache);
-    vrk_status status = grant_all_ranges(cache, bit);
-    cache->peers |= status == VRK_OK ? bit : 0;
-    vrk_cache_end_growth(cache);
-    vrk_cache_unlock(cache);
-    return status;
+    return vrk_range_pages_within(block, wanted, vrk_cache_of(block)->granule).size;
 }
 
-vrk_status vrk_allocator_open_pages(vrk_allocator *allocator)
+static vrk_block *take_out(vrk_block *block, size_t wanted)
 {
-    allocator->opens_pages = true; /* for the caches that have no pages yet */
-    vrk_status status = VRK_OK;
-    for (vrk_cache *cache = allocator->caches; cache; cache = cache->next) {
-        vrk_cache_lock(cache);
-        vrk_cache_begin_growth(cache);
-        vrk_status opened = cache->range_count > 0 ? open_pages(cache) : VRK_OK;
-        status = opened == VRK_OK || cache->cannot_expand ? status : opened;
-        vrk_cache_end_growth(cache);
-        vrk_cache_unlock(cache);
+    vrk_cache *cache = vrk_cache_of(block);
+    vrk_span pages = vrk_range_pages_within(block, wanted, cache->granule);
+    if (pages.size < block->size && !vrk_cache_reserve_blocks(cache, 2)) {
+        return NULL;
     }
-    return status;
+    return vrk_range_cut(block->heap, &cache->block_records, block, pages);
 }
+
+static void release(vrk_block *block)
+{
+    vrk_cache *cache = vrk_cache_of(block);
+    vrk_heap *heap = block->heap;
+    vrk_extent extent = vrk_range_extent(block, block->size, cache->granule);
+    VRK_UNLOCKED(cache, , unmap, heap->owner->stream->context, extent, true);
+    vrk_note_reserved(heap, VRK_EVENT_SEGMENT_UNMAP, extent.address, extent.size);
+    drop_range_if_empty(cache, vrk_range_vacate(heap, &cache->block_records, block, cache->granule));
+}
+
+const vrk_backing vrk_page_backing = {true, grow, grow, releasable_bytes, take_out, release};

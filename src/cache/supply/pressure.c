@@ -1,5 +1,5 @@
-/* What happens when memory is short, over a threshold, or asked for back. */
-#include "cache/internal.h"
+/* What happens when memory is short, or is asked for back. */
+#include "cache/supply/supply.h"
 
 /* Fixed segments all go, since a cached one that stays would only be cut up by smaller blocks.
  * Pages are alike, so no more of them go than are needed. */
@@ -29,16 +29,12 @@ static vrk_status reclaim_and_grow(vrk_search *search)
 /* Habits that are wise while there is room, and not worth failing for. */
 static vrk_status last_resort(vrk_search *search)
 {
-    vrk_cache *cache = search->cache;
-    if (search->arena->style == VRK_STYLE_FIXED &&
-        (search->found = vrk_heap_best_fit(search->heap, search->size))) {
+    const vrk_style *style = search->arena->style;
+    if (style->packs_segments && (search->found = vrk_heap_best_fit(search->heap, search->size))) {
         return VRK_OK;
     }
-    vrk_cache_retry_releases(cache);
-    if (search->arena->style == VRK_STYLE_FIXED) {
-        return vrk_grow_segment(search, vrk_round_up(search->size, VRK_SEGMENT_UNIT));
-    }
-    return vrk_grow(search);
+    vrk_cache_retry_releases(search->cache);
+    return style->backing->grow_least(search);
 }
 
 static vrk_status with_growth(vrk_search *search, vrk_status (*attempt)(vrk_search *))
@@ -52,7 +48,7 @@ static vrk_status with_growth(vrk_search *search, vrk_status (*attempt)(vrk_sear
     return status;
 }
 
-vrk_status vrk_relieve_pressure(vrk_search *search)
+static vrk_status relieve_pressure(vrk_search *search)
 {
     vrk_cache *cache = search->cache;
     size_t most = cache->kind == VRK_MEMORY_DEVICE ? cache->facts.total_bytes : SIZE_MAX;
@@ -76,71 +72,18 @@ vrk_status vrk_relieve_pressure(vrk_search *search)
     return with_growth(search, last_resort);
 }
 
-/* The mean time at which the garbage was freed, or false if there is none. */
-static bool mean_garbage_stamp(const vrk_cache *cache, uint64_t *mean)
+static vrk_status wait_for_own_stream(vrk_search *search)
 {
-    double sum = 0;
-    uint64_t oldest = VRK_END_OF_TIME;
-    size_t count = 0;
-    for (vrk_heap *heap = vrk_cache_next_heap(cache, NULL); heap;
-         heap = vrk_cache_next_heap(cache, heap)) {
-        for (const vrk_block *block = vrk_next_releasable(heap, NULL);
-             block && vrk_heap_is_garbage_collected(heap);
-             block = vrk_next_releasable(heap, block)) {
-            if (vrk_block_is_idle(block)) {
-                sum += (double)block->freed_at;
-                oldest = vrk_min(oldest, block->freed_at);
-                count++;
-            }
-        }
-    }
-    *mean = count ? vrk_max((uint64_t)(sum / (double)count), oldest) : 0;
-    return count > 0;
+    return vrk_stream_has_unproven(search->stream) ? vrk_wait_for_stream(search->stream) : VRK_OK;
 }
 
-/* How far over the garbage collection threshold the cache is about to be. */
-static size_t garbage_excess(const vrk_search *search)
-{
-    const vrk_cache *cache = search->cache;
-    bool is_compat = vrk_cache_is_compat(cache);
-    if (cache->settings.gc_threshold == 0 ||
-        (cache->limit == VRK_UNLIMITED && (is_compat || cache->kind != VRK_MEMORY_DEVICE))) {
-        return 0;
-    }
-    size_t budget = cache->kind == VRK_MEMORY_DEVICE
-                        ? vrk_min(cache->limit, cache->facts.total_bytes)
-                        : cache->limit;
-    size_t coming = is_compat ? 0 : vrk_usual_segment_size(search);
-    return vrk_excess(vrk_cache_reserved(cache) + coming,
-                      (size_t)(cache->settings.gc_threshold * (double)budget));
-}
-
-vrk_status vrk_collect_garbage(vrk_search *search)
-{
-    vrk_cache *cache = search->cache;
-    bool is_compat = vrk_cache_is_compat(cache);
-    if (garbage_excess(search) == 0) {
-        return VRK_OK;
-    }
-    /* PyTorch leans on the wait inside cudaFree, which is not promised. */
-    if (search->may_wait && is_compat) {
-        VRK_TRY(vrk_synchronize_where_useful(cache));
-    } else if (search->may_wait && vrk_stream_has_unproven(search->stream)) {
-        VRK_TRY(vrk_wait_for_stream(search->stream));
-    }
-    vrk_cache_begin_growth(cache);
-    size_t excess;
-    uint64_t mean;
-    while ((excess = garbage_excess(search)) > 0 && mean_garbage_stamp(cache, &mean)) {
-        vrk_reclaim_rule older_half = {
-            .goal = is_compat ? 0 : excess, .freed_before = mean + 1, .only_garbage = true};
-        if (vrk_reclaim(cache, older_half) == 0) {
-            break;
-        }
-    }
-    vrk_cache_end_growth(cache);
-    return VRK_OK;
-}
+const vrk_policy vrk_own_policy = {.shares_memory = true,
+                                   .reuses_own_oversize = true,
+                                   .honours_one_division = true,
+                                   .shrinks_segments = true,
+                                   .collects_exactly = true,
+                                   .wait_for_garbage = wait_for_own_stream,
+                                   .relieve_pressure = relieve_pressure};
 
 vrk_status vrk_cache_shrink(vrk_cache *cache, size_t target)
 {
@@ -153,7 +96,7 @@ vrk_status vrk_cache_shrink(vrk_cache *cache, size_t target)
         if (excess > 0) {
             vrk_reclaim(cache, (vrk_reclaim_rule){.goal = excess});
         }
-        vrk_cache_sweep(cache);
+        vrk_cache_prune(cache);
         vrk_cache_end_growth(cache);
         if (!has_news || vrk_cache_reserved(cache) <= target) {
             return VRK_OK;

@@ -1,5 +1,6 @@
-/* With compat:pytorch, the steps that PyTorch takes when the driver refuses, flaws and all. */
-#include "cache/internal.h"
+/* With compat:pytorch, the choices that PyTorch makes, flaws and all. It treats one division as
+ * none, though it documents otherwise, and grows without end under a small max_split_size_mb. */
+#include "cache/supply/supply.h"
 
 /* The smallest free segment that is large enough alone, or else the largest oversize ones. */
 static bool release_oversize(const vrk_search *search)
@@ -19,7 +20,7 @@ static bool release_oversize(const vrk_search *search)
     return released >= wanted;
 }
 
-vrk_status vrk_relieve_pressure_as_pytorch(vrk_search *search)
+static vrk_status relieve_pressure(vrk_search *search)
 {
     vrk_cache *cache = search->cache;
     vrk_status status = VRK_ERROR_OUT_OF_MEMORY;
@@ -42,3 +43,12 @@ vrk_status vrk_relieve_pressure_as_pytorch(vrk_search *search)
     vrk_cache_end_growth(cache);
     return status;
 }
+
+/* PyTorch leans on the wait inside cudaFree, which is not promised. */
+static vrk_status wait_for_all(vrk_search *search)
+{
+    return vrk_synchronize_where_useful(search->cache);
+}
+
+const vrk_policy vrk_pytorch_policy = {
+    .polls_first = true, .wait_for_garbage = wait_for_all, .relieve_pressure = relieve_pressure};

@@ -21,8 +21,8 @@ typedef struct player {
     vrk_caller caller;
     void **pointers; /* by slot */
     vrk_replay_result *result;
-    vrk_restoring seed;
-    const vrk_note *seeded_segment;
+    vrk_restoring restoring;
+    const vrk_note *restored_segment;
     placing *placing; /* may be NULL */
 } player;
 
@@ -48,7 +48,7 @@ static void observe_segments(const vrk_cache_event *event, void *user_data)
                          .address = event->address,
                          .size = event->size,
                          .is_expandable = is_pages};
-        uint32_t stream = (uint32_t)((uintptr_t)event->stream / HANDLE_STRIDE);
+        uint32_t stream = (uint32_t)(event->stream / HANDLE_STRIDE);
         p->placing->status = vrk_builder_note(&p->placing->builder, note,
                                               vrk_recording_handle(p->recording, stream));
     }
@@ -84,7 +84,7 @@ static vrk_status note_oom(player *p, const vrk_shortage *shortage, uint32_t str
                  vrk_error_draft());
     }
     const vrk_settings *settings = &p->plan->settings;
-    size_t used = settings->sim_outside + vrk_cache_reserved(shortage->cache);
+    size_t used = settings->sim_outside + vrk_read_activity(shortage->cache).usage.reserved;
     return keep_note(p, (vrk_note){.kind = VRK_NOTE_OOM,
                                    .stream = stream,
                                    .time_us = p->placing ? p->placing->time_us : 0,
@@ -110,12 +110,13 @@ static vrk_status deallocate(player *p, void *pointer)
 {
     return !pointer || vrk_deallocate_fast(&p->caller, pointer)
                ? VRK_OK
-               : vrk_deallocate(p->allocator, &p->caller, pointer, VRK_FREE_PLAIN, NULL);
+               : vrk_deallocate(p->allocator, &p->caller, pointer, (vrk_free_request){0});
 }
 
 static vrk_status empty_cache(player *p)
 {
-    return p->allocator->caches ? vrk_cache_trim(p->allocator->caches, 0) : VRK_OK;
+    vrk_cache *cache = vrk_next_cache(p->allocator, NULL);
+    return cache ? vrk_cache_trim(cache, 0) : VRK_OK;
 }
 
 static vrk_status play_step(player *p, size_t index)
@@ -123,17 +124,17 @@ static vrk_status play_step(player *p, size_t index)
     const vrk_step *step = &p->recording->steps[index];
     void **pointer = &p->pointers[step->slot];
     if (step->kind == VRK_STEP_FREE) {
-        p->seed.rest = NULL;
+        p->restoring.rest = NULL;
         VRK_TRY(p->placing && *pointer ? keep_step(p, step, *pointer) : VRK_OK);
         return deallocate(p, *pointer);
     }
     *pointer = NULL;
-    if (p->seed.rest && step->stream == p->seeded_segment->stream) {
-        size_t offset = p->recording->details[index].id - p->seeded_segment->address;
-        *pointer = vrk_restore_block(&p->seed, offset, step->size);
+    if (p->restoring.rest && step->stream == p->restored_segment->stream) {
+        size_t offset = p->recording->details[index].id - p->restored_segment->address;
+        *pointer = vrk_restore_block(&p->restoring, offset, step->size);
     }
     if (!*pointer) {
-        p->seed.rest = NULL;
+        p->restoring.rest = NULL;
         VRK_TRY(allocate(p, step->size, step->stream, index, pointer));
         p->result->refused_steps += !*pointer && step->size > 0;
     }
@@ -142,7 +143,7 @@ static vrk_status play_step(player *p, size_t index)
 
 /* On a smaller device than the recorded one, empty segments make way for occupied ones. The blocks
  * of one that still does not fit are allocated afresh. */
-static vrk_status seed_segment(player *p, const vrk_note *note)
+static vrk_status restore_segment(player *p, const vrk_note *note)
 {
     const vrk_settings *settings = &p->plan->settings;
     if (settings->expandable || !settings->caching || note->is_expandable || note->size == 0 ||
@@ -150,11 +151,12 @@ static vrk_status seed_segment(player *p, const vrk_note *note)
         return VRK_OK;
     }
     vrk_stream stream = handle_of(note->stream);
-    p->seeded_segment = note;
-    vrk_status status = vrk_restore_segment(p->allocator, &p->caller, stream, note->size, &p->seed);
+    p->restored_segment = note;
+    vrk_status status =
+        vrk_restore_segment(p->allocator, &p->caller, stream, note->size, &p->restoring);
     if (status == VRK_ERROR_OUT_OF_MEMORY) {
         VRK_TRY(empty_cache(p));
-        status = vrk_restore_segment(p->allocator, &p->caller, stream, note->size, &p->seed);
+        status = vrk_restore_segment(p->allocator, &p->caller, stream, note->size, &p->restoring);
     }
     return status == VRK_ERROR_OUT_OF_MEMORY ? VRK_OK : status;
 }
@@ -171,10 +173,10 @@ static vrk_status repeat_failed_request(player *p, const vrk_note *note)
 
 static vrk_status play_note(player *p, const vrk_note *note, bool is_earlier)
 {
-    p->seed.rest = NULL;
+    p->restoring.rest = NULL;
     switch (note->kind) {
     case VRK_NOTE_SEGMENT_ADDED:
-        return is_earlier ? seed_segment(p, note) : VRK_OK;
+        return is_earlier ? restore_segment(p, note) : VRK_OK;
     case VRK_NOTE_OOM:
         return repeat_failed_request(p, note);
     case VRK_NOTE_EMPTY_CACHE:
@@ -198,7 +200,7 @@ static vrk_status play_all(player *p)
                 at.note ? at.note->time_us : recording->details[at.steps - 1].time_us;
         }
         if (!is_earlier) {
-            p->seed.rest = NULL;
+            p->restoring.rest = NULL;
         }
         VRK_TRY(at.note ? play_note(p, at.note, is_earlier) : play_step(p, at.steps - 1));
         if (p->placing && is_earlier) {
@@ -215,11 +217,12 @@ static vrk_status play(player p)
     VRK_TRY(vrk_sim_open(&p.plan->settings, false, &driver));
     VRK_TRY(vrk_allocator_create(driver, &p.plan->settings, NULL, &p.allocator));
     if (p.placing) {
-        vrk_allocator_observe(p.allocator, (vrk_observer){observe_segments, &p});
+        vrk_allocator_observe(p.allocator,
+                              (vrk_observer){.notify = observe_segments, .user_data = &p});
     }
     p.pointers = calloc((size_t)p.recording->slot_count + 1, sizeof *p.pointers);
     vrk_status status = p.pointers ? play_all(&p) : vrk_fail_host_memory();
-    p.result->stats = vrk_read_stats(p.allocator, p.allocator->caches);
+    p.result->stats = vrk_read_stats(p.allocator, vrk_next_cache(p.allocator, NULL));
     p.result->calls = vrk_sim_count_calls(driver);
     free(p.pointers);
     vrk_allocator_observe(p.allocator, (vrk_observer){0});

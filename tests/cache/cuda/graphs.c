@@ -1,6 +1,7 @@
 /* Allocating and freeing during capture, and the memory of graphs afterwards. */
 #include "api/process.h"
 #include "cache/cuda/rig.h"
+#include "cache/types.h"
 
 /* Uses all that the cache will give, so that a launch finds out if any of it was the graph's. */
 static void trample_and_launch(CUgraphExec graph, CUstream stream)

@@ -1,6 +1,7 @@
 /* A device that is full: what is waited for, what is not, and what is said. */
 #include "api/process.h"
 #include "cache/cuda/rig.h"
+#include "cache/types.h"
 
 TEST(it_waits_for_a_pending_block_rather_than_fail)
 {

@@ -1,4 +1,5 @@
 #include "cache/cuda/rig.h"
+#include "cache/types.h"
 
 #include "api/process.h"
 

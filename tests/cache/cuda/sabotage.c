@@ -2,6 +2,7 @@
  * notices. Each program first runs on the sound allocator, where it must draw no report. */
 #include "api/process.h"
 #include "cache/cuda/rig.h"
+#include "cache/types.h"
 
 static vrk_driver_ops sound;
 

@@ -1,6 +1,7 @@
 /* Memory that several streams use, and streams that come and go. */
 #include "api/process.h"
 #include "cache/cuda/rig.h"
+#include "cache/types.h"
 
 TEST(a_stream_reuses_its_block_with_only_cheap_queries)
 {

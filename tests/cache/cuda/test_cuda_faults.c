@@ -1,7 +1,7 @@
 /* Fails each driver call and each host allocation of a broad scenario in turn, once and then
  * persistently. Each run has an allocator of its own, so that every leak shows when it closes. */
-#include "cache/allocator.h"
 #include "cache/cuda/rig.h"
+#include "cache/types.h"
 
 /* ---- The host's allocator, as the library sees it through the linker's --wrap ---- */
 
@@ -107,7 +107,8 @@ static buffer get(size_t size, CUstream stream)
 static void put_with(buffer got, vrk_free_kind manner, CUstream stream)
 {
     if (got.pointer &&
-        !SUCCEEDS(vrk_deallocate(run.allocator, &run.caller, got.pointer, manner, stream))) {
+        !SUCCEEDS(vrk_deallocate(run.allocator, &run.caller, got.pointer,
+                                 (vrk_free_request){.kind = manner, .stream = stream}))) {
         run.unfreed[run.unfreed_count++] = got.pointer;
     }
 }
@@ -225,7 +226,7 @@ static void check_recovery(CUstream stream)
     while (run.unfreed_count > 0) {
         /* Releasing device 1 has freed what was there. */
         vrk_status status = vrk_deallocate(run.allocator, &run.caller,
-                                           run.unfreed[--run.unfreed_count], VRK_FREE_PLAIN, NULL);
+                                           run.unfreed[--run.unfreed_count], (vrk_free_request){0});
         assert_true(status == VRK_OK || status == VRK_ERROR_INVALID_POINTER);
     }
     run.failures = 0;

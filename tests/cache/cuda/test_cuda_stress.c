@@ -4,6 +4,7 @@
  * VRK_STRESS_OPERATIONS is the length of each case, and VRK_STRESS_SEED its seed. */
 #include "api/process.h"
 #include "cache/cuda/rig.h"
+#include "cache/types.h"
 #include "support/command.h"
 
 #include <pthread.h>

@@ -1,60 +1,10 @@
-/* The ends of streams and contexts, whether the program tells of them or we find out. */
-#include "cache/internal.h"
-
-static vrk_status mark_released(vrk_stream_state *stream)
-{
-    uint64_t now = ++stream->cache->clock;
-    /* Without this last fence the stream's memory has to wait for a synchronisation. */
-    vrk_status status = vrk_fence_record(stream);
-    stream->is_released = true;
-    stream->released_at = now;
-    stream->ready = NULL;
-    vrk_stream_prove(stream, stream->proven); /* another thread may have polled it already */
-    return status;
-}
-
-/* The program is about to destroy the handle. A free on another thread may be using it, and may
- * even undo the release by looking at the stream. */
-static vrk_status end_stream_in(vrk_stream_state *stream)
-{
-    vrk_status status = VRK_OK;
-    stream->references++;
-    for (unsigned round = 0; !stream->is_released || stream->handle_users > 0; round++) {
-        if (!stream->is_released) {
-            status = mark_released(stream);
-        } else {
-            vrk_cache_pause(stream->cache, round);
-        }
-    }
-    stream->references--;
-    return status == VRK_ERROR_DEVICE_FAULT ? status : VRK_OK;
-}
-
-vrk_status vrk_end_stream(vrk_allocator *allocator, vrk_caller *caller, vrk_stream handle)
-{
-    vrk_driver *driver = allocator->driver;
-    vrk_stream_facts facts;
-    vrk_status status = driver->ops.resolve(driver, handle, VRK_DEVICE_OF_STREAM, &facts);
-    if (status != VRK_OK) {
-        return status == VRK_ERROR_SHUTTING_DOWN ? VRK_OK : status;
-    }
-    if (facts.is_capturing) {
-        return vrk_fail(VRK_ERROR_CAPTURE, "a stream cannot be released during its capture");
-    }
-    for (vrk_cache *cache = allocator->caches; cache; cache = cache->next) {
-        vrk_cache_lock(cache);
-        vrk_stream_state *stream = vrk_stream_find(cache, facts.key, caller->thread);
-        vrk_status ended = stream ? end_stream_in(stream) : VRK_OK;
-        status = ended != VRK_OK ? ended : status;
-        vrk_cache_unlock(cache);
-    }
-    return status;
-}
+/* The end of a context, whether the program tells of it or we find out. */
+#include "cache/supply/supply.h"
 
 /* The first block at or after `block` that the program has, or that waits for someone. */
 static vrk_block *first_taken(vrk_block *block)
 {
-    while (block && block->state != VRK_BLOCK_LIVE && block->state != VRK_BLOCK_PENDING) {
+    while (block && !vrk_block_is_taken(block)) {
         block = block->next;
     }
     return block;
@@ -77,10 +27,9 @@ static void evict_blocks(vrk_heap *heap)
     }
 }
 
-/* All work in the context is over. NULL stands for every context. */
 void vrk_cache_drop_context(vrk_cache *cache, vrk_context *context)
 {
-    for (unsigned round = 0; cache->frees_under_way > 0; round++) {
+    for (unsigned round = 0; cache->blocks_in_hand > 0; round++) {
         vrk_cache_pause(cache, round);
     }
     VRK_LIST_EACH (vrk_stream_state, stream, &cache->streams, link) {
@@ -95,13 +44,13 @@ void vrk_cache_drop_context(vrk_cache *cache, vrk_context *context)
             vrk_fence_retire(stream, fence);
         }
         VRK_LIST_EACH (vrk_arena, arena, &stream->arenas, link) {
-            vrk_arena_drop_pins(arena, true);
+            vrk_arena_drop_holds(arena, true);
             evict_blocks(&arena->heaps[0]);
             evict_blocks(&arena->heaps[1]);
         }
     }
     vrk_reclaim(cache, (vrk_reclaim_rule){.only_context = context});
-    vrk_streams_collect(cache);
+    vrk_streams_prune(cache);
 }
 
 static vrk_context *find_lost_context(const vrk_cache *cache)
@@ -114,30 +63,30 @@ static vrk_context *find_lost_context(const vrk_cache *cache)
     return NULL;
 }
 
-void vrk_cache_sweep(vrk_cache *cache)
+void vrk_cache_prune(vrk_cache *cache)
 {
     /* This comes before any growth, as the driver may give out the same addresses again. */
     for (vrk_context *lost; (lost = find_lost_context(cache));) {
         vrk_cache_drop_context(cache, lost);
     }
-    vrk_streams_collect(cache);
+    vrk_streams_prune(cache);
 }
 
 /* A stale block in one cache could otherwise pass for a new one, at its address, in another. */
-void vrk_sweep_lost_contexts(vrk_allocator *allocator)
+void vrk_drop_lost_contexts(vrk_allocator *allocator)
 {
     unsigned lost = allocator->driver->contexts_lost;
-    if (lost == allocator->contexts_swept) {
+    if (lost == allocator->contexts_dropped) {
         return;
     }
     for (vrk_cache *cache = allocator->caches; cache; cache = cache->next) {
         vrk_cache_lock(cache);
         vrk_cache_begin_growth(cache);
-        vrk_cache_sweep(cache);
+        vrk_cache_prune(cache);
         vrk_cache_end_growth(cache);
         vrk_cache_unlock(cache);
     }
-    allocator->contexts_swept = lost;
+    allocator->contexts_dropped = lost;
 }
 
 static vrk_status end_context(vrk_allocator *allocator, vrk_context *context)

@@ -1,0 +1,84 @@
+/* What the counters and the observer are told as blocks and memory come and go. */
+#include "cache/fast_path.h"
+#include "cache/internal.h"
+
+bool vrk_cache_reserve_blocks(vrk_cache *cache, size_t count)
+{
+    size_t capacity = cache->block_records.capacity;
+    if (!vrk_slab_reserve(&cache->block_records, count)) {
+        return false;
+    }
+    if (cache->block_records.capacity != capacity) {
+        /* A table that cannot grow is only slower. */
+        vrk_table_expect(&cache->live, cache->block_records.capacity);
+    }
+    return true;
+}
+
+VRK_INLINE void notify(const vrk_arena *arena, vrk_cache_event event)
+{
+    event.cache = arena->stream->cache;
+    event.device = event.cache->kind == VRK_MEMORY_DEVICE ? event.cache->device : VRK_NO_DEVICE;
+    event.counters = event.cache->counters;
+    event.stream = vrk_stream_number(arena->stream);
+    event.pool = arena->pool;
+    event.cache->observer.notify(&event, event.cache->observer.user_data);
+}
+
+void vrk_notify_of_block(const vrk_cache *cache, vrk_cache_event_kind kind, vrk_block *block)
+{
+    VRK_ASSERT_HELD(&cache->lock);
+    if (cache->observer.notify) {
+        notify(block->heap->owner, (vrk_cache_event){.kind = kind,
+                                                     .address = block->pointer,
+                                                     .size = block->requested,
+                                                     .block = block});
+    }
+}
+
+void vrk_block_begin_free(vrk_block *block)
+{
+    vrk_cache *cache = vrk_cache_of(block);
+    VRK_ASSERT(block->state == VRK_BLOCK_LIVE);
+    vrk_notify_of_block(cache, VRK_EVENT_FREE_REQUESTED, block);
+    vrk_table_unlink(vrk_table_find(&cache->live, block->pointer), block);
+    vrk_counters_begin_pending(cache->counters);
+    vrk_count_freed(cache, block);
+    vrk_gauge_fall(&cache->counters->oversize_allocations,
+                   (block->flags & VRK_BLOCK_OVERSIZE) != 0);
+}
+
+void vrk_block_finish_free(vrk_block *block, uint64_t freed_at)
+{
+    vrk_cache *cache = vrk_cache_of(block);
+    vrk_notify_of_block(cache, VRK_EVENT_FREE_COMPLETED, block);
+    vrk_take_back(cache, block, vrk_block_latest_free(block, freed_at));
+    vrk_counters_end_pending(cache->counters);
+}
+
+void vrk_note_reserved(vrk_heap *heap, vrk_cache_event_kind kind, uintptr_t address, size_t size)
+{
+    vrk_arena *arena = heap->owner;
+    vrk_cache *cache = arena->stream->cache;
+    VRK_ASSERT_HELD(&cache->growth);
+    vrk_counters *counters = cache->counters;
+    vrk_gauges *gauges = &counters->by_size[heap->is_large];
+    size_t segments = !heap->is_expandable;
+    size_t oversize = segments && size >= cache->settings.max_split_size;
+    if (kind == VRK_EVENT_SEGMENT_ALLOC || kind == VRK_EVENT_SEGMENT_MAP) {
+        arena->reserved_bytes += size;
+        counters->num_device_alloc++;
+        VRK_RISE(counters, gauges, reserved_bytes, size);
+        VRK_RISE(counters, gauges, segment, segments);
+        vrk_gauge_rise(&counters->oversize_segments, oversize);
+    } else {
+        arena->reserved_bytes -= size;
+        counters->num_device_free++;
+        VRK_FALL(counters, gauges, reserved_bytes, size);
+        VRK_FALL(counters, gauges, segment, segments);
+        vrk_gauge_fall(&counters->oversize_segments, oversize);
+    }
+    if (cache->observer.notify) {
+        notify(arena, (vrk_cache_event){.kind = kind, .address = address, .size = size});
+    }
+}

@@ -1,0 +1,73 @@
+/* Getting memory and giving it back. Whether that is safe is always asked of order/. */
+#ifndef VRK_CACHE_SUPPLY_SUPPLY_H
+#define VRK_CACHE_SUPPLY_SUPPLY_H
+
+#include "cache/order/order.h"
+
+/* One allocation on its way. */
+struct vrk_search {
+    vrk_cache *cache;
+    vrk_stream_state *stream;
+    vrk_capture *capture; /* if the stream is capturing */
+    vrk_arena *arena;
+    vrk_heap *heap;
+    size_t size;       /* of the block, with rounding and room for alignment */
+    size_t exact_size; /* what the driver is asked for when caching is off */
+    bool may_wait;
+    vrk_block *found; /* a free block that will do */
+    size_t needed;    /* what the last growth that failed had asked for */
+    bool met_limit;
+};
+
+extern const vrk_backing vrk_segment_backing, vrk_page_backing;
+extern const vrk_style vrk_fixed_style;
+extern const vrk_policy vrk_own_policy, vrk_pytorch_policy;
+
+/* styles.c */
+
+const vrk_style *vrk_style_for(const vrk_cache *cache, bool is_capturing, uint64_t flags);
+size_t vrk_usual_segment_size(const vrk_search *search);
+bool vrk_search_fit(vrk_search *search);
+
+static inline vrk_status vrk_grow(vrk_search *search)
+{
+    return search->arena->style->backing->grow(search);
+}
+
+/* adopt.c, segments.c, pages.c and peers.c. These need the growth mutex; the last three unlock. */
+
+bool vrk_adopt_idle(vrk_search *search);
+vrk_segment *vrk_segment_prepare(vrk_cache *cache, void **spare_block);
+vrk_status vrk_grow_segment(vrk_search *search, size_t size);
+vrk_status vrk_give_up_expanding(vrk_cache *cache, const char *reason);
+vrk_status vrk_open_pages(vrk_cache *cache);
+
+/* limits.c */
+
+size_t vrk_limit_for(const vrk_cache *cache);
+vrk_status vrk_check_limit(vrk_search *search, size_t more); /* unlocks */
+
+/* reclaim.c */
+
+/* Which idle memory may go back to the driver. Zeroed fields set no condition. */
+typedef struct vrk_reclaim_rule {
+    size_t goal; /* stop once this many bytes have gone */
+    uint64_t freed_before;
+    size_t smallest;
+    const vrk_heap *only_heap;
+    vrk_heap *last_heap; /* to be spared if the others meet the goal */
+    const vrk_context *only_context;
+    bool (*only_if)(const vrk_heap *heap);
+} vrk_reclaim_rule;
+
+/* Gives the bytes released. It needs the growth mutex, and unlocks. */
+size_t vrk_reclaim(vrk_cache *cache, vrk_reclaim_rule rule);
+/* Gives back what could not be given back before. Unlocks. */
+vrk_status vrk_cache_retry_releases(vrk_cache *cache);
+
+/* garbage.c and pressure.c. These unlock, and the growth mutex must not be held. */
+
+vrk_status vrk_collect_garbage(vrk_search *search);
+vrk_status vrk_cache_shrink(vrk_cache *cache, size_t target);
+
+#endif
