@@ -212,6 +212,10 @@ TEST(nvml_is_compared_with_cuda)
                         "listed, with its memory");
     setenv("FAKE_NVML", "gpu total=16G", 1);
     assert_contains(field(run_probe("nvml", "warning", 0), "nvml", "reason"), "CUDA gives it 80");
+    setenv("FAKE_NVML", "gpu temp=40", 1);
+    run_probe("nvml", "warning", 0);
+    setenv("FAKE_CUDA_INTEGRATED", "1", 1);
+    assert_contains(field(run_probe("nvml", "ok", 0), "nvml", "Memory used"), "shares the host's");
     setenv("FAKE_NVML", "driver init=18", 1);
     run_probe("nvml", "warning", 0);
 #else

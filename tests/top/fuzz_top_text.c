@@ -39,6 +39,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char *text = strndup((const char *)data, size);
     REQUIRE(!vrk_proc_parse_stat(text, &stat) || strlen(stat.program) < sizeof stat.program);
     REQUIRE(vrk_proc_parse_status(text, 1).inner_pid > 0);
+    vrk_proc_memory memory = vrk_proc_parse_meminfo(text);
+    REQUIRE(isnan(memory.used_bytes) ||
+            (memory.used_bytes >= 0 && memory.used_bytes <= memory.total_bytes));
 
     vrk_gpu_row *gpu = vrk_sample_add_gpu(&sample);
     vrk_process_row *process = vrk_sample_add_process(&sample, 0, 1);

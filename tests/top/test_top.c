@@ -117,6 +117,34 @@ TEST(sick_gpus_are_marked_and_unknown_is_not_zero)
     assert_contains(notes, "GPU 5 cannot be reached with this user's permissions");
 }
 
+TEST(an_integrated_gpu_shows_the_hosts_memory_and_says_so)
+{
+    make_up_process(10, "serve", 'S', 0);
+    describe_machine("gpu name=GB10, util=12; process pid=10, bytes=3G; gpu error=4");
+    const json_t *top = run_top("--json")->json;
+    assert_true(is_unknown(item_at(top, "gpus", 0), "used_bytes"));
+    assert_contains(words_of(top, "notes"), "GPU 0 shares the host's memory");
+    assert_contains(words_of(top, "notes"), "cannot be read from /proc/meminfo");
+
+    static const char meminfo[] = "MemTotal:       134217728 kB\nMemFree:         1048576 kB\n"
+                                  "MemAvailable:   104857600 kB\n";
+    scratch_file("proc/meminfo", meminfo, strlen(meminfo));
+    top = run_top("--json")->json;
+    const json_t *gpu = item_at(top, "gpus", 0);
+    assert_true(json_is_true(json_object_get(gpu, "integrated")));
+    assert_int_equal(json_count(gpu, "total_bytes"), 128 * GIB);
+    assert_int_equal(json_count(gpu, "used_bytes"), 28 * GIB);
+    assert_true(is_unknown(gpu, "unaccounted_bytes"));
+    assert_int_equal(json_count(item_at(top, "processes", 0), "used_bytes"), 3 * GIB);
+    assert_contains(words_of(top, "notes"), "with the page cache counted as free");
+
+    /* A refusal is no sign of an integrated GPU. */
+    assert_true(is_unknown(item_at(top, "gpus", 1), "total_bytes"));
+    assert_contains(words_of(top, "notes"),
+                    "GPU 1: NVML cannot read the memory in use: Insufficient Permissions");
+    assert_contains(run_top("--once")->out, "0 GB10 | 28.0G / 128G [host memory] | util 12%");
+}
+
 TEST(pids_in_a_container_are_doubted)
 {
     make_up_process(10, "sh", 'S', 0);
@@ -402,6 +430,7 @@ int main(void)
         cmocka_unit_test(a_simulated_program_shows_exactly_and_vanishes_when_killed),
         cmocka_unit_test(the_drivers_figures_and_those_of_proc_are_shown),
         cmocka_unit_test(sick_gpus_are_marked_and_unknown_is_not_zero),
+        cmocka_unit_test(an_integrated_gpu_shows_the_hosts_memory_and_says_so),
         cmocka_unit_test(pids_in_a_container_are_doubted),
         cmocka_unit_test(another_user_sees_no_figures_and_is_told_why),
         cmocka_unit_test(mig_instances_have_their_own_rows),

@@ -194,6 +194,14 @@ vrk_status vrk_nvml_read_memory(const vrk_nvml *nvml, vrk_nvml_handle handle,
     return VRK_OK;
 }
 
+/* NVML has no query for it, but documents this error as meaning it. */
+bool vrk_nvml_is_integrated(const vrk_nvml *nvml, vrk_nvml_handle handle)
+{
+    vrk_nvml_memory_v1 unused;
+    return VRK_NVML_CALL(nvml, DeviceGetMemoryInfo, handle, &unused) ==
+           VRK_NVML_ERROR_NOT_SUPPORTED;
+}
+
 vrk_nvml_sensors vrk_nvml_read_sensors(const vrk_nvml *nvml, vrk_nvml_handle handle)
 {
 #define READ(figure, name, ...) \

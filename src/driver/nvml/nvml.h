@@ -50,6 +50,9 @@ typedef struct vrk_nvml_memory {
 vrk_status vrk_nvml_read_memory(const vrk_nvml *nvml, vrk_nvml_handle handle,
                                 vrk_nvml_memory *memory);
 
+/* Whether the GPU has no memory of its own and shares the host's, so that there is none to read. */
+bool vrk_nvml_is_integrated(const vrk_nvml *nvml, vrk_nvml_handle handle);
+
 typedef struct vrk_nvml_sensors {
     double utilization_percent;
     double temperature_c;

@@ -86,22 +86,34 @@ static vrk_status look_for_this_process(vrk_probe_env *env, const vrk_nvml *nvml
     return VRK_OK;
 }
 
-static vrk_status compare_with_nvml(vrk_probe_env *env, const vrk_nvml *nvml)
+static vrk_status compare_memory(vrk_probe_env *env, const vrk_nvml *nvml, vrk_nvml_handle handle,
+                                 size_t cuda_total)
 {
-    vrk_device_facts facts;
-    vrk_nvml_handle handle;
+    if (vrk_nvml_is_integrated(nvml, handle)) {
+        EXPECT(vrk_doctor_has(env, env->device, CU_DEVICE_ATTRIBUTE_INTEGRATED),
+               "NVML gives no figures for a device that has memory of its own");
+        vrk_doctor_note(env, "Memory used", "not given, as the device shares the host's");
+        return VRK_OK;
+    }
     vrk_nvml_memory memory;
-    vrk_doctor_note(env, "Driver", "%s", vrk_nvml_driver_version(nvml));
-    VRK_TRY(read_facts(env->device, &facts));
-    VRK_TRY(vrk_nvml_find(nvml, facts.uuid, &handle));
     VRK_TRY(vrk_nvml_read_memory(nvml, handle, &memory));
     vrk_doctor_note(env, "Memory used", "%s of %s", vrk_bytes(memory.used).text,
                     vrk_bytes(memory.total).text);
     /* CUDA's total leaves out the driver's reserve. */
-    EXPECT(facts.total_bytes <= memory.total + memory.total / 100 &&
-               facts.total_bytes >= memory.total / 4 * 3,
+    EXPECT(cuda_total <= memory.total + memory.total / 100 && cuda_total >= memory.total / 4 * 3,
            "NVML gives the device %s, and CUDA gives it %s", vrk_bytes(memory.total).text,
-           vrk_bytes(facts.total_bytes).text);
+           vrk_bytes(cuda_total).text);
+    return VRK_OK;
+}
+
+static vrk_status compare_with_nvml(vrk_probe_env *env, const vrk_nvml *nvml)
+{
+    vrk_device_facts facts;
+    vrk_nvml_handle handle;
+    vrk_doctor_note(env, "Driver", "%s", vrk_nvml_driver_version(nvml));
+    VRK_TRY(read_facts(env->device, &facts));
+    VRK_TRY(vrk_nvml_find(nvml, facts.uuid, &handle));
+    VRK_TRY(compare_memory(env, nvml, handle, facts.total_bytes));
     vrk_nvml_sensors sensors = vrk_nvml_read_sensors(nvml, handle);
     vrk_doctor_note(env, "Temperature", "%s",
                     isnan(sensors.temperature_c) ? "unknown"

@@ -101,6 +101,11 @@ static vrk_status add_gpu(vrk_sample *sample, const vrk_nvml *nvml, const vrk_nv
     if (status == VRK_OK) {
         gpu->figures.total_bytes = (double)memory.total;
         gpu->figures.used_bytes = (double)memory.used;
+    } else if (device->instance < 0 && !device->is_divided &&
+               vrk_nvml_is_integrated(nvml, device->handle)) {
+        gpu->is_integrated = true;
+    } else {
+        vrk_sample_note(sample, "GPU %s: %s.", gpu->label, vrk_error_draft());
     }
     add_sensors(&gpu->figures, vrk_nvml_read_sensors(nvml, device->handle));
     return device->is_divided ? VRK_OK : add_processes(sample, nvml, device->handle, seconds);

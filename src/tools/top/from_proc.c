@@ -86,3 +86,21 @@ void vrk_add_from_proc(vrk_sample *sample, const vrk_process_list *process_list,
                         "vramkeep's figures for other users' processes can be read only by root.");
     }
 }
+
+void vrk_add_host_memory(vrk_sample *sample, const vrk_process_list *process_list)
+{
+    for (size_t i = 0; i < sample->gpu_count; i++) {
+        vrk_gpu_row *gpu = &sample->gpus[i];
+        if (!gpu->is_integrated) {
+            continue;
+        }
+        vrk_proc_memory memory = vrk_proc_read_memory(process_list->proc);
+        gpu->figures.total_bytes = memory.total_bytes;
+        gpu->figures.used_bytes = memory.used_bytes;
+        vrk_sample_note(sample, "GPU %s shares the host's memory, so NVML gives no totals. %s",
+                        gpu->label,
+                        isnan(memory.used_bytes)
+                            ? "The host's cannot be read from /proc/meminfo."
+                            : "Those shown are the host's, with the page cache counted as free.");
+    }
+}

@@ -83,6 +83,7 @@ vrk_status vrk_monitor_refresh(vrk_monitor *monitor, double now, vrk_sample **sa
     /* NVML comes first, so that each process that it lists has started before /proc is read. */
     VRK_TRY(consult_nvml(monitor, now));
     VRK_TRY(vrk_process_list_refresh(&monitor->process_list, now));
+    vrk_add_host_memory(next, &monitor->process_list);
     VRK_TRY(vrk_add_from_shared_stats(next, &monitor->process_list));
     vrk_add_from_proc(next, &monitor->process_list, &monitor->names);
     vrk_trends_update(&monitor->trends, next, now);

@@ -118,7 +118,8 @@ static long long number_after(const char *text, const char *key, bool wants_last
 {
     const char *next = strstr(text, key);
     long long number = -1;
-    for (next = next ? next + strlen(key) : ""; *next == '\t' && (wants_last || number < 0);) {
+    for (next = next ? next + strlen(key) : "";
+         (*next == '\t' || *next == ' ') && (wants_last || number < 0);) {
         char *end;
         number = strtoll(next + 1, &end, 10);
         next = end;
@@ -139,6 +140,22 @@ vrk_proc_identity vrk_proc_read_identity(int proc, int pid)
     char text[16384]; /* a long list of groups may come before the pids */
     read_text(proc, path_of(pid, "status").text, text, sizeof text);
     return vrk_proc_parse_status(text, pid);
+}
+
+vrk_proc_memory vrk_proc_parse_meminfo(const char *text)
+{
+    long long total = number_after(text, "MemTotal:", false);
+    long long available = number_after(text, "\nMemAvailable:", false);
+    bool is_sane = available >= 0 && available <= total && total > 0;
+    return (vrk_proc_memory){total > 0 ? (double)total * VRK_KIB : NAN,
+                             is_sane ? (double)(total - available) * VRK_KIB : NAN};
+}
+
+vrk_proc_memory vrk_proc_read_memory(int proc)
+{
+    char text[1024]; /* both are among its first lines */
+    read_text(proc, "meminfo", text, sizeof text);
+    return vrk_proc_parse_meminfo(text);
 }
 
 vrk_proc_files vrk_proc_search_files(int proc, int pid)

@@ -43,6 +43,14 @@ vrk_proc_files vrk_proc_search_files(int proc, int pid);
 /* Opens one of those descriptors for reading, if it is still a memfd; or gives -1. */
 int vrk_proc_open_stats(int proc, int pid, int number);
 
+/* `used` leaves out what the kernel can take back, such as the page cache. NAN if unknown. */
+typedef struct vrk_proc_memory {
+    double total_bytes, used_bytes;
+} vrk_proc_memory;
+
+vrk_proc_memory vrk_proc_parse_meminfo(const char *text);
+vrk_proc_memory vrk_proc_read_memory(int proc);
+
 /* Seconds since boot, or NAN. */
 double vrk_proc_read_uptime(int proc);
 

@@ -112,7 +112,8 @@ typedef struct vrk_gpu_row {
     char name[96];
     char uuid[96];
     bool is_from_nvml;
-    bool is_divided; /* by MIG, so that its processes are under its instances */
+    bool is_divided;    /* by MIG, so that its processes are under its instances */
+    bool is_integrated; /* so that its total and used bytes are the host's */
     bool is_simulated;
     bool is_selected;
     unsigned flags;

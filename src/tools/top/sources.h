@@ -9,6 +9,9 @@
 /* Adds the GPUs and the processes that the driver lists, with loads over the last `seconds`. */
 vrk_status vrk_add_from_nvml(vrk_sample *sample, const vrk_nvml *nvml, double seconds);
 
+/* Gives integrated GPUs the figures of the host's memory. */
+void vrk_add_host_memory(vrk_sample *sample, const vrk_process_list *process_list);
+
 /* Adds the figures of vramkeep's processes, and any process or GPU that NVML did not list. */
 vrk_status vrk_add_from_shared_stats(vrk_sample *sample, const vrk_process_list *process_list);
 

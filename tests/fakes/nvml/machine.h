@@ -13,8 +13,8 @@
  *   process pid=N or self, bytes=SIZE, util=N, graphics=1, mps=1, on the last gpu or mig
  *
  * as in "gpu total=80G, temp=61; process pid=self, bytes=3G". A figure that is left out is not
- * supported. With no variable there are two GPUs of 80 GiB, like the fake CUDA driver's, each with
- * 512 MiB held by the calling process. */
+ * supported, so a gpu with no total is an integrated one. With no variable there are two GPUs of 80
+ * GiB, like the fake CUDA driver's, each with 512 MiB held by the calling process. */
 #ifndef FAKE_NVML_MACHINE_H
 #define FAKE_NVML_MACHINE_H
 

@@ -26,7 +26,9 @@ static void put_name(vrk_pen *pen, vrk_tone tone, const vrk_gpu_row *gpu)
     vrk_put(pen, VRK_TONE_TITLE, "%s ", gpu->label);
     vrk_fill(pen, VRK_TONE_PLAIN, " ", start + LABEL_WIDTH);
     vrk_put(pen, tone, "%s%s", vrk_show(gpu->name, strlen(gpu->name)).text,
-            gpu->is_divided ? " (MIG)" : "");
+            gpu->is_divided      ? " (MIG)"
+            : gpu->is_integrated ? " (host memory)"
+                                 : "");
 }
 
 static void put_sensors(vrk_pen *pen, const vrk_gpu_row *gpu)

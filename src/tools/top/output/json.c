@@ -43,6 +43,7 @@ static void emit_gpu(vrk_emitter *emitter, const vrk_gpu_row *gpu)
     emit_text(emitter, "label", gpu->label);
     emit_text(emitter, "uuid", gpu->uuid);
     emit_text(emitter, "name", gpu->name);
+    vrk_emit_bool(emitter, "integrated", NULL, gpu->is_integrated);
     finish_row(emitter, VRK_OF_GPU, &gpu->figures, gpu->is_simulated, gpu->flags);
 }
 

@@ -39,6 +39,7 @@ static void print_gpu(const printer *p, const vrk_gpu_row *gpu)
     print(p, gpu->flags & VRK_FLAG(FULL) ? VRK_TONE_ALARM : VRK_TONE_TITLE, 0,
           vrk_short_bytes(figures->used_bytes).text);
     fprintf(p->out, " / %s", vrk_short_bytes(figures->total_bytes).text);
+    print_tag(p, VRK_TONE_FAINT, gpu->is_integrated ? "host memory" : "");
     if (gpu->is_from_nvml && gpu->instance < 0) {
         vrk_cell sensors[VRK_SENSOR_CELLS];
         vrk_sensor_cells(gpu, sensors);
