@@ -1,9 +1,12 @@
-# Sourced by the other scripts: installs the Debian packages that a job needs and lacks.
+# Sourced by the other scripts: installs the packages that a job needs and lacks.
 
 build_packages=(cmake ninja-build gcc g++ libc6-dev pkg-config libjansson-dev zlib1g-dev
     libncurses-dev)
 test_packages=(libcmocka-dev tmux python3-venv git dpkg-dev file)
-ci_packages=(clang clang-format clang-tidy libclang-rt-dev)
+ci_packages=(clang clang-format clang-tidy libclang-rt-dev chromium)
+arm_packages=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
+
+user_cache=${XDG_CACHE_HOME:-$HOME/.cache}/vramkeep
 
 install_packages() {
     if ! command -v apt-get >/dev/null; then
@@ -21,6 +24,38 @@ install_packages() {
     "${as_root[@]}" apt-get update -qq
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# install_from_conda FILE FOLDER ARGUMENT...: from conda-forge, unless FOLDER has FILE already.
+install_from_conda() {
+    local file=$1 folder=$2
+    shift 2
+    [ ! -e "$folder/$file" ] || return 0
+    if ! command -v micromamba >/dev/null; then
+        echo "Installing $1 needs micromamba, which is not on PATH" >&2
+        return 1
+    fi
+    echo "Installing $1 in $folder" >&2
+    micromamba create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge \
+        "$@" >/dev/null
+}
+
+# unpack_arm_packages FOLDER PACKAGE...: with apt's lists kept apart, so the system is not changed.
+unpack_arm_packages() {
+    local root=$1 package
+    shift
+    [ "$(cat "$root/packages" 2>/dev/null)" != "$*" ] || return 0
+    local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
+        -o APT::Sandbox::User="$(id -un)" -o Dir::State::Status=/dev/null
+        -o Dir::State::Lists="$root/apt/lists" -o Dir::Cache="$root/apt/cache")
+    mkdir -p "$root/apt/lists/partial" "$root/apt/cache"
+    "${apt[@]}" update
+    (cd "$root/apt" && "${apt[@]}" download "$@")
+    for package in "$root"/apt/*.deb; do
+        dpkg-deb --extract "$package" "$root"
+    done
+    rm -r "$root/apt"
+    echo "$*" >"$root/packages"
 }
 
 # configure FOLDER [CMAKE FLAGS]: prefers Ninja, but keeps the generator of an existing build.

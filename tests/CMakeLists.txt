@@ -5,6 +5,12 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 set(VRAMKEEP_SHARED_DIR "${PROJECT_SOURCE_DIR}/../shared" CACHE PATH
   "Recordings that are not ours to ship; tests that need them are skipped without it")
 
+# Where the fetch scripts put what they install.
+set(VRK_USER_CACHE "$ENV{HOME}/.cache/vramkeep")
+if(NOT "$ENV{XDG_CACHE_HOME}" STREQUAL "")
+  set(VRK_USER_CACHE "$ENV{XDG_CACHE_HOME}/vramkeep")
+endif()
+
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(vrk_test_support STATIC ${support_sources})
 target_include_directories(vrk_test_support PUBLIC .)

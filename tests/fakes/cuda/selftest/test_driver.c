@@ -31,6 +31,8 @@ TEST(lookup_follows_the_version)
 
     PFN_cuStreamGetId_v12000 get_id;
     unsigned long long ids[2];
+    OK(LOOK_UP(get_id, "cuEventRecord", 2000, CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM));
+    assert_true(!get_id);
     OK(LOOK_UP(get_id, "cuStreamGetId", 12000, CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM));
     OK(get_id(NULL, &ids[0]));
     OK(cuStreamGetId(CU_STREAM_PER_THREAD, &ids[1]));

@@ -179,3 +179,8 @@ CUresult cuEventElapsedTime_v2(float *pMilliseconds, CUevent hStart, CUevent hEn
     *pMilliseconds = (float)(int64_t)(end->recorded_ns - start->recorded_ns) / 1e6F;
     return CUDA_SUCCESS;
 }
+
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end)
+{
+    return cuEventElapsedTime_v2(milliseconds, start, end);
+}

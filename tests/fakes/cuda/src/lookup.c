@@ -78,7 +78,9 @@ static CUresult look_up(const char *name, void **function, int version, cuuint64
             best = symbol;
         }
     }
-    if (best) {
+    /* The per-thread twins came with CUDA 7, however old the function is. */
+    bool is_too_early = flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM && version < 7000;
+    if (best && !(is_too_early && best->per_thread != best->legacy)) {
         Function chosen = choose(best, flags);
         memcpy(function, &chosen, sizeof chosen);
         *status = CU_GET_PROC_ADDRESS_SUCCESS;

@@ -4,10 +4,12 @@
 
 #include <cuda.h>
 
+#undef cuEventElapsedTime
 #undef cuGetProcAddress
 #undef cuStreamGetCaptureInfo
 #undef cuStreamUpdateCaptureDependencies
 
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
 CUresult cuGetProcAddress(const char *symbol, void **function, int version, cuuint64_t flags);
 CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id);
 CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
