@@ -20,7 +20,8 @@ VRK_API vrk_status vrk_add_marker(const char *text);
  * format. In the name %p is the process id, %r the rank and %h the host. */
 VRK_API vrk_status vrk_save_snapshot(const char *path);
 
-/* Brings record_file up to date. It gives VRK_ERROR_IO if that file could not be written. */
+/* Brings record_file and oom_snapshot_file up to date. It gives VRK_ERROR_IO if the first could not
+ * be written. */
 VRK_API vrk_status vrk_flush_recording(void);
 
 typedef enum vrk_grouping {

@@ -1,6 +1,7 @@
 /* The public calls that allocate, and what follows when memory runs out. */
 #include "api/arguments.h"
 #include "api/recorder.h"
+#include "base/cancel.h"
 #include "cache/fast_path.h"
 #include "diagnose/oom.h"
 
@@ -35,6 +36,7 @@ vrk_status vrk_last_oom(vrk_oom_info *info)
 
 static bool program_asks_for_retry(const vrk_oom_info *info, int attempt)
 {
+    VRK_NO_CANCEL;
     vrk_lock_acquire(&handler_lock);
     oom_handler current = handler;
     vrk_lock_release(&handler_lock);

@@ -1,5 +1,6 @@
 #include "api/arguments.h"
 
+#include "base/cancel.h"
 #include "base/size.h"
 
 #include <stdlib.h>
@@ -51,6 +52,7 @@ vrk_status vrk_read_struct(void *ours, size_t our_size, const void *callers)
 vrk_status vrk_describe_to_file(FILE *out, vrk_format format, vrk_describer describe,
                                 const void *subject)
 {
+    VRK_NO_CANCEL;
     if (!out) {
         return vrk_fail_as_null("out");
     }

@@ -77,7 +77,7 @@ static vrk_status save_snapshot(const char *pattern)
     VRK_TRY(vrk_recorder_get(&recorder));
     vrk_mutex_lock(&recorder->mutex);
     vrk_status status =
-        vrk_snapshot_save(&recorder->events, &recorder->markers, &recorder->settings, path);
+        vrk_snapshot_save(&recorder->events, &recorder->markers, &recorder->settings, path, false);
     vrk_mutex_unlock(&recorder->mutex);
     return status;
 }
@@ -92,8 +92,7 @@ vrk_status vrk_flush_recording(void)
     vrk_allocator *allocator;
     vrk_status status = vrk_process_start(&allocator);
     vrk_recorder *recorder = vrk_process_recorder;
-    return vrk_set_last_error(
-        status == VRK_OK && recorder ? vrk_trace_stream_flush(recorder->writer) : status);
+    return vrk_set_last_error(status == VRK_OK && recorder ? vrk_recorder_flush(recorder) : status);
 }
 
 static vrk_status recorder_for(int device, vrk_recorder **recorder)

@@ -1,7 +1,7 @@
 /* What recording, debug mode and NVTX add to a call that takes the slow path. */
 #include "api/arguments.h"
 #include "api/recorder.h"
-#include "base/file.h"
+#include "base/descriptor.h"
 #include "base/text.h"
 #include "heap/sizes.h"
 
@@ -46,6 +46,9 @@ vrk_status vrk_recorded_allocate(vrk_allocator *allocator, size_t size, vrk_stre
         status = vrk_allocate(allocator, caller, size, stream, options, pointer, shortage);
     }
     vrk_thread_site = tag_in_force;
+    if (status == VRK_OK || status == VRK_ERROR_OUT_OF_MEMORY) {
+        vrk_nvtx_start(recorder->nvtx);
+    }
     if (status == VRK_OK && guards) {
         vrk_guards_adopt(guards, caller, *pointer, stream, options);
     }
@@ -113,17 +116,8 @@ void vrk_record_oom(const vrk_shortage *shortage, const vrk_oom_info *info,
     vrk_trace_stream_flush(recorder->writer);
 
     vrk_mutex_lock(&recorder->mutex);
-    const char *pattern = recorder->settings.oom_snapshot_file.text;
-    char path[PATH_MAX];
-    if (pattern[0] && vrk_expand_path(pattern, path) == VRK_OK &&
-        vrk_snapshot_save(&recorder->events, &recorder->markers, &recorder->settings, path) ==
-            VRK_OK) {
-        vrk_append(message, sizeof message,
-                   " A snapshot is in \"%s\", for `vramkeep tune` and `vramkeep report`.",
-                   vrk_show(path, strlen(path)).text);
-    } else if (pattern[0]) {
-        vrk_warn(&vrk_process_warner, "oom_snapshot_file: %s", vrk_error_draft());
-    }
+    vrk_oom_snapshots_add(&recorder->oom_snapshots, &recorder->events, &recorder->markers,
+                          &recorder->settings, message);
     vrk_mutex_unlock(&recorder->mutex);
     vrk_nvtx_end(recorder->nvtx);
     vrk_error_write("%s", message);

@@ -3,34 +3,77 @@
 #include "api/lifecycle.h"
 
 #include "api/recorder.h"
+#include "base/stderr.h"
 #include "diagnose/stats_text.h"
 #include "record/holders.h"
 
+#include <dlfcn.h>
 #include <inttypes.h>
+#include <link.h>
+#include <stdlib.h>
 #include <time.h>
 
 enum {
     EXIT_PATIENCE_SECONDS = 5
 };
 
+atomic_size_t vrk_live_callers;
+
+static pthread_key_t ending_key;
+static bool has_ending_key;
+static VRK_THREAD_LOCAL bool has_called, is_counted;
+
+/* Threads, fork and the driver all keep pointers to our code, and the cache holds device memory. So
+ * a plug-in with the static library in it must stay loaded, as the shared library does. */
+__attribute__((constructor)) static void stay_loaded(void)
+{
+    VRK_NO_CANCEL;
+    Dl_info info;
+    void *found;
+    if (dladdr1(&vrk_live_callers, &info, &found, RTLD_DL_LINKMAP)) {
+        const char *name = ((const struct link_map *)found)->l_name;
+        if (name[0] && !dlopen(name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE)) {
+            dlerror(); /* which is not the program's to find */
+        }
+    }
+}
+
+static void end_caller(void *unused)
+{
+    (void)unused;
+    is_counted = false;
+    vrk_recorder *recorder = --vrk_live_callers == 0 ? vrk_process_recorder : NULL;
+    if (recorder) {
+        vrk_trace_stream_end_thread(recorder->writer);
+    }
+}
+
 static void become_child(void)
 {
     vrk_warnings_unlock();
     VRK_IF_CHECKED(vrk_forget_held_locks());
+    vrk_live_callers = is_counted;
     vrk_process_in_child();
     vrk_watch_in_child();
     vrk_recorder_in_child();
 }
 
-static void add_fork_handlers(void)
+static void add_handlers(void)
 {
     pthread_atfork(vrk_warnings_lock, vrk_warnings_unlock, become_child);
+    has_ending_key = pthread_key_create(&ending_key, end_caller) == 0;
 }
 
-void vrk_watch_forks(void)
+/* A thread is counted once: if it calls again as it ends, it might never be taken off. */
+void vrk_note_caller(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, add_fork_handlers);
+    if (VRK_UNLIKELY(!has_called)) {
+        pthread_once(&once, add_handlers);
+        has_called = true;
+        is_counted = has_ending_key && pthread_setspecific(ending_key, &ending_key) == 0;
+        vrk_live_callers += is_counted;
+    }
 }
 
 static bool is_idle(vrk_mutex *mutex)
@@ -79,10 +122,16 @@ static void finish_recording(void)
     if (!recorder) {
         return;
     }
-    vrk_trace_stream_flush(recorder->writer);
+    vrk_recorder_flush(recorder);
     vrk_mutex_lock(&recorder->mutex);
-    if (recorder->settings.leak_report) {
-        vrk_holders_report_leaks(&recorder->events, recorder->takes_stacks, stderr);
+    char *text = NULL;
+    size_t length;
+    FILE *out = recorder->settings.leak_report ? open_memstream(&text, &length) : NULL;
+    if (out) {
+        vrk_holders_report_leaks(&recorder->events, recorder->takes_stacks, out);
+        fclose(out);
+        vrk_print_to_stderr("%s", text ? text : "");
+        free(text);
     }
     vrk_mutex_unlock(&recorder->mutex);
 }
@@ -97,17 +146,17 @@ static void summarize_cache(vrk_allocator *allocator, vrk_cache *cache)
     char name[64] = "pinned host memory";
     if (vrk_cache_kind(cache) != VRK_MEMORY_PINNED) {
         snprintf(name, sizeof name, "%sdevice %d",
-                 vrk_cache_kind(cache) == VRK_MEMORY_MANAGED ? "managed memory on " : "", vrk_cache_device(cache));
+                 vrk_cache_kind(cache) == VRK_MEMORY_MANAGED ? "managed memory on " : "",
+                 vrk_cache_device(cache));
     }
-    fprintf(stderr,
-            "vramkeep: %s%s: %" PRId64 " allocations took %" PRId64 " from the driver, and %" PRId64
-            " ran out of memory\n"
-            "vramkeep:   peak %s allocated and %s reserved; %s not freed at exit\n",
-            name, vrk_allocator_driver(allocator)->is_simulated ? " (simulated)" : "",
-            stats.allocation.all.allocated, stats.num_device_alloc, stats.num_ooms,
-            vrk_bytes((size_t)stats.allocated_bytes.all.peak).text,
-            vrk_bytes((size_t)stats.reserved_bytes.all.peak).text,
-            vrk_bytes((size_t)stats.allocated_bytes.all.current).text);
+    vrk_print_to_stderr("vramkeep: %s%s: %" PRId64 " allocations took %" PRId64
+                        " from the driver, and %" PRId64 " ran out of memory\n"
+                        "vramkeep:   peak %s allocated and %s reserved; %s not freed at exit\n",
+                        name, vrk_allocator_driver(allocator)->is_simulated ? " (simulated)" : "",
+                        stats.allocation.all.allocated, stats.num_device_alloc, stats.num_ooms,
+                        vrk_bytes((size_t)stats.allocated_bytes.all.peak).text,
+                        vrk_bytes((size_t)stats.reserved_bytes.all.peak).text,
+                        vrk_bytes((size_t)stats.allocated_bytes.all.current).text);
 }
 
 static void summarize(void)

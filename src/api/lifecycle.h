@@ -2,8 +2,13 @@
 #ifndef VRK_API_LIFECYCLE_H
 #define VRK_API_LIFECYCLE_H
 
-/* Call it before anything is made that the child of a fork would have to let go of. */
-void vrk_watch_forks(void);
+#include <stdatomic.h>
+
+/* The program's live threads that have called the library. */
+extern atomic_size_t vrk_live_callers;
+
+/* Every thread comes here before it first reaches the allocator or the settings. */
+void vrk_note_caller(void);
 
 /* Debug mode's last check, for atexit(). */
 void vrk_check_at_exit(void);

@@ -1,5 +1,6 @@
 /* What the library tells the program: statuses, errors, warnings and its version. */
 #include "api/process.h"
+#include "base/stderr.h"
 
 /* Past this many distinct warnings the library keeps quiet. */
 enum {
@@ -44,6 +45,7 @@ static bool is_first_time(const char *message)
 
 static void deliver(const char *message, void *unused)
 {
+    VRK_NO_CANCEL;
     (void)unused;
     vrk_warnings_lock();
     bool is_new = is_first_time(message);
@@ -53,7 +55,7 @@ static void deliver(const char *message, void *unused)
     if (is_new && callback) {
         callback(message, user_data);
     } else if (is_new) {
-        fprintf(stderr, "vramkeep: warning: %s\n", message);
+        vrk_print_to_stderr("vramkeep: warning: %s\n", message);
     }
 }
 

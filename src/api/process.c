@@ -4,6 +4,7 @@
 #include "api/arguments.h"
 #include "api/lifecycle.h"
 #include "api/recorder.h"
+#include "base/cancel.h"
 #include "driver/sim/sim.h"
 
 VRK_THREAD_LOCAL vrk_caller vrk_this_thread;
@@ -36,7 +37,7 @@ static vrk_status fail_as_forked(void)
 /* Takes the mutex if it succeeds. A bad variable fails every call until it is put right. */
 static vrk_status lock_settings(void)
 {
-    vrk_watch_forks();
+    vrk_note_caller();
     if (process.is_forked) {
         return fail_as_forked();
     }
@@ -55,6 +56,7 @@ static vrk_status lock_settings(void)
 
 static vrk_status open_allocator(void)
 {
+    VRK_NO_CANCEL;
     vrk_driver *driver;
     if (process.settings.driver == VRK_DRIVER_SIM) {
         VRK_TRY(vrk_sim_open(&process.settings, true, &driver));
@@ -83,6 +85,7 @@ vrk_allocator *vrk_process_allocator(void)
 
 vrk_status vrk_process_start(vrk_allocator **allocator)
 {
+    vrk_note_caller();
     *allocator = process.allocator;
     if (*allocator) {
         return VRK_OK;
@@ -102,6 +105,7 @@ vrk_status vrk_process_start_on(int device, vrk_allocator **allocator)
 
 vrk_status vrk_process_owner_of(const void *pointer, vrk_allocator **allocator)
 {
+    vrk_note_caller();
     *allocator = process.allocator;
     if (*allocator) {
         return VRK_OK;

@@ -24,8 +24,10 @@ void vrk_recorder_review(vrk_recorder *recorder, bool is_opening_scope)
     bool wants_notes = recorder->has_sites || recorder->history_capacity > 0 ||
                        recorder->settings.record_file.text[0] || recorder->settings.nvtx;
     bool is_needed = wants_notes || is_opening_scope || recorder->scopes.newest;
-    vrk_event_log_attach(&recorder->events,
-                         (vrk_observer){.notify = is_needed ? notice : NULL, .user_data = &recorder->events}, wants_notes);
+    vrk_event_log_attach(
+        &recorder->events,
+        (vrk_observer){.notify = is_needed ? notice : NULL, .user_data = &recorder->events},
+        wants_notes);
 }
 
 void vrk_recorder_expect_sites(vrk_recorder *recorder)
@@ -36,6 +38,22 @@ void vrk_recorder_expect_sites(vrk_recorder *recorder)
         vrk_recorder_review(recorder, false);
         vrk_mutex_unlock(&recorder->mutex);
     }
+}
+
+static void save_skipped_failure(vrk_recorder *recorder)
+{
+    vrk_oom_snapshots_catch_up(&recorder->oom_snapshots, &recorder->events, &recorder->markers,
+                               &recorder->settings);
+}
+
+vrk_status vrk_recorder_flush(vrk_recorder *recorder)
+{
+    if (recorder->oom_snapshots.has_skipped) {
+        vrk_mutex_lock(&recorder->mutex);
+        save_skipped_failure(recorder);
+        vrk_mutex_unlock(&recorder->mutex);
+    }
+    return vrk_trace_stream_flush(recorder->writer);
 }
 
 /* Only the parent's threads could tidy it. It is kept so that leak checkers do not complain. */
@@ -59,7 +77,7 @@ static vrk_recorder *make_recorder(vrk_allocator *allocator, const vrk_settings 
     memset(made, 0, sizeof *made);
     made->events.allocator = allocator;
     made->events.sites = vrk_sites_create(vrk_allocator_warner(allocator));
-    made->writer = vrk_trace_stream_create(&made->events);
+    made->writer = vrk_trace_stream_create(&made->events, &vrk_live_callers);
     made->guards = settings->debug ? vrk_guards_create(&made->events) : NULL;
     if (!made->events.sites || !made->writer || (settings->debug && !made->guards)) {
         free(made->events.sites);
@@ -92,7 +110,14 @@ static vrk_status follow_settings(vrk_recorder *recorder, const vrk_settings *se
     VRK_TRY(vrk_settings_spell(&recorder->settings, before));
     VRK_TRY(vrk_settings_spell(settings, after));
     const char *file = settings->record_file.text;
-    bool is_new_file = strcmp(file, recorder->settings.record_file.text) != 0;
+    /* A recording that failed starts again only if its name is given, since that replaces it. */
+    bool is_new_file = strcmp(file, recorder->settings.record_file.text) != 0 ||
+                       (settings->just_given >> VRK_SETTING_record_file & 1 &&
+                        !vrk_trace_stream_is_open(recorder->writer));
+    if (strcmp(settings->oom_snapshot_file.text, recorder->settings.oom_snapshot_file.text) != 0) {
+        save_skipped_failure(recorder);
+        recorder->oom_snapshots = (vrk_oom_snapshots){0};
+    }
     size_t capacity = history_capacity_for(settings);
     if (capacity || file[0]) {
         vrk_event_log_attach(events, (vrk_observer){.notify = notice, .user_data = events}, true);

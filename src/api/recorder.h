@@ -6,6 +6,7 @@
 #include "api/process.h"
 #include "debug/guards.h"
 #include "record/nvtx.h"
+#include "record/oom_snapshots.h"
 #include "record/scopes.h"
 #include "record/snapshot_save.h"
 #include "record/trace_stream.h"
@@ -23,6 +24,7 @@ typedef struct vrk_recorder {
     size_t history_capacity;
     vrk_scopes scopes;
     vrk_markers markers;
+    vrk_oom_snapshots oom_snapshots;
 } vrk_recorder;
 
 /* recorder.c */
@@ -39,6 +41,9 @@ vrk_status vrk_recorder_get(vrk_recorder **recorder);
 /* Follows the settings, at the start and before each change. The settings' mutex is held. */
 vrk_status vrk_recorder_configure(vrk_allocator *allocator, const vrk_settings *settings);
 void vrk_recorder_in_child(void);
+
+/* Writes all that the trace and the out-of-memory snapshot still lack. */
+vrk_status vrk_recorder_flush(vrk_recorder *recorder);
 
 /* Puts the observer in or takes it out, as is now needed. The recorder's mutex is held. */
 void vrk_recorder_review(vrk_recorder *recorder, bool is_opening_scope);

@@ -1,5 +1,6 @@
 /* Letting monitors watch memory from outside the process, and watermarks inside it. */
 #include "api/process.h"
+#include "base/cancel.h"
 #include "diagnose/shared_stats.h"
 
 #include <vramkeep/watch.h>
@@ -105,6 +106,7 @@ void vrk_watch_after_allocation(vrk_allocator *allocator, const void *pointer)
     }
     vrk_mutex_unlock(&watermarks.mutex);
     if (due.callback && !is_in_callback) {
+        VRK_NO_CANCEL;
         is_in_callback = true;
         due.callback(&info, due.user_data);
         is_in_callback = false;

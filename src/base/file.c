@@ -4,12 +4,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 /* The innermost launcher comes first: torchrun may run under mpirun, and either under Slurm. */
@@ -60,33 +58,6 @@ vrk_status vrk_expand_path(const char *pattern, char path[PATH_MAX])
     return VRK_OK;
 }
 
-bool vrk_write_all(int file, const char *bytes, size_t size)
-{
-    sigset_t deadly;
-    sigset_t before;
-    sigemptyset(&deadly);
-    sigaddset(&deadly, SIGPIPE);
-    sigaddset(&deadly, SIGXFSZ);
-    pthread_sigmask(SIG_BLOCK, &deadly, &before);
-    int error = 0;
-    while (size > 0 && !error) {
-        ssize_t written = write(file, bytes, size);
-        if (written > 0) {
-            bytes += written;
-            size -= (size_t)written;
-        } else if (written == 0 || errno != EINTR) {
-            error = written ? errno : EIO;
-        }
-    }
-    if (error == EPIPE || error == EFBIG) {
-        sigdelset(&deadly, error == EPIPE ? SIGXFSZ : SIGPIPE);
-        sigtimedwait(&deadly, NULL, &(struct timespec){0});
-    }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    errno = error;
-    return !error;
-}
-
 vrk_status vrk_fail_to_write(const char *path)
 {
     const char *reason = strerror(errno);
@@ -106,7 +77,7 @@ vrk_status vrk_flush(FILE *out, const char *path)
 static ssize_t write_output(void *cookie, const char *bytes, size_t size)
 {
     vrk_output *output = cookie;
-    if (!output->error && !vrk_write_all(output->file, bytes, size)) {
+    if (!output->error && !vrk_descriptor_write(&output->file, bytes, size)) {
         output->error = errno;
     }
     return (ssize_t)size;
@@ -135,15 +106,14 @@ vrk_status vrk_output_open(vrk_output *output, const char *path, bool waits)
         name_draft(output);
         flags |= O_NOFOLLOW;
     }
-    output->file = open(output->draft[0] ? output->draft : path,
-                        O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | flags, 0666);
-    if (output->file < 0) {
+    if (!vrk_descriptor_open(&output->file, output->draft[0] ? output->draft : path,
+                             O_WRONLY | O_CREAT | O_TRUNC | flags)) {
         return vrk_fail_to_write(path);
     }
     if (replaces) {
-        fchmod(output->file, earlier.st_mode & 0777);
+        fchmod(output->file.number, earlier.st_mode & 0777);
     }
-    fcntl(output->file, F_SETFL, 0);
+    fcntl(output->file.number, F_SETFL, 0);
     output->stream = fopencookie(output, "w", (cookie_io_functions_t){.write = write_output});
     return output->stream ? VRK_OK : vrk_output_close(output, vrk_fail_host_memory());
 }
@@ -153,7 +123,7 @@ vrk_status vrk_output_close(vrk_output *output, vrk_status status)
     if (output->stream) {
         fclose(output->stream);
     }
-    if (close(output->file) != 0 && !output->error) {
+    if (!vrk_descriptor_close(&output->file) && !output->error) {
         output->error = errno;
     }
     if (status == VRK_OK && !output->error && output->draft[0] &&

@@ -2,6 +2,7 @@
 #ifndef VRK_BASE_FILE_H
 #define VRK_BASE_FILE_H
 
+#include "base/descriptor.h"
 #include "base/error.h"
 
 #include <limits.h>
@@ -9,10 +10,6 @@
 
 /* Expands a leading ~/, and %p (process id), %r (rank), %h (host) and %%. */
 vrk_status vrk_expand_path(const char *pattern, char path[PATH_MAX]);
-
-/* False, with errno set, if not all was written. A closed pipe or a limit on file size gives
- * just that, and not the signal that would end the process. */
-bool vrk_write_all(int file, const char *bytes, size_t size);
 
 /* Says that `path` could not be written, for the reason in errno, and gives VRK_ERROR_IO. */
 vrk_status vrk_fail_to_write(const char *path);
@@ -23,7 +20,7 @@ vrk_status vrk_flush(FILE *out, const char *path);
 /* A file that takes its name only once it is whole. It must not move while it is open. */
 typedef struct vrk_output {
     FILE *stream;
-    int file;
+    vrk_descriptor file;
     int error;
     const char *path;
     char draft[PATH_MAX + 32]; /* empty for a device, pipe or link, which is written directly */

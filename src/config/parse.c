@@ -158,6 +158,7 @@ static vrk_status apply_pair(parser *p, const vrk_pair *pair)
     }
     p->settings.given &= ~((uint64_t)1 << row);
     p->settings.given |= (uint64_t)!is_default << row;
+    p->settings.just_given |= (uint64_t)1 << row;
     p->last_pair[row] = *pair;
     return VRK_OK;
 }
@@ -209,6 +210,7 @@ vrk_status vrk_settings_apply(vrk_settings *settings, const char *text, const ch
                         VRK_SETTINGS_MAX_LENGTH);
     }
     parser p = {.origin = origin, .given = text, .settings = *settings};
+    p.settings.just_given = 0;
     vrk_pairs_clean(text, p.clean);
     vrk_pair pair;
     for (const char *rest = p.clean; vrk_pairs_next(&rest, &pair);) {

@@ -95,7 +95,8 @@ typedef struct vrk_settings {
 #define VRK_DECLARE_SETTING(type, field, ...) vrk_##type##_value field;
     VRK_SETTINGS(VRK_DECLARE_SETTING)
 #undef VRK_DECLARE_SETTING
-    uint64_t given; /* a bit for each row of the table that some string has named */
+    uint64_t given;      /* a bit for each row of the table that some string has named */
+    uint64_t just_given; /* and that the latest string named */
 } vrk_settings;
 
 vrk_settings vrk_settings_default(void);

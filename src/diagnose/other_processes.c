@@ -1,5 +1,6 @@
 #include "diagnose/other_processes.h"
 
+#include "base/cancel.h"
 #include "base/size.h"
 #include "base/text.h"
 #include "driver/nvml/nvml.h"
@@ -71,6 +72,7 @@ static void append_list(char *text, size_t capacity, const vrk_nvml_process *pro
 
 void vrk_append_other_processes(char *text, size_t capacity, const char *uuid)
 {
+    VRK_NO_CANCEL;
     vrk_nvml *nvml;
     vrk_nvml_handle handle;
     vrk_nvml_process *processes;

@@ -1,9 +1,11 @@
 #include "diagnose/room.h"
 
+#include "base/cancel.h"
 #include "driver/nvml/nvml.h"
 
 static vrk_status ask_nvml(const char *uuid, size_t *free_bytes)
 {
+    VRK_NO_CANCEL;
     vrk_nvml *nvml;
     vrk_nvml_handle handle;
     vrk_nvml_memory memory = {0};

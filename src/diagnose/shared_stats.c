@@ -25,18 +25,6 @@ typedef struct vrk_shared_stats_image {
     slot slots[VRK_MAX_DEVICES];
 } image;
 
-/* A program that runs with a standard stream closed must not find this file in its place. */
-static int create_file(void)
-{
-    int low = memfd_create(VRK_SHARED_STATS_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (low < 0 || low > STDERR_FILENO) {
-        return low;
-    }
-    int moved = fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    close(low);
-    return moved;
-}
-
 static image *map_file(int descriptor)
 {
     struct rlimit limit;
@@ -59,14 +47,12 @@ static image *map_file(int descriptor)
 
 vrk_status vrk_shared_stats_open(vrk_shared_stats *shared, bool is_simulated)
 {
-    struct stat file;
-    int descriptor = create_file();
-    image *mapped = descriptor >= 0 && fstat(descriptor, &file) == 0 ? map_file(descriptor) : NULL;
+    vrk_descriptor file;
+    bool is_open = vrk_descriptor_open_memory(&file, VRK_SHARED_STATS_NAME, MFD_ALLOW_SEALING);
+    image *mapped = is_open ? map_file(file.number) : NULL;
     if (!mapped) {
         vrk_status status = vrk_fail(VRK_ERROR_IO, "%s", strerror(errno));
-        if (descriptor >= 0) {
-            close(descriptor);
-        }
+        vrk_descriptor_close(&file);
         return status;
     }
 #define AT(name, member) [VRK_SHARED_STATS_##name] = offsetof(slot, counters.member)
@@ -85,7 +71,7 @@ vrk_status vrk_shared_stats_open(vrk_shared_stats *shared, bool is_simulated)
                            AT(FRAGMENTED_BELOW, all.inactive_split_bytes.below_peak),
                            AT(OOMS, num_ooms), AT(PEAK_RESETS, peak_resets)}};
     memcpy(mapped->header.magic, VRK_SHARED_STATS_MAGIC, sizeof mapped->header.magic);
-    *shared = (vrk_shared_stats){mapped, descriptor, file.st_dev, file.st_ino};
+    *shared = (vrk_shared_stats){mapped, file};
     return VRK_OK;
 }
 
@@ -114,11 +100,6 @@ void vrk_shared_stats_disown(vrk_shared_stats *shared)
      */
     (void)mmap(shared->image, sizeof(image), PROT_READ | PROT_WRITE,
                MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
-    /* The program may have closed the descriptor, and be using its number for something else. */
-    struct stat file;
-    if (fstat(shared->descriptor, &file) == 0 && file.st_dev == shared->file_system &&
-        file.st_ino == shared->inode) {
-        close(shared->descriptor);
-    }
+    vrk_descriptor_close(&shared->file);
     shared->image = NULL;
 }

@@ -2,13 +2,13 @@
 #ifndef VRK_DIAGNOSE_SHARED_STATS_H
 #define VRK_DIAGNOSE_SHARED_STATS_H
 
+#include "base/descriptor.h"
 #include "cache/allocator.h"
 
 /* Start it zeroed. */
 typedef struct vrk_shared_stats {
     struct vrk_shared_stats_image *image;
-    int descriptor;
-    uint64_t file_system, inode;
+    vrk_descriptor file;
 } vrk_shared_stats;
 
 vrk_status vrk_shared_stats_open(vrk_shared_stats *shared, bool is_simulated);

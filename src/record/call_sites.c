@@ -1,5 +1,6 @@
 #include "record/call_sites.h"
 
+#include "base/cancel.h"
 #include "base/lock.h"
 #include "heap/block.h"
 #include "record/symbols.h"
@@ -169,6 +170,7 @@ uint32_t vrk_site_for_tag(vrk_call_sites *sites, uint32_t parent, const char *na
 
 uint32_t vrk_site_for_stack(vrk_call_sites *sites, uint32_t tagged, const void *return_address)
 {
+    VRK_NO_CANCEL;
     void *addresses[OWN_FRAMES + VRK_MOST_FRAMES];
     int count = backtrace(addresses, (int)VRK_COUNT(addresses));
     int first = 0;

@@ -1,5 +1,7 @@
 #include "record/holders.h"
 
+#include "base/cancel.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -95,6 +97,7 @@ static void merge_and_rank(groups *all, vrk_grouping grouping)
 vrk_status vrk_holders_visit(vrk_event_log *events, int device, bool with_pinned,
                              vrk_grouping grouping, vrk_holder_visitor visit, void *user_data)
 {
+    VRK_NO_CANCEL;
     if ((unsigned)grouping > VRK_GROUP_BY_ALLOCATION) {
         return vrk_fail(VRK_ERROR_INVALID_ARGUMENT, "there is no grouping %d", (int)grouping);
     }

@@ -1,5 +1,7 @@
 #include "record/nvtx.h"
 
+#include "base/cancel.h"
+
 #include <stdlib.h>
 
 #if VRK_WITH_CUDA && __has_include(<nvtx3/nvToolsExt.h>)
@@ -24,10 +26,14 @@ typedef struct heap {
 struct vrk_nvtx {
     vrk_event_log *events;
     nvtxDomainHandle_t domain;
+    atomic_bool has_domain;
     vrk_mutex mutex; /* guards the rest, and keeps the entries in order */
     vrk_entries batch;
     heap *heaps;
 };
+
+/* A call that began before there was a domain has no range to end. */
+static VRK_THREAD_LOCAL unsigned open_ranges;
 
 vrk_nvtx *vrk_nvtx_create(vrk_event_log *events)
 {
@@ -40,11 +46,23 @@ vrk_nvtx *vrk_nvtx_create(vrk_event_log *events)
     }
     if (nvtx) {
         nvtx->events = events;
-        nvtx->domain = nvtxDomainCreateA("vramkeep");
         nvtx->mutex = (vrk_mutex)VRK_MUTEX(VRK_RANK_NVTX);
         vrk_event_log_set_queue(events, VRK_FOR_NVTX, true);
     }
     return nvtx;
+}
+
+void vrk_nvtx_start(vrk_nvtx *nvtx)
+{
+    if (nvtx && !nvtx->has_domain) {
+        VRK_NO_CANCEL;
+        vrk_mutex_lock(&nvtx->mutex);
+        if (!nvtx->has_domain) {
+            nvtx->domain = nvtxDomainCreateA("vramkeep");
+            nvtx->has_domain = true;
+        }
+        vrk_mutex_unlock(&nvtx->mutex);
+    }
 }
 
 static nvtxEventAttributes_t attributes_of(const char *text, uint64_t payload)
@@ -60,7 +78,8 @@ static nvtxEventAttributes_t attributes_of(const char *text, uint64_t payload)
 
 void vrk_nvtx_add_marker(vrk_nvtx *nvtx, const char *text, uint64_t payload)
 {
-    if (nvtx) {
+    if (nvtx && nvtx->has_domain) {
+        VRK_NO_CANCEL;
         nvtxEventAttributes_t attributes = attributes_of(text, payload);
         nvtxDomainMarkEx(nvtx->domain, &attributes);
     }
@@ -68,9 +87,11 @@ void vrk_nvtx_add_marker(vrk_nvtx *nvtx, const char *text, uint64_t payload)
 
 void vrk_nvtx_begin(vrk_nvtx *nvtx, const char *name, uint64_t payload)
 {
-    if (nvtx) {
+    if (nvtx && nvtx->has_domain) {
+        VRK_NO_CANCEL;
         nvtxEventAttributes_t attributes = attributes_of(name, payload);
         nvtxDomainRangePushEx(nvtx->domain, &attributes);
+        open_ranges++;
     }
 }
 
@@ -160,9 +181,10 @@ static void show(vrk_nvtx *nvtx, const vrk_entry *entry)
 
 void vrk_nvtx_end(vrk_nvtx *nvtx)
 {
-    if (!nvtx) {
+    if (!nvtx || !nvtx->has_domain) {
         return;
     }
+    VRK_NO_CANCEL;
     vrk_mutex_lock(&nvtx->mutex);
     VRK_EACH_CACHE (cache, nvtx->events->allocator) {
         if (vrk_cache_kind(cache) == VRK_MEMORY_DEVICE) {
@@ -173,7 +195,10 @@ void vrk_nvtx_end(vrk_nvtx *nvtx)
         }
     }
     vrk_mutex_unlock(&nvtx->mutex);
-    nvtxDomainRangePop(nvtx->domain);
+    if (open_ranges > 0) {
+        open_ranges--;
+        nvtxDomainRangePop(nvtx->domain);
+    }
 }
 
 #else
@@ -184,6 +209,11 @@ vrk_nvtx *vrk_nvtx_create(vrk_event_log *events)
         vrk_allocator_warner(events->allocator),
         "nvtx:True has no effect: this build was made without the CUDA toolkit's nvtx3 headers");
     return NULL;
+}
+
+void vrk_nvtx_start(vrk_nvtx *nvtx)
+{
+    (void)nvtx;
 }
 
 void vrk_nvtx_begin(vrk_nvtx *nvtx, const char *name, uint64_t payload)

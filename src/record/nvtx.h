@@ -10,8 +10,11 @@ typedef struct vrk_nvtx vrk_nvtx;
 /* Call it before the first allocation. It warns and gives NULL if this build has no NVTX. */
 vrk_nvtx *vrk_nvtx_create(vrk_event_log *events);
 
-/* These do nothing with NULL. Ending a range also passes on all that has happened to blocks and
- * segments. */
+/* Call it once the device has a context. Compute Sanitizer allows no NVTX call before then. */
+void vrk_nvtx_start(vrk_nvtx *nvtx);
+
+/* These do nothing with NULL, or before the start. Ending a range also passes on all that has
+ * happened to blocks and segments. */
 void vrk_nvtx_begin(vrk_nvtx *nvtx, const char *name, uint64_t payload);
 void vrk_nvtx_end(vrk_nvtx *nvtx);
 void vrk_nvtx_add_marker(vrk_nvtx *nvtx, const char *text, uint64_t payload);

@@ -137,8 +137,21 @@ static vrk_status put_snapshot(snapshot *s, FILE *file, const vrk_markers *marke
     return vrk_snapshot_finish(&s->out, spelled, false, used, used_count);
 }
 
+static bool has_failure(const snapshot *s)
+{
+    for (int device = 0; device < s->device_count; device++) {
+        const vrk_entries *history = &s->devices[device].history;
+        for (size_t i = 0; i < history->count; i++) {
+            if (history->items[i].kind == VRK_EVENT_OOM) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 vrk_status vrk_snapshot_save(vrk_event_log *events, const vrk_markers *markers,
-                             const vrk_settings *settings, const char *path)
+                             const vrk_settings *settings, const char *path, bool needs_failure)
 {
     snapshot *s = calloc(1, sizeof *s);
     if (!s) {
@@ -154,7 +167,8 @@ vrk_status vrk_snapshot_save(vrk_event_log *events, const vrk_markers *markers,
         }
     }
     vrk_output output;
-    if (status == VRK_OK && (status = vrk_output_open(&output, path, false)) == VRK_OK) {
+    if (status == VRK_OK && (!needs_failure || has_failure(s)) &&
+        (status = vrk_output_open(&output, path, false)) == VRK_OK) {
         status = vrk_output_close(&output, put_snapshot(s, output.stream, markers));
     }
     for (int device = 0; device < s->device_count; device++) {

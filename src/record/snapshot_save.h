@@ -19,8 +19,9 @@ typedef struct vrk_markers {
 
 vrk_status vrk_markers_add(vrk_markers *markers, uint64_t time_us, const char *text);
 
-/* An earlier file of that name is replaced only by a whole new one. */
+/* An earlier file of that name is replaced only by a whole new one. With `needs_failure`, it
+ * writes nothing unless the history has a failure in it. */
 vrk_status vrk_snapshot_save(vrk_event_log *events, const vrk_markers *markers,
-                             const vrk_settings *settings, const char *path);
+                             const vrk_settings *settings, const char *path, bool needs_failure);
 
 #endif

@@ -1,5 +1,7 @@
 #include "record/symbols.h"
 
+#include "base/cancel.h"
+
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -98,6 +100,7 @@ static void name_from_file(const char *path, uint64_t offset, vrk_shown_text *fu
 
 vrk_symbol vrk_symbol_at(uintptr_t address)
 {
+    VRK_NO_CANCEL;
     vrk_symbol symbol = {.function = {"?"}};
     char place[PATH_MAX + 32] = "";
     Dl_info info;

@@ -1,5 +1,7 @@
 #include "record/trace_stream.h"
 
+#include "base/array.h"
+#include "base/cancel.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -22,13 +24,19 @@ enum {
 
 struct vrk_trace_stream {
     vrk_event_log *events;
-    atomic_int file; /* -1 if none is open */
+    const atomic_size_t *callers;
 
     vrk_mutex mutex; /* guards the rest, and is taken before the allocator's */
+    atomic_bool is_open;
+    atomic_bool has_thread;
+    pthread_t thread;
     pthread_cond_t has_backlog;
-    int error;       /* the errno that ended the recording */
-    bool has_thread; /* it ends by itself, once it finds no file open */
+    int error; /* the errno that ended the recording */
+    vrk_descriptor file;
     char path[PATH_MAX];
+    char real_path[PATH_MAX]; /* for opening it again, from any folder */
+    size_t written;
+    VRK_ARRAY(char) unsent; /* since the program closed the descriptor */
     vrk_entries batch;
     int device;
     uint64_t described_devices;
@@ -39,17 +47,28 @@ struct vrk_trace_stream {
 static void write_bytes(void *sink, const char *bytes, size_t size)
 {
     vrk_trace_stream *stream = sink;
-    if (size && !stream->error && !vrk_write_all(stream->file, bytes, size)) {
+    if (size == 0 || stream->error) {
+        return;
+    }
+    if (stream->unsent.count == 0 && vrk_descriptor_write(&stream->file, bytes, size)) {
+        stream->written += size;
+    } else if (stream->unsent.count == 0 && errno != EBADF) {
         stream->error = errno;
+    } else if (VRK_RESERVE(stream->unsent, stream->unsent.count + size) == VRK_OK) {
+        memcpy(stream->unsent.items + stream->unsent.count, bytes, size);
+        stream->unsent.count += size;
+    } else {
+        stream->error = ENOMEM;
     }
 }
 
-vrk_trace_stream *vrk_trace_stream_create(vrk_event_log *events)
+vrk_trace_stream *vrk_trace_stream_create(vrk_event_log *events, const atomic_size_t *callers)
 {
     vrk_trace_stream *stream = calloc(1, sizeof *stream);
     if (stream) {
         stream->events = events;
-        stream->file = -1;
+        stream->callers = callers;
+        stream->file.number = -1;
         stream->mutex = (vrk_mutex)VRK_MUTEX(VRK_RANK_TRACE_STREAM);
         pthread_condattr_t steady;
         pthread_condattr_init(&steady);
@@ -140,29 +159,92 @@ static size_t put_queues(vrk_trace_stream *stream)
 static void end_recording(vrk_trace_stream *stream)
 {
     vrk_event_log_set_queue(stream->events, VRK_FOR_FILE, false);
-    int file = atomic_exchange(&stream->file, -1);
-    if (file >= 0 && close(file) != 0 && !stream->error) {
+    stream->is_open = false;
+    stream->unsent.count = 0;
+    if (!vrk_descriptor_close(&stream->file) && !stream->error) {
         stream->error = errno;
     }
     if (stream->error) {
         vrk_warn(vrk_allocator_warner(stream->events->allocator),
                  "cannot write record_file \"%s\": %s. The program goes on without recording",
-                 vrk_show(stream->path, strlen(stream->path)).text, strerror(stream->error));
+                 vrk_show(stream->path, strlen(stream->path)).text,
+                 stream->error == EBADF
+                     ? "the program closed its descriptor, and it cannot be opened again"
+                     : strerror(stream->error));
     }
+}
+
+/* Gives EWOULDBLOCK if another process is recording there. A pipe that has no reader is refused,
+ * not waited for. */
+static int claim_file(vrk_descriptor *file, const char *path, int flags, struct stat *status)
+{
+    if (!vrk_descriptor_open(file, path, O_WRONLY | O_NONBLOCK | flags) ||
+        fcntl(file->number, F_SETFL, flags & O_APPEND) != 0 || fstat(file->number, status) != 0) {
+        return errno;
+    }
+    if (S_ISREG(status->st_mode) && flock(file->number, LOCK_EX | LOCK_NB) != 0 &&
+        errno == EWOULDBLOCK) {
+        vrk_descriptor_close(file);
+        return EWOULDBLOCK;
+    }
+    return 0;
+}
+
+/* It goes on only in the very file that it left, and as it left it. */
+static int reopen_file(vrk_trace_stream *stream)
+{
+    vrk_descriptor lost = stream->file;
+    struct stat status = {0};
+    if (claim_file(&stream->file, stream->real_path, O_APPEND, &status) != 0 ||
+        stream->file.file_system != lost.file_system || stream->file.inode != lost.inode ||
+        (S_ISREG(status.st_mode) && (size_t)status.st_size != stream->written)) {
+        return EBADF;
+    }
+    size_t size = stream->unsent.count;
+    stream->unsent.count = 0;
+    stream->written += size;
+    return vrk_descriptor_write(&stream->file, stream->unsent.items, size) ? 0 : errno;
+}
+
+static bool is_our_thread(const vrk_trace_stream *stream)
+{
+    return stream->has_thread && pthread_equal(stream->thread, pthread_self());
+}
+
+static void *keep_writing(void *argument);
+
+/* The program's signals are not for our thread. */
+static void start_thread(vrk_trace_stream *stream)
+{
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    stream->has_thread = pthread_create(&stream->thread, NULL, keep_writing, stream) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 static void send_lines(vrk_trace_stream *stream)
 {
     vrk_trace_flush(&stream->lines);
+    if (stream->unsent.count > 0 && !stream->error && !is_our_thread(stream)) {
+        stream->error = reopen_file(stream);
+    }
     if (stream->error) {
         end_recording(stream);
+    } else if (!stream->has_thread) {
+        /* In this order, either we see a new caller or it sees that a flush is due. */
+        stream->events->flush_due |= VRK_FLUSH_IF_IDLE;
+        if (*stream->callers > 0) {
+            start_thread(stream);
+        }
     }
 }
 
 /* The mutex is held. It gives the number of entries. */
 static size_t flush(vrk_trace_stream *stream)
 {
-    if (stream->file < 0) {
+    if (!stream->is_open) {
         stream->events->flush_due = 0;
         return 0;
     }
@@ -187,45 +269,16 @@ static void *keep_writing(void *argument)
     vrk_trace_stream *stream = argument;
     pthread_setname_np(pthread_self(), "vramkeep-record");
     vrk_mutex_lock(&stream->mutex);
-    while (stream->file >= 0) {
+    while (is_our_thread(stream) && stream->is_open && stream->unsent.count == 0) {
         nap(stream, flush(stream) < BUSY_ENTRIES ? IDLE_NAP_NS : BUSY_NAP_NS);
     }
-    stream->has_thread = false;
+    if (is_our_thread(stream)) { /* or else it is being joined */
+        pthread_detach(stream->thread);
+        stream->has_thread = false;
+        stream->events->flush_due |= VRK_FLUSH_IF_IDLE;
+    }
     vrk_mutex_unlock(&stream->mutex);
     return NULL;
-}
-
-/* The program's signals are not for our thread. */
-static int start_thread(vrk_trace_stream *stream)
-{
-    pthread_t thread;
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&thread, NULL, keep_writing, stream);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    stream->has_thread = !error;
-    return error ? error : pthread_detach(thread);
-}
-
-/* Gives -1 and EWOULDBLOCK if another process is recording there. A pipe that has no reader is
- * refused, not waited for. */
-static int claim_file(const char *path)
-{
-    int file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666);
-    struct stat status;
-    if (file < 0 || fcntl(file, F_SETFL, 0) != 0 || fstat(file, &status) != 0 ||
-        !S_ISREG(status.st_mode)) {
-        return file;
-    }
-    if ((flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) || ftruncate(file, 0) != 0) {
-        int error = errno;
-        close(file);
-        errno = error;
-        return -1;
-    }
-    return file;
 }
 
 static int open_file(vrk_trace_stream *stream, const char *pattern)
@@ -234,32 +287,37 @@ static int open_file(vrk_trace_stream *stream, const char *pattern)
     if (vrk_expand_path(pattern, path) != VRK_OK) {
         return ENAMETOOLONG;
     }
-    stream->file = claim_file(path);
-    if (stream->file < 0 && errno == EWOULDBLOCK) {
+    struct stat status = {0};
+    int error = claim_file(&stream->file, path, O_CREAT, &status);
+    if (error == EWOULDBLOCK) {
         vrk_append(path, PATH_MAX, ".%d", (int)getpid());
         vrk_warn(vrk_allocator_warner(stream->events->allocator),
                  "another process is writing record_file, so this one writes \"%s\"; put %%p or "
                  "%%r in the name",
                  vrk_show(path, strlen(path)).text);
-        stream->file = claim_file(path);
+        error = claim_file(&stream->file, path, O_CREAT, &status);
     }
-    if (stream->file < 0) {
-        return errno;
+    if (!error && S_ISREG(status.st_mode) && ftruncate(stream->file.number, 0) != 0) {
+        error = errno;
     }
-    return stream->has_thread ? 0 : start_thread(stream);
+    if (!realpath(path, stream->real_path)) {
+        stream->real_path[0] = '\0';
+    }
+    return error;
 }
 
 void vrk_trace_stream_open(vrk_trace_stream *stream, const char *pattern, const char *settings)
 {
     vrk_mutex_lock(&stream->mutex);
     stream->device = -1;
-    stream->described_devices = 0;
+    stream->described_devices = stream->written = 0;
     memset(stream->described_sites, 0, sizeof stream->described_sites);
     stream->error = open_file(stream, pattern);
+    stream->is_open = !stream->error;
     vrk_trace_start(&stream->lines, VRK_TRACE_STREAMED, write_bytes, stream);
     VRK_TRACE_WRITE(&stream->lines, VRK_TRACE_SETTINGS, .text = settings);
     send_lines(stream);
-    if (stream->file >= 0) {
+    if (stream->is_open) {
         vrk_event_log_set_queue(stream->events, VRK_FOR_FILE, true);
         flush(stream);
     }
@@ -270,7 +328,7 @@ void vrk_trace_stream_close(vrk_trace_stream *stream)
 {
     vrk_mutex_lock(&stream->mutex);
     flush(stream);
-    if (stream->file >= 0) {
+    if (stream->is_open) {
         end_recording(stream);
     }
     stream->error = 0;
@@ -295,21 +353,44 @@ void vrk_trace_stream_catch_up(vrk_trace_stream *stream)
         pthread_cond_signal(&stream->has_backlog);
     }
     /* The caller can go on as soon as our thread has taken the queue, and before it is written. */
-    while (*flush_due & VRK_FLUSH_NOW && stream->file >= 0) {
+    while (*flush_due & VRK_FLUSH_NOW && stream->is_open && stream->has_thread) {
+        VRK_NO_CANCEL;
         pthread_cond_signal(&stream->has_backlog);
         nanosleep(&(struct timespec){0, BUSY_NAP_NS}, NULL);
     }
-    if (*flush_due && vrk_mutex_try(&stream->mutex)) {
-        flush(stream);
-        vrk_mutex_unlock(&stream->mutex);
+    if (*flush_due && stream->is_open && !stream->has_thread) {
+        vrk_mutex_lock(&stream->mutex); /* nobody else may come to do it */
+    } else if (!*flush_due || !vrk_mutex_try(&stream->mutex)) {
+        return;
     }
+    flush(stream);
+    vrk_mutex_unlock(&stream->mutex);
+}
+
+void vrk_trace_stream_end_thread(vrk_trace_stream *stream)
+{
+    VRK_NO_CANCEL;
+    vrk_mutex_lock(&stream->mutex);
+    pthread_t thread = stream->thread;
+    bool had_thread = atomic_exchange(&stream->has_thread, false);
+    pthread_cond_signal(&stream->has_backlog);
+    flush(stream);
+    vrk_mutex_unlock(&stream->mutex);
+    if (had_thread) {
+        pthread_join(thread, NULL);
+    }
+}
+
+bool vrk_trace_stream_is_open(const vrk_trace_stream *stream)
+{
+    return stream->is_open;
 }
 
 void vrk_trace_stream_note(vrk_trace_stream *stream, uint64_t time_us, vrk_trace_kind kind,
                            const char *text)
 {
     vrk_mutex_lock(&stream->mutex);
-    if (stream->file >= 0) {
+    if (stream->is_open) {
         put_queues(stream);
         VRK_TRACE_WRITE(vrk_trace_at(&stream->lines, time_us), kind, .text = text);
         send_lines(stream);
@@ -324,7 +405,5 @@ vrk_mutex *vrk_trace_stream_mutex(vrk_trace_stream *stream)
 
 void vrk_trace_stream_abandon(vrk_trace_stream *stream)
 {
-    if (stream->file >= 0) {
-        close(stream->file);
-    }
+    vrk_descriptor_close(&stream->file);
 }

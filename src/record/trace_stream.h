@@ -10,12 +10,17 @@
 
 typedef struct vrk_trace_stream vrk_trace_stream;
 
-/* NULL for want of host memory. */
-vrk_trace_stream *vrk_trace_stream_create(vrk_event_log *events);
+/* NULL for want of host memory. `callers` counts the program's live threads that have called the
+ * library. Our thread runs only while there is one, so that it never keeps the process alive. */
+vrk_trace_stream *vrk_trace_stream_create(vrk_event_log *events, const atomic_size_t *callers);
 
 /* Close before opening another. Closing when nothing is open does nothing. */
 void vrk_trace_stream_open(vrk_trace_stream *stream, const char *pattern, const char *settings);
 void vrk_trace_stream_close(vrk_trace_stream *stream);
+bool vrk_trace_stream_is_open(const vrk_trace_stream *stream);
+
+/* Call it when the last caller ends. The next to come starts the thread again. */
+void vrk_trace_stream_end_thread(vrk_trace_stream *stream);
 
 /* Writes all that is queued. It fails if the recording has. */
 vrk_status vrk_trace_stream_flush(vrk_trace_stream *stream);

@@ -1,8 +1,12 @@
 # Recording, tags, scopes and debug mode. The command's readers check what the library writes.
 vrk_add_test(history THREADED LIBRARIES vrk_analysis
-  SOURCES debug.c files.c holders.c paths.c snapshots.c)
-add_dependencies(test_history vramkeep_command)
-# ThreadSanitizer would otherwise wait a second for the writer's thread at the end of each case.
+  SOURCES debug.c files.c holders.c lifecycle.c paths.c snapshots.c)
+add_library(test_plugin MODULE plugin.c)
+target_link_libraries(test_plugin PRIVATE vramkeep_static vrk_warnings)
+target_link_options(test_plugin PRIVATE LINKER:--exclude-libs=libvramkeep.a)
+target_compile_definitions(test_history PRIVATE VRK_PLUGIN="$<TARGET_FILE:test_plugin>")
+add_dependencies(test_history vramkeep_command test_plugin)
+# ThreadSanitizer would otherwise wait a second for the trace's thread at the end of each case.
 set_property(TEST history APPEND PROPERTY
   ENVIRONMENT_MODIFICATION "TSAN_OPTIONS=string_append: atexit_sleep_ms=0")
 vrk_add_fuzzer(symbols)

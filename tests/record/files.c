@@ -16,21 +16,6 @@
 
 #define TRACE scratch_path("my run, 1.trace")
 
-static void churn(size_t pairs)
-{
-    for (size_t i = 0; i < pairs; i++) {
-        assert_ok(vrk_free(allocate(1 + i % 5000, NULL)));
-    }
-}
-
-static size_t count_steps(const char *path, int device)
-{
-    vrk_recording recording = load(path, device);
-    size_t count = recording.step_count;
-    vrk_recording_destroy(&recording);
-    return count;
-}
-
 TEST(replay_of_the_file_matches_the_run)
 {
     configure("driver:sim,max_split_size_mb:64,record_file:%s", TRACE);
@@ -277,6 +262,21 @@ TEST(missing_folder_costs_a_warning)
     assert_int_equal(count_steps(TRACE, 0), 6);
 }
 
+TEST(the_same_name_is_tried_again_when_it_is_given_again)
+{
+    const char *path = scratch_path("later/run.trace");
+    assert_costs_one_warning(path, "No such file");
+    assert_int_equal(mkdir(scratch_path("later"), 0700), 0);
+    configure("record_events:10");
+    assert_int_equal(access(path, F_OK), -1);
+    for (int i = 0; i < 2; i++) { /* the second time it is recording, and goes on */
+        configure("record_file:%s", path);
+        churn(3);
+    }
+    assert_ok(vrk_flush_recording());
+    assert_int_equal(count_steps(path, 0), 12);
+}
+
 static void outgrow_the_limit(void)
 {
     assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){50001, 50001}), 0);
@@ -299,6 +299,7 @@ TEST(closed_pipe_costs_a_warning)
     int end = open(TRACE, O_RDONLY | O_NONBLOCK);
     configure("driver:sim,record_file:%s", TRACE);
     churn(1);
+    assert_ok(vrk_flush_recording()); /* or our thread might fail before warnings are gathered */
     close(end);
     assert_costs_one_warning(TRACE, "Broken pipe");
 }
@@ -333,6 +334,7 @@ int run_file_tests(void)
         cmocka_unit_test(a_warning_callback_may_exit),
         cmocka_unit_test(full_disk_costs_a_warning),
         cmocka_unit_test(missing_folder_costs_a_warning),
+        cmocka_unit_test(the_same_name_is_tried_again_when_it_is_given_again),
         cmocka_unit_test(size_limit_leaves_a_readable_file),
         cmocka_unit_test(closed_pipe_costs_a_warning),
         cmocka_unit_test(another_process_keeps_its_file),

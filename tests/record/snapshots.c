@@ -141,6 +141,74 @@ TEST(running_out_leaves_a_snapshot)
     vrk_recording_destroy(&recording);
 }
 
+enum {
+    MANY_FAILURES = 200
+};
+
+static size_t last_failure_in(const char *path)
+{
+    vrk_recording recording = load(path, VRK_ANY_DEVICE);
+    size_t size = vrk_recording_last_failure(&recording)->size;
+    vrk_recording_destroy(&recording);
+    return size;
+}
+
+/* Failure number i is of 1 GiB and i bytes. It gives the number that were saved at once. */
+static size_t fail_many_times(void)
+{
+    size_t saved = 0;
+    configure("driver:sim,sim_capacity_mb:100,record_events:300,oom_snapshot_file:%s", SNAPSHOT);
+    for (size_t i = 1; i <= MANY_FAILURES; i++) {
+        churn(1);
+        run_out(GIB + i, NULL);
+        assert_contains(vrk_last_error(), SNAPSHOT);
+        bool says_earlier = strstr(vrk_last_error(), "of an earlier failure");
+        assert_int_equal(says_earlier, last_failure_in(SNAPSHOT) != GIB + i);
+        saved += !says_earlier;
+    }
+    return saved;
+}
+
+TEST(a_run_of_failures_is_not_saved_at_each_one)
+{
+    time_t start = time(NULL);
+    size_t saved = fail_many_times();
+    assert_in_range(saved, 3, 4 + time(NULL) - start);
+    assert_ok(vrk_flush_recording());
+    assert_int_equal(last_failure_in(SNAPSHOT), GIB + MANY_FAILURES);
+    configure("oom_snapshot_file:%s", scratch_path("other.pickle"));
+    run_out(2 * GIB, NULL);
+    assert_int_equal(last_failure_in(scratch_path("other.pickle")), 2 * GIB);
+}
+
+TEST(a_failure_after_a_pause_is_saved_at_once)
+{
+    fail_many_times();
+    while (run_out(2 * GIB, NULL), strstr(vrk_last_error(), "of an earlier failure")) {
+        usleep(100000);
+    }
+    assert_int_equal(last_failure_in(SNAPSHOT), 2 * GIB);
+}
+
+static void fail_and_exit(void)
+{
+    fail_many_times();
+}
+
+static void fail_and_go_on(void)
+{
+    fail_many_times();
+    churn(1000);
+}
+
+TEST(exit_saves_the_last_failure_if_the_history_still_has_it)
+{
+    assert_int_equal(run_to_exit(fail_and_exit), 0);
+    assert_int_equal(last_failure_in(SNAPSHOT), GIB + MANY_FAILURES);
+    assert_int_equal(run_to_exit(fail_and_go_on), 0);
+    assert_true(last_failure_in(SNAPSHOT) > GIB);
+}
+
 TEST(snapshot_that_cannot_be_written_keeps_the_diagnosis)
 {
     static warning_log log;
@@ -207,6 +275,9 @@ int run_snapshot_tests(void)
         cmocka_unit_test(history_keeps_the_latest_events_expandable),
         cmocka_unit_test(events_have_times_streams_and_markers_between),
         cmocka_unit_test(running_out_leaves_a_snapshot),
+        cmocka_unit_test(a_run_of_failures_is_not_saved_at_each_one),
+        cmocka_unit_test(a_failure_after_a_pause_is_saved_at_once),
+        cmocka_unit_test(exit_saves_the_last_failure_if_the_history_still_has_it),
         cmocka_unit_test(snapshot_that_cannot_be_written_keeps_the_diagnosis),
         cmocka_unit_test(pickle_numbers_and_text_at_their_edges),
         cmocka_unit_test(long_lists_come_in_batches),

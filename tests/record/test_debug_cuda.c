@@ -244,14 +244,31 @@ TEST(nvtx_shows_blocks_and_activity)
     assert_ok(vrk_add_marker("epoch 3"));
     assert_ok(vrk_release_device(0));
     assert_ok(vrk_empty_cache());
-    assert_string_equal(
-        nvtx_tool_log(),
-        "domain vramkeep;"
-        "(vrk_malloc 512;mark segment allocated 2097152;heap 2097152;region +0 512;)"
-        "(vrk_malloc 1000;region +512 1000;name +512 weights;)"
-        "(vrk_free 0;end +512;)"
-        "mark epoch 3 0;"
-        "(vrk_trim 0;end +0;mark segment freed 2097152;end heap;)");
+    assert_string_equal(nvtx_tool_log(),
+                        "domain vramkeep;"
+                        "mark segment allocated 2097152;heap 2097152;region +0 512;"
+                        "(vrk_malloc 1000;region +512 1000;name +512 weights;)"
+                        "(vrk_free 0;end +512;)"
+                        "mark epoch 3 0;"
+                        "(vrk_trim 0;end +0;mark segment freed 2097152;end heap;)");
+}
+
+TEST(nvtx_is_not_called_before_there_is_a_context)
+{
+    if (!nvtx_tool_sees_memory()) {
+        skip();
+    }
+    configure("nvtx:True");
+    fake_cuda_config config = machine(GIB);
+    fake_cuda_reset(&config);
+    stats_of(0);
+    assert_ok(vrk_add_marker("early"));
+    assert_ok(vrk_empty_cache());
+    assert_false(has_context(0));
+    assert_string_equal(nvtx_tool_log(), "");
+    run_out(2 * GIB, NULL);
+    assert_true(has_context(0));
+    assert_contains(nvtx_tool_log(), "domain vramkeep;(recording a failure 0;mark out of memory");
 }
 
 int main(void)
@@ -268,6 +285,7 @@ int main(void)
         FIXED(after_a_fault_addresses_are_still_known),
         FIXED(free_that_waits_for_a_stream_is_recorded_twice),
         FIXED(nvtx_shows_blocks_and_activity),
+        FIXED(nvtx_is_not_called_before_there_is_a_context),
     };
     return run_isolated(tests);
 }

@@ -2,9 +2,14 @@
 #include "suite.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+enum {
+    PATIENCE_MS = 60000
+};
 
 const char *text_of(const char *path)
 {
@@ -28,6 +33,21 @@ vrk_recording load(const char *path, int device)
     return recording;
 }
 
+void churn(size_t pairs)
+{
+    for (size_t i = 0; i < pairs; i++) {
+        assert_ok(vrk_free(allocate(1 + i % 5000, NULL)));
+    }
+}
+
+size_t count_steps(const char *path, int device)
+{
+    vrk_recording recording = load(path, device);
+    size_t count = recording.step_count;
+    vrk_recording_destroy(&recording);
+    return count;
+}
+
 void *allocate_tagged(size_t size, const char *tag)
 {
     void *pointer;
@@ -42,19 +62,26 @@ int run_to_exit(void (*program)(void))
     const char *errors = scratch_path("stderr");
     fflush(NULL);
     pid_t child = fork();
+    assert_true(child >= 0);
     if (child == 0) {
         setenv("CMOCKA_TEST_ABORT", "1", 1);
         dup2(open(errors, O_WRONLY | O_CREAT | O_TRUNC, 0600), STDERR_FILENO);
         program();
         exit(0);
     }
+    /* An alarm could not end a child whose only thread blocks signals. */
     int status;
-    assert_int_equal(waitpid(child, &status, 0), child);
+    for (int waited_ms = 0; waitpid(child, &status, WNOHANG) == 0; waited_ms++) {
+        usleep(1000);
+        if (waited_ms == PATIENCE_MS) {
+            kill(child, SIGKILL);
+        }
+    }
     return status;
 }
 
 int main(void)
 {
     return run_path_tests() | run_file_tests() | run_snapshot_tests() | run_holder_tests() |
-           run_debug_tests();
+           run_debug_tests() | run_lifecycle_tests();
 }

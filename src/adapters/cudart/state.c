@@ -1,5 +1,7 @@
 /* The settings, warnings, and the thread's last error. */
 #include "adapters/cudart/runtime.h"
+#include "base/error.h"
+#include "base/stderr.h"
 
 #include <pthread.h>
 #include <stdarg.h>
@@ -31,14 +33,12 @@ const vrk_runtime_settings *vrk_runtime_settings_in_force(void)
 
 void vrk_runtime_warn(const char *format, ...)
 {
+    char text[2 * VRK_MESSAGE_MAX]; /* it may quote one of the library's */
     va_list arguments;
     va_start(arguments, format);
-    flockfile(stderr);
-    fputs("vramkeep: warning: ", stderr);
-    vfprintf(stderr, format, arguments);
-    fputc('\n', stderr);
-    funlockfile(stderr);
+    vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
+    vrk_print_to_stderr("vramkeep: warning: %s\n", text);
 }
 
 int vrk_runtime_result(int error)
