@@ -1,5 +1,7 @@
 #include "base/lock.h"
 
+#include "base/cancel.h"
+
 #include <sched.h>
 #include <time.h>
 
@@ -31,6 +33,7 @@ void vrk_pause(unsigned round)
     } else if (round < SPIN_ROUNDS + YIELD_ROUNDS) {
         sched_yield();
     } else {
+        VRK_NO_CANCEL;
         /* Yielding alone would starve a holder of lower priority. */
         unsigned shift = round - SPIN_ROUNDS - YIELD_ROUNDS;
         long nanoseconds = 1000L << (shift < LONGEST_SLEEP_SHIFT ? shift : LONGEST_SLEEP_SHIFT);

@@ -3,6 +3,7 @@
  * The allocator's calls never come this way: it asks libcuda's handle for cuGetProcAddress, and
  * the driver binds its own symbols. */
 #include "adapters/cudart/runtime.h"
+#include "base/cancel.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -10,6 +11,7 @@
 /* The driver may have been loaded privately, or dropped from a link in which we took every call. */
 static void *find_real(const char *name)
 {
+    VRK_NO_CANCEL;
     void *address = dlsym(RTLD_NEXT, name);
     void *driver = address ? NULL : dlopen("libcuda.so.1", RTLD_LAZY);
     return driver ? dlsym(driver, name) : address;

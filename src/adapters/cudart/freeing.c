@@ -4,6 +4,7 @@
  * Either the host waits, or an event on the legacy stream puts all later work on blocking streams
  * after all earlier work on them. */
 #include "adapters/cudart/runtime.h"
+#include "base/cancel.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -48,6 +49,7 @@ static void synchronize_devices(uint64_t devices)
 
 void vrk_runtime_start_waiting(const char *reason)
 {
+    VRK_NO_CANCEL;
     pthread_mutex_lock(&mutex);
     if (!reason_to_wait) {
         reason_to_wait = reason;
@@ -117,6 +119,7 @@ static bool may_skip_wait(const vrk_pointer_info *info)
 
 static int order_blocking_streams(void)
 {
+    VRK_NO_CANCEL;
     void *event;
     int error = vrk_real_cudaEventCreateWithFlags(&event, EVENT_DISABLE_TIMING);
     if (!error) {
@@ -164,6 +167,7 @@ static int postpone(void *ptr)
 
 void vrk_runtime_free_postponed(void)
 {
+    VRK_NO_CANCEL;
     if (!postponing_devices) {
         return;
     }

@@ -1,3 +1,4 @@
+#include "base/cancel.h"
 #include "cache/types.h"
 
 #include <stdlib.h>
@@ -139,6 +140,7 @@ void vrk_lockout_end(vrk_allocator *allocator)
 
 void vrk_captures_suspend(vrk_allocator *allocator)
 {
+    VRK_NO_CANCEL;
     vrk_captures *captures = &allocator->captures;
     vrk_mutex_lock(&captures->mutex);
     captures->suspensions++;
