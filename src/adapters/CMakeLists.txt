@@ -6,7 +6,7 @@ set_source_files_properties(frameworks/torch.c frameworks/torch_throw.c TARGET_D
 
 # cudaMalloc and its kin, reached by preloading or at link time.
 add_library(vrk_runtime OBJECT cudart/captures.c cudart/driver.c cudart/freeing.c cudart/memory.c
-  cudart/retry.c cudart/state.c cudart/streams.c)
+  cudart/redirect.c cudart/retry.c cudart/state.c cudart/streams.c)
 add_library(vramkeep_preload MODULE cudart/preload.c $<TARGET_OBJECTS:vrk_runtime>)
 add_library(vramkeep_wrap STATIC cudart/wrap.c $<TARGET_OBJECTS:vrk_runtime>)
 add_library(vramkeep::wrap ALIAS vramkeep_wrap)
@@ -21,12 +21,12 @@ endforeach()
 target_link_libraries(vramkeep_preload PRIVATE vramkeep pthread ${CMAKE_DL_LIBS})
 set_target_properties(vramkeep_preload PROPERTIES INSTALL_RPATH $ORIGIN)
 
-# The calls to wrap are read from their table. The first two flags make link order immaterial.
+# The runtime's calls are read from their table. The first two flags make link order immaterial.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cudart/calls.h)
 file(READ cudart/calls.h table)
 string(REGEX REPLACE "define VRK_USED_RUNTIME_CALLS.*" "" table "${table}")
-string(REGEX REPLACE "TWINS\\(X, (cu[A-Za-z0-9_]+)" "X(\\1, X(\\1_ptsz" table "${table}")
-string(REGEX MATCHALL "X\\(cu[A-Za-z0-9_]+" wrapped "${table}")
+string(REGEX REPLACE "TWINS\\(X, (cuda[A-Za-z0-9_]+)" "X(\\1, X(\\1_ptsz" table "${table}")
+string(REGEX MATCHALL "X\\(cuda[A-Za-z0-9_]+" wrapped "${table}")
 list(TRANSFORM wrapped REPLACE "^X\\(" "-Wl,--wrap=")
 set(wrap_flags -Wl,--undefined=__wrap_cudaMalloc -Wl,--undefined=cudaGetDevice ${wrapped})
 list(TRANSFORM wrap_flags REPLACE "^-Wl,(.*)" "$<HOST_LINK:LINKER:\\1>" OUTPUT_VARIABLE options)

@@ -38,9 +38,32 @@ target_link_libraries(count_calls PRIVATE fake_cuda vrk_warnings)
 add_executable(mixed_apis mixed_apis.c)
 target_link_libraries(mixed_apis PRIVATE fake_cudart fake_cuda vrk_warnings)
 
+# The same calls, bound at their first use or at once, in a program or in a library loaded later.
+add_executable(mixed_apis_wrapped mixed_apis.c)
+add_library(mixed_apis_lazy MODULE mixed_apis.c)
+add_library(mixed_apis_sealed MODULE mixed_apis.c)
+target_link_libraries(mixed_apis_wrapped PRIVATE vramkeep::wrap fake_cudart_static vrk_warnings)
+foreach(target mixed_apis_lazy mixed_apis_sealed)
+  target_link_libraries(${target} PRIVATE fake_cudart fake_cuda)
+endforeach()
+target_link_options(mixed_apis_lazy PRIVATE LINKER:-z,lazy)
+target_link_options(mixed_apis_sealed PRIVATE LINKER:-z,now,-z,relro)
+
+add_library(driver_variables SHARED driver_variables.c)
+add_executable(variables_shared uses_variables.c)
+add_executable(variables_wrapped uses_variables.c driver_variables.c)
+target_link_libraries(driver_variables PRIVATE vrk_warnings ${CMAKE_DL_LIBS})
+target_link_libraries(variables_shared PRIVATE driver_variables fake_cudart)
+target_link_libraries(variables_wrapped PRIVATE vramkeep::wrap fake_cudart)
+foreach(target variables_shared variables_wrapped)
+  target_link_libraries(${target} PRIVATE vrk_warnings vrk_cuda_headers)
+endforeach()
+target_compile_options(variables_shared PRIVATE -fPIC) # or it would hold copies of the variables
+
 vrk_add_test(run)
 foreach(target loop_shared loop_static loop_wrapped loop_wrapped_fake loop_plugin count_calls
-    mixed_apis)
+    mixed_apis mixed_apis_wrapped mixed_apis_lazy mixed_apis_sealed variables_shared
+    variables_wrapped)
   string(TOUPPER ${target} macro)
   target_compile_definitions(test_run PRIVATE ${macro}="$<TARGET_FILE:${target}>")
   add_dependencies(test_run ${target})

@@ -52,6 +52,36 @@ TEST(a_program_that_mixes_the_apis_works_as_it_does_alone)
     assert_lacks(result->err, "warning");
 }
 
+TEST(so_does_one_that_is_wrapped_or_loaded_later)
+{
+    setenv("LD_LIBRARY_PATH", FAKE_FOLDERS, 1);
+    setenv("FAKE_CUDA_CAPACITY", "40G", 1);
+    const char *served = "4 allocations took 4 from the driver";
+    finished(run_program((const char *[]){MIXED_APIS_WRAPPED, NULL}));
+    assert_contains(finished(run_vramkeep("run", MIXED_APIS_WRAPPED))->err, served);
+
+    /* ctypes would bind every call at once. */
+    const char *script = "import ctypes, os, sys\n"
+                         "load = ctypes.CDLL(None).dlopen\n"
+                         "load.restype = ctypes.c_void_p\n"
+                         "handle = load(os.fsencode(sys.argv[1]), os.RTLD_LAZY)\n"
+                         "ctypes.CDLL(sys.argv[1], handle=handle).main()";
+    assert_contains(finished(run_vramkeep("run", PYTHON, "-c", script, MIXED_APIS_LAZY))->err,
+                    served);
+    assert_contains(finished(run_vramkeep("run", PYTHON, "-c", script, MIXED_APIS_SEALED))->err,
+                    served);
+}
+
+TEST(variables_may_have_the_names_of_driver_functions)
+{
+    setenv("LD_LIBRARY_PATH", FAKE_FOLDERS, 1);
+    setenv("VRAMKEEP_ALLOC_CONF", "exit_summary:True", 1);
+    const char *served = "1 allocation";
+    finished(run_program((const char *[]){VARIABLES_SHARED, NULL}));
+    assert_contains(finished(run_vramkeep("run", VARIABLES_SHARED))->err, served);
+    assert_contains(finished(run_program((const char *[]){VARIABLES_WRAPPED, NULL}))->err, served);
+}
+
 TEST(a_runtime_loaded_privately_is_found)
 {
     setenv("LD_LIBRARY_PATH", FAKE_FOLDERS, 1);
@@ -135,6 +165,8 @@ int main(void)
         cmocka_unit_test(an_unmodified_loop_makes_one_driver_allocation),
         cmocka_unit_test(settings_add_up_and_reach_child_processes),
         cmocka_unit_test(a_program_that_mixes_the_apis_works_as_it_does_alone),
+        cmocka_unit_test(so_does_one_that_is_wrapped_or_loaded_later),
+        cmocka_unit_test(variables_may_have_the_names_of_driver_functions),
         cmocka_unit_test(a_runtime_loaded_privately_is_found),
         cmocka_unit_test(wrapping_reaches_a_static_runtime),
         cmocka_unit_test(nvidias_runtimes_work_on_the_simulated_device),

@@ -684,6 +684,8 @@ static void *allocate_managed(size_t size)
     return ptr;
 }
 
+int vrk_serve_cuStreamAttachMemAsync(CUstream stream, CUdeviceptr ptr, size_t size, unsigned flags);
+
 TEST(attaching_a_block_leaves_its_segment_alone)
 {
     start("");
@@ -691,7 +693,8 @@ TEST(attaching_a_block_leaves_its_segment_alone)
     void *ours = allocate_managed(1000);
     assert_cuda(cudaStreamAttachMemAsync(stream, ours, 0, cudaMemAttachSingle));
     assert_cuda(cudaStreamAttachMemAsync(stream, ours, 1000, cudaMemAttachHost));
-    assert_cuda(cuStreamAttachMemAsync(stream, (uintptr_t)ours, 0, CU_MEM_ATTACH_SINGLE));
+    /* The fake driver lacks this call, so no program could be linked to it. */
+    assert_cuda(vrk_serve_cuStreamAttachMemAsync(stream, (uintptr_t)ours, 0, CU_MEM_ATTACH_SINGLE));
     assert_int_equal(cudaStreamAttachMemAsync(stream, ours, 10, cudaMemAttachHost),
                      cudaErrorInvalidValue);
     assert_int_equal(fake_cudart_attachments, 0);

@@ -1,5 +1,5 @@
 /* The calls of the runtime and the driver that we stand in for, as X(name, parameters, arguments).
- * Each gives an error code. The build reads the names to wrap from this file.
+ * Each gives an error code. The build reads the runtime's names from this file.
  *
  * The types are spelled as plain C, so that no toolkit is needed. tests/adapters/signatures.c
  * holds them against the toolkit's headers. */

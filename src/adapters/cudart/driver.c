@@ -8,13 +8,16 @@
 #include <dlfcn.h>
 #include <string.h>
 
-/* The driver may have been loaded privately, or dropped from a link in which we took every call. */
+/* Only the driver itself is searched: elsewhere the name may be a variable's. */
+void *vrk_driver_function(const char *name, int flags)
+{
+    void *driver = dlopen(VRK_DRIVER_LIBRARY, RTLD_LAZY | flags); /* and so it stays */
+    return driver ? dlsym(driver, name) : NULL;
+}
+
 static void *find_real(const char *name)
 {
-    VRK_NO_CANCEL;
-    void *address = dlsym(RTLD_NEXT, name);
-    void *driver = address ? NULL : dlopen("libcuda.so.1", RTLD_LAZY);
-    return driver ? dlsym(driver, name) : address;
+    return vrk_driver_function(name, 0);
 }
 
 #define FORWARD(name, parameters, arguments) VRK_FORWARD(name, parameters, arguments, find_real)
@@ -27,6 +30,17 @@ static const struct {
 } stand_ins[] = {
 #define DESCRIBE(name, parameters, arguments) {#name, (void (*)(void))vrk_serve_##name},
     VRK_DRIVER_CALLS(DESCRIBE)};
+
+void *vrk_driver_stand_in(const char *name)
+{
+    void *ours = NULL;
+    for (size_t i = 0; i < VRK_COUNT(stand_ins) && name[0] == 'c' && name[1] == 'u'; i++) {
+        if (!strcmp(stand_ins[i].name, name)) {
+            memcpy(&ours, &stand_ins[i].ours, sizeof ours);
+        }
+    }
+    return ours;
+}
 
 /* One name has several signatures, chosen by version and flags. So the answer is replaced only if
  * it is the very function that one of ours passes its calls to. */

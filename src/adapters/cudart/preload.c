@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <link.h>
 #include <string.h>
+#include <sys/auxv.h>
 
 /* Every static runtime holds this message, stripped or not. */
 #define STATIC_RUNTIME_SIGNATURE "CUDA driver version is insufficient for CUDA runtime version"
@@ -60,7 +61,26 @@ VRK_USED_RUNTIME_CALLS(FORWARD)
         return vrk_serve_##name arguments;     \
     }
 VRK_RUNTIME_CALLS(INTERPOSE)
-VRK_DRIVER_CALLS(INTERPOSE)
+
+static const void *in_program(void)
+{
+    return (const void *)getauxval(AT_ENTRY);
+}
+
+/* glibc's start-up code in each library calls this hook for profilers, after the library has been
+ * relocated and before its constructors. That shows us libraries that are loaded later, with no
+ * stand-in for dlopen, whose search depends on who calls it. */
+VRK_EXPORTED void __gmon_start__(void);
+void __gmon_start__(void)
+{
+    Dl_info caller;
+    Dl_info program;
+    const void *from = __builtin_return_address(0);
+    if (dladdr(from, &caller) && dladdr(in_program(), &program) &&
+        caller.dli_fbase != program.dli_fbase) {
+        vrk_redirect_driver_calls(from);
+    }
+}
 
 /* Looks in the constants of the first object, which is the program. */
 static int find_in_program(struct dl_phdr_info *object, size_t size, void *text)
@@ -84,10 +104,14 @@ static bool program_holds(const char *text)
 
 static bool has_static_runtime;
 
-__attribute__((constructor)) static void look_for_static_runtime(void)
+__attribute__((constructor)) static void look_at_program(void)
 {
+    bool is_wrapped = program_holds(VRK_WRAP_SIGNATURE);
+    if (!is_wrapped) {
+        vrk_redirect_driver_calls(in_program());
+    }
     has_static_runtime = program_holds(STATIC_RUNTIME_SIGNATURE);
-    if (has_static_runtime && !program_holds(VRK_WRAP_SIGNATURE)) {
+    if (has_static_runtime && !is_wrapped) {
         vrk_runtime_warn("%s has a static CUDA runtime (nvcc's default), so its cudaMalloc calls "
                          "are NOT served by vramkeep. " RELINK_ADVICE,
                          program_invocation_short_name);
@@ -98,7 +122,7 @@ __attribute__((constructor)) static void look_for_static_runtime(void)
 __attribute__((destructor)) static void report_if_bypassed(void)
 {
     if (find_runtimes().count == 0 && !has_static_runtime && !vrk_runtime_has_served() &&
-        dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD)) {
+        dlopen(VRK_DRIVER_LIBRARY, RTLD_LAZY | RTLD_NOLOAD)) {
         vrk_runtime_warn("%s loaded the CUDA driver but no shared runtime, so no cudaMalloc was "
                          "served by vramkeep. If it has a static runtime: " RELINK_ADVICE,
                          program_invocation_short_name);

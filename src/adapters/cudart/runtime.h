@@ -51,6 +51,21 @@ VRK_USED_DRIVER_CALLS(VRK_DECLARE_REAL)
 /* A program linked through wrap.c holds this text, by which the preload library knows it. */
 #define VRK_WRAP_SIGNATURE "cudaMalloc is wrapped by vramkeep"
 
+/* driver.c */
+
+#define VRK_DRIVER_LIBRARY "libcuda.so.1"
+
+/* The driver's function of this name, or NULL. `flags` are for dlopen. */
+void *vrk_driver_function(const char *name, int flags);
+
+/* Our version of it, or NULL if we have none. */
+void *vrk_driver_stand_in(const char *name);
+
+/* redirect.c */
+
+/* Sends to us the driver calls of the program or library that `inside` points into. */
+void vrk_redirect_driver_calls(const void *inside);
+
 /* state.c */
 
 typedef struct vrk_runtime_settings {

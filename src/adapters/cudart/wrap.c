@@ -10,7 +10,12 @@ __attribute__((used)) static const char signature[] = VRK_WRAP_SIGNATURE;
         return vrk_serve_##name arguments; \
     }
 VRK_RUNTIME_CALLS(WRAP)
-VRK_DRIVER_CALLS(WRAP)
+
+/* It has the first priority that is open to programs, since their constructors may use CUDA. */
+__attribute__((constructor(101))) static void redirect_this_object(void)
+{
+    vrk_redirect_driver_calls(signature);
+}
 
 /* They are weak, since each release of the runtime lacks some. */
 #define CALL_WRAPPED(name, parameters, arguments)                            \
