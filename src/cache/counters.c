@@ -86,9 +86,9 @@ static void reset_sums(vrk_gauge *gauge)
 
 void vrk_counters_reset_peaks(vrk_counters *counters)
 {
-    counters->peak_resets++;
+    VRK_STORE_IN_ORDER(counters->peak_resets, counters->peak_resets + 1);
     visit_gauges(counters, reset_peak);
-    counters->peak_resets++;
+    VRK_STORE_IN_ORDER(counters->peak_resets, counters->peak_resets + 1);
 }
 
 void vrk_counters_reset_sums(vrk_counters *counters)

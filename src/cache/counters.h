@@ -7,10 +7,9 @@
 #include <vramkeep/stats.h>
 
 /* Every statistic, wherever vrk_stats has it. VRK_SKIP leaves out a kind. */
-#define VRK_EACH_STAT(FAMILY, GAUGE, COUNTER)            \
-    VRK_STAT_FAMILIES(FAMILY)                            \
-    VRK_STAT_OVERSIZES(GAUGE) VRK_STAT_COUNTERS(COUNTER) \
-        VRK_STAT_ADDITIONS(FAMILY, GAUGE, COUNTER)
+#define VRK_EACH_STAT(FAMILY, GAUGE, COUNTER) \
+    VRK_STAT_FAMILIES(FAMILY)                 \
+    VRK_STAT_OVERSIZES(GAUGE) VRK_STAT_COUNTERS(COUNTER) VRK_STAT_ADDITIONS(FAMILY, GAUGE, COUNTER)
 #define VRK_SKIP(...)
 
 /* The current value is kept as its distance below the peak, so that one subtraction both
@@ -41,14 +40,17 @@ typedef struct vrk_counters {
 #undef VRK_DECLARE_GAUGE
 #undef VRK_DECLARE_COUNTER
 
+/* Without this, an ARM processor may show a monitor the store before earlier ones. */
+#define VRK_STORE_IN_ORDER(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELEASE)
+
 /* A monitor may read a gauge while its writer is stopped between these stores. It rejects a
  * negative below_peak, so the below_peak is negative for as long as the two fields disagree. */
 VRK_INLINE void vrk_gauge_move_peak_here(volatile vrk_gauge *gauge)
 {
     int64_t current = gauge->peak - gauge->below_peak;
-    gauge->below_peak = -1;
-    gauge->peak = current;
-    gauge->below_peak = 0;
+    VRK_STORE_IN_ORDER(gauge->below_peak, -1);
+    VRK_STORE_IN_ORDER(gauge->peak, current);
+    VRK_STORE_IN_ORDER(gauge->below_peak, 0);
 }
 
 VRK_INLINE void vrk_gauge_lift(vrk_gauge *gauge, size_t amount)

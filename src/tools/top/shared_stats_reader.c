@@ -3,6 +3,7 @@
 
 #include <limits.h>
 #include <sched.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -79,6 +80,14 @@ static bool peaks_stood_still(const raw_figures *before, const raw_figures *copy
     return before->at[VRK_SHARED_STATS_PEAK_RESETS] == after->at[VRK_SHARED_STATS_PEAK_RESETS];
 }
 
+/* A system call is no fence on ARM. */
+static void keep_copies_in_order(void)
+{
+#if !defined(__SANITIZE_THREAD__) /* under which gcc refuses a fence */
+    atomic_thread_fence(memory_order_acquire);
+#endif
+}
+
 /* Copies the slot until a copy is coherent, and the two around it vouch for its peaks. */
 static bool read_slot(int descriptor, const vrk_shared_stats_header *header, size_t index,
                       vrk_shared_stats_entry *entry)
@@ -92,6 +101,7 @@ static bool read_slot(int descriptor, const vrk_shared_stats_header *header, siz
         if (pread(descriptor, slot, header->slot_size, start) != (ssize_t)header->slot_size) {
             return false;
         }
+        keep_copies_in_order();
         raw_figures raw;
         for (size_t i = 0; i < VRK_SHARED_STATS_FIGURE_COUNT; i++) {
             memcpy(&raw.at[i], slot + header->figure_offsets[i], sizeof raw.at[i]);
