@@ -105,6 +105,31 @@ TEST(descriptors_that_are_replaced_get_nothing_of_ours)
     assert_int_equal(count_steps(TRACE, 0), 40);
 }
 
+static void *churn_long(void *unused)
+{
+    churn(300000);
+    return unused;
+}
+
+static void close_while_another_thread_allocates(void)
+{
+    configure("driver:sim,publish_stats:False,record_file:%s", TRACE);
+    churn(1);
+    pthread_t thread = start_thread(churn_long, NULL);
+    usleep(10000);
+    for (int file = MOST_DESCRIPTORS / 2; file < MOST_DESCRIPTORS; file++) {
+        close(file); /* and not the low numbers, through which the other may be opening it again */
+    }
+    pthread_join(thread, NULL);
+}
+
+TEST(a_descriptor_closed_in_a_burst_costs_no_event)
+{
+    skip_under_thread_sanitizer();
+    assert_ends_well(close_while_another_thread_allocates);
+    assert_int_equal(count_steps(TRACE, 0), 600002);
+}
+
 static void lose_the_trace(void)
 {
     static warning_log log;
@@ -507,6 +532,7 @@ int run_lifecycle_tests(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_daemon_keeps_its_files_and_its_trace),
         cmocka_unit_test(descriptors_that_are_replaced_get_nothing_of_ours),
+        cmocka_unit_test(a_descriptor_closed_in_a_burst_costs_no_event),
         cmocka_unit_test(another_file_of_the_same_name_is_not_taken_for_the_trace),
         cmocka_unit_test(prints_to_closed_streams_land_in_no_file_of_ours),
         cmocka_unit_test(messages_go_only_to_what_may_be_standard_error),
