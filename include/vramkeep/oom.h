@@ -11,6 +11,7 @@ typedef enum vrk_oom_cause {
     VRK_OOM_HELD_OUTSIDE = 4,  /* by other processes, or other libraries in this one */
     VRK_OOM_FULL = 5,          /* live allocations fill the device */
     VRK_OOM_BUSY = 6,          /* enough was freed, but queued work or a graph may still use it */
+    VRK_OOM_REFUSED = 7,       /* by the driver, though the device has room */
 } vrk_oom_cause;
 
 typedef struct vrk_oom_info {

@@ -4,38 +4,61 @@
 #include "diagnose/other_processes.h"
 #include "heap/sizes.h"
 
-/* Up to this much outside use, or a sixteenth of a small device, is just a CUDA context. */
-#define CONTEXT_ALLOWANCE VRK_GIB
+/* A driver never hands out quite all that it calls free. */
+#define DRIVER_SLACK (32 * VRK_MIB)
 
-static vrk_oom_cause cause_of(const vrk_shortage *shortage, const vrk_oom_info *info)
+size_t vrk_oom_beyond_context(size_t outside_bytes, size_t total_bytes)
 {
-    size_t wanted = vrk_max(info->requested_bytes, shortage->block_size);
+    return vrk_excess(outside_bytes, vrk_min(VRK_GIB, total_bytes / 16));
+}
+
+bool vrk_oom_has_room(size_t free_bytes, size_t needed)
+{
+    return vrk_excess(free_bytes, DRIVER_SLACK) >= needed;
+}
+
+vrk_oom_finding vrk_oom_find_cause(const vrk_oom_info *info, vrk_oom_demand demand)
+{
     bool is_on_device = info->kind == VRK_MEMORY_DEVICE;
-    if (wanted > (is_on_device ? info->device_total_bytes : VRK_REQUEST_MAX)) {
-        return VRK_OOM_LARGER_THAN_DEVICE;
+    if (demand.wanted > (is_on_device ? info->device_total_bytes : VRK_REQUEST_MAX)) {
+        return (vrk_oom_finding){.cause = VRK_OOM_LARGER_THAN_DEVICE};
     }
     size_t under_limit = vrk_excess(info->limit_bytes, info->reserved_bytes);
     size_t room = vrk_min(under_limit, is_on_device ? info->device_free_bytes : 0);
-    if (shortage->met_limit && !is_on_device) {
+    if (demand.met_limit && !is_on_device) {
         room = under_limit;
     }
-    bool fits_limit = info->allocated_bytes + wanted <= info->limit_bytes;
-    if (fits_limit && info->busy_bytes > 0 && info->busy_bytes + room >= shortage->needed) {
-        return VRK_OOM_BUSY;
+    size_t together = info->allocated_bytes + demand.wanted;
+    bool fits_limit = together <= info->limit_bytes;
+    bool is_limited = demand.met_limit || !fits_limit;
+    if (fits_limit && info->busy_bytes > 0 && info->busy_bytes + room >= demand.needed) {
+        return (vrk_oom_finding){.cause = VRK_OOM_BUSY};
     }
-    if (fits_limit && room < shortage->needed && info->cached_bytes > 0 &&
-        info->cached_bytes + room >= wanted) {
-        return VRK_OOM_FRAGMENTATION;
+    if (!is_limited && vrk_oom_has_room(room, demand.needed)) {
+        return (vrk_oom_finding){.cause = VRK_OOM_REFUSED};
     }
-    if (shortage->met_limit || !fits_limit) {
-        return VRK_OOM_LIMIT;
+    size_t usable = room < demand.needed ? room : 0;
+    size_t others = vrk_oom_beyond_context(info->outside_bytes, info->device_total_bytes);
+    vrk_oom_finding found = {.holes_would_do = fits_limit && info->cached_bytes > 0 &&
+                                               info->cached_bytes + usable >= demand.wanted,
+                             .outside_would_do =
+                                 !is_limited && others > 0 && together <= info->device_total_bytes};
+    if (found.outside_would_do && (!found.holes_would_do || others > info->cached_bytes)) {
+        found.cause = VRK_OOM_HELD_OUTSIDE;
+    } else if (found.holes_would_do) {
+        found.cause = VRK_OOM_FRAGMENTATION;
+    } else {
+        found.cause = is_limited ? VRK_OOM_LIMIT : VRK_OOM_FULL;
     }
-    size_t allowance = vrk_min(CONTEXT_ALLOWANCE, info->device_total_bytes / 16);
-    if (is_on_device && info->outside_bytes > allowance &&
-        info->allocated_bytes + wanted <= info->device_total_bytes) {
-        return VRK_OOM_HELD_OUTSIDE;
-    }
-    return VRK_OOM_FULL;
+    return found;
+}
+
+static vrk_oom_finding finding_of(const vrk_shortage *shortage, const vrk_oom_info *info)
+{
+    return vrk_oom_find_cause(
+        info, (vrk_oom_demand){.wanted = vrk_max(info->requested_bytes, shortage->block_size),
+                               .needed = shortage->needed,
+                               .met_limit = shortage->met_limit});
 }
 
 vrk_status vrk_oom_diagnose(const vrk_shortage *shortage, vrk_oom_info *info)
@@ -53,7 +76,7 @@ vrk_status vrk_oom_diagnose(const vrk_shortage *shortage, vrk_oom_info *info)
         info->outside_bytes =
             vrk_excess(info->device_total_bytes, info->device_free_bytes + info->reserved_bytes);
     }
-    info->cause = cause_of(shortage, info);
+    info->cause = finding_of(shortage, info).cause;
     return VRK_OK;
 }
 
@@ -126,6 +149,19 @@ static void append_cause(char *text, const vrk_shortage *shortage, const vrk_oom
                    "or look for a leak.",
                    info->kind == VRK_MEMORY_DEVICE ? "device" : "host");
         break;
+    case VRK_OOM_REFUSED:
+        vrk_append(text, VRK_MESSAGE_MAX,
+                   "the driver refused, though the device has room. Look for a limit on address "
+                   "space (ulimit -v), on the host's memory, or on this process's share of the "
+                   "GPU, and for a process that has just ended.");
+        break;
+    }
+    vrk_oom_finding found = finding_of(shortage, info);
+    if (found.cause == VRK_OOM_HELD_OUTSIDE && found.holes_would_do) {
+        vrk_append(text, VRK_MESSAGE_MAX, " The holes between live blocks would also hold it. %s",
+                   cure_for_fragmentation(shortage, settings));
+    } else if (found.cause == VRK_OOM_FRAGMENTATION && found.outside_would_do) {
+        vrk_append(text, VRK_MESSAGE_MAX, " It would also fit but for the memory held outside.");
     }
 }
 
