@@ -1,8 +1,12 @@
 /* Reading and writing each format. */
 #include "suite.h"
+#include "tools/formats/output.h"
 #include "tools/recording/layout.h"
 #include "tools/replay/replay.h"
 
+#include <glob.h>
+#include <signal.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static vrk_recording load(const char *path)
@@ -265,6 +269,32 @@ TEST(a_failed_conversion_costs_no_file)
     expect(0, "replay", path);
 }
 
+static vrk_status write_until_interrupted(const void *number, FILE *out)
+{
+    fputs("half", out);
+    fflush(out);
+    raise(*(const int *)number);
+    return VRK_OK;
+}
+
+TEST(an_interrupted_output_leaves_no_file)
+{
+    static const int endings[] = {SIGINT, SIGTERM, SIGHUP};
+    for (size_t i = 0; i < VRK_COUNT(endings); i++) {
+        const char *path = scratch_path("out.trace");
+        pid_t child = fork();
+        if (child == 0) {
+            signal(endings[i], SIG_DFL);
+            _exit(vrk_output_write(path, write_until_interrupted, &endings[i]));
+        }
+        int status;
+        assert_int_equal(waitpid(child, &status, 0), child);
+        assert_true(WIFSIGNALED(status) && WTERMSIG(status) == endings[i]);
+        glob_t found;
+        assert_int_equal(glob(scratch_path("*"), 0, NULL, &found), GLOB_NOMATCH);
+    }
+}
+
 int run_format_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -282,6 +312,7 @@ int run_format_tests(void)
         cmocka_unit_test(files_of_version_1_always_open),
         cmocka_unit_test(a_replay_takes_the_settings_that_affect_placement_and_no_others),
         cmocka_unit_test(a_failed_conversion_costs_no_file),
+        cmocka_unit_test(an_interrupted_output_leaves_no_file),
     };
     return run_isolated(tests);
 }

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "tools/formats/input.h"
 
+#include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -87,6 +88,27 @@ static vrk_status write_through_gzip(FILE *out, vrk_output_writer write, const v
 }
 #endif
 
+static const int endings[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+static vrk_output output;
+
+static void remove_draft(int number)
+{
+    unlink(output.draft);
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+static vrk_status write_file(const char *path, vrk_output_writer write, const void *subject)
+{
+    VRK_TRY(vrk_output_open(&output, path, true));
+#if VRK_WITH_ZLIB
+    if (is_zipped(path)) {
+        return vrk_output_close(&output, write_through_gzip(output.stream, write, subject));
+    }
+#endif
+    return vrk_output_close(&output, write(subject, output.stream));
+}
+
 vrk_status vrk_output_write(const char *path, vrk_output_writer write, const void *subject)
 {
     if (is_zipped(path) && !VRK_WITH_ZLIB) {
@@ -96,12 +118,16 @@ vrk_status vrk_output_write(const char *path, vrk_output_writer write, const voi
         VRK_TRY(write(subject, stdout));
         return vrk_flush(stdout, path);
     }
-    vrk_output output;
-    VRK_TRY(vrk_output_open(&output, path, true));
-#if VRK_WITH_ZLIB
-    if (is_zipped(path)) {
-        return vrk_output_close(&output, write_through_gzip(output.stream, write, subject));
+    struct sigaction before[VRK_COUNT(endings)];
+    for (size_t i = 0; i < VRK_COUNT(endings); i++) {
+        sigaction(endings[i], NULL, &before[i]);
+        if (before[i].sa_handler == SIG_DFL) {
+            signal(endings[i], remove_draft);
+        }
     }
-#endif
-    return vrk_output_close(&output, write(subject, output.stream));
+    vrk_status status = write_file(path, write, subject);
+    for (size_t i = 0; i < VRK_COUNT(endings); i++) {
+        sigaction(endings[i], &before[i], NULL);
+    }
+    return status;
 }

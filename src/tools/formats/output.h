@@ -1,4 +1,4 @@
-/* A command's output file, which a failure leaves as it was. */
+/* A command's output file, which a failure or Ctrl-C leaves as it was. */
 #ifndef VRK_TOOLS_FORMATS_OUTPUT_H
 #define VRK_TOOLS_FORMATS_OUTPUT_H
 
