@@ -1,5 +1,5 @@
 # What only the command links. vrk_analysis is the part that works on recordings.
-file(GLOB sources CONFIGURE_DEPENDS recording/*.c formats/*.c replay/*.c report/*.c)
+file(GLOB sources CONFIGURE_DEPENDS recording/*.c formats/*.c replay/*.c explain/*.c report/*.c)
 file(GLOB page_parts CONFIGURE_DEPENDS report/web/*)
 add_custom_command(OUTPUT page_template.c DEPENDS ${page_parts}
   COMMAND ${CMAKE_COMMAND} -DOUTPUT=page_template.c

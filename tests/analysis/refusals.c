@@ -30,7 +30,13 @@ TEST(each_mistake_is_named)
         {"\x80\4NNa.", "damaged"},
         {"\x80\4}.", "not a memory snapshot"},
         {"(dp0\n.", "protocol 0 or 1"},
-        {"PK\3\4", "torch.save"},
+        {"PK\3\4..model/data.pkl", "torch.save"},
+        {"PK\3\4..run.trace", "unzip FILE"},
+        {"\3757zXZ", "xz -d"},
+        {"\x28\xb5\x2f\xfd", "zstd -d"},
+        {"BZh91AY&SY", "bzip2 -d"},
+        {"+---+\n| NVIDIA-SMI 550.54\n", "--query-gpu"},
+        {"|===|\n|  PyTorch CUDA memory summary, device ID 0 |\n", "memory_summary"},
         {"{\"segments\": [", "cut short"},
         {"{\"segments\": [,]}", "malformed"},
         {"{\"segments\": [], \"vramkeep\": {\"version\": 2}}", "newer vramkeep"},
@@ -93,6 +99,14 @@ TEST(limits_of_depth_and_size_hold)
     assert_refused(scratch_path("huge"), "larger than the limit of 512.00 MiB");
 }
 
+TEST(a_tar_archive_is_named_even_if_gzipped)
+{
+    char header[512] = "run.trace";
+    memcpy(header + 257, "ustar", sizeof "ustar");
+    assert_refused(scratch_file("a.tar", header, sizeof header), "tar -xf");
+    assert_refused(scratch_gzip("a.tgz", header, sizeof header), "tar -xf");
+}
+
 int run_refusal_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -100,6 +114,7 @@ int run_refusal_tests(void)
         cmocka_unit_test(a_snapshot_cut_anywhere_is_refused),
         cmocka_unit_test(damaged_gzip_is_refused),
         cmocka_unit_test(limits_of_depth_and_size_hold),
+        cmocka_unit_test(a_tar_archive_is_named_even_if_gzipped),
     };
     return run_isolated(tests);
 }

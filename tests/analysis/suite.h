@@ -13,6 +13,7 @@ int run_released_tests(void);
 int run_refusal_tests(void);
 int run_tuning_tests(void);
 int run_page_tests(void);
+int run_message_tests(void);
 int run_end_to_end_tests(void);
 
 #define FIXTURE(name) (VRK_SOURCE_DIR "/tests/analysis/fixtures/" name)

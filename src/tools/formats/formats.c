@@ -1,8 +1,10 @@
 #include "tools/formats/formats.h"
 
+#include "tools/formats/oom_messages.h"
 #include "tools/formats/output.h"
 #include "tools/formats/snapshot.h"
 #include "tools/formats/trace.h"
+#include "tools/formats/unusable.h"
 
 #include <string.h>
 
@@ -80,10 +82,29 @@ static vrk_status read_by_format(const vrk_input *input, int device, vrk_recordi
                                      input->name.text, format->name);
 }
 
+vrk_status vrk_refuse_better(vrk_input *input, vrk_status status)
+{
+    if (status != VRK_ERROR_INVALID_ARGUMENT || is_pickle(input->head)) {
+        return status;
+    }
+    vrk_oom_messages *found = calloc(1, sizeof *found);
+    if (found && vrk_input_restart(input) && vrk_find_oom_messages(input->bytes, found) == VRK_OK &&
+        found->count > 0) {
+        vrk_error_write("%s is a program's output, and no recording. It has an out-of-memory "
+                        "message at line %zu: give it to vramkeep explain",
+                        input->name.text, found->leading.line);
+    } else if (vrk_unusable_text(input->head)) {
+        vrk_error_write("cannot use %s: %s", input->name.text, vrk_unusable_text(input->head));
+    }
+    free(found);
+    return status;
+}
+
 vrk_status vrk_recording_read(vrk_input *input, int device, vrk_recording *recording)
 {
     *recording = (vrk_recording){0};
-    vrk_status status = vrk_input_close(input, read_by_format(input, device, recording));
+    vrk_status status = read_by_format(input, device, recording);
+    status = vrk_input_close(input, vrk_refuse_better(input, status));
     if (status == VRK_OK && recording->devices_in_file == 0) {
         status = vrk_refuse("%s has no events and no segments", input->name.text);
     }

@@ -32,6 +32,9 @@ extern const vrk_file_format vrk_file_formats[VRK_FILE_FORMAT_COUNT];
 const vrk_file_format *vrk_format_of_input(const vrk_input *input);
 vrk_status vrk_format_of_output(const char *path, const vrk_file_format **format);
 
+/* Gives a reader's `status`. If it refused a file of some other known kind, the message says so. */
+vrk_status vrk_refuse_better(vrk_input *input, vrk_status status);
+
 /* After a failure there is nothing to destroy. The path "-" is standard input, and reading an
  * input closes it. */
 vrk_status vrk_recording_load(const char *path, vrk_recording *recording);

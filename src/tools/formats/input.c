@@ -1,6 +1,7 @@
 #include "tools/formats/input.h"
 
 #include "base/size.h"
+#include "tools/formats/unusable.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -11,7 +12,7 @@
 #endif
 
 enum {
-    HEAD_SIZE = 1024,
+    HEAD_SIZE = 65536,
     CHUNK_SIZE = 65536
 };
 
@@ -21,6 +22,7 @@ typedef struct vrk_input_source {
     char head[HEAD_SIZE + 1];
     size_t head_size;
     size_t head_used;
+    bool is_past_head;
 #if VRK_WITH_ZLIB
     bool is_zipped;
     bool is_between_members;
@@ -92,6 +94,7 @@ static ssize_t read_source(void *cookie, char *buffer, size_t size)
         s->head_used += size;
         return (ssize_t)size;
     }
+    s->is_past_head |= s->head_size == HEAD_SIZE;
 #if VRK_WITH_ZLIB
     if (s->is_zipped) {
         return (ssize_t)read_zipped(s, buffer, size);
@@ -105,20 +108,10 @@ static bool starts_with(const char *text, const char *start)
     return !strncmp(text, start, strlen(start));
 }
 
-/* Files that are brought by mistake, and would only puzzle a reader. */
-static const char *mistake_in(const char *head)
+static FILE *start_reading(source *s)
 {
-    if (starts_with(head, "PK\3\4")) {
-        return "it is a zip archive, as torch.save writes; a snapshot comes from "
-               "torch.cuda.memory._dump_snapshot";
-    }
-    if (starts_with(head, "(dp") || starts_with(head, "}q")) {
-        return "it is a pickle of protocol 0 or 1; write it with protocol 2 or later";
-    }
-    if (starts_with(head, "\xff\xfe") || starts_with(head, "\xfe\xff")) {
-        return "it is UTF-16 text; save it as UTF-8";
-    }
-    return NULL;
+    s->head_used = starts_with(s->head, VRK_BOM) ? strlen(VRK_BOM) : 0;
+    return fopencookie(s, "r", (cookie_io_functions_t){.read = read_source});
 }
 
 vrk_status vrk_input_adopt(FILE *file, const char *name, vrk_input *input)
@@ -139,10 +132,9 @@ vrk_status vrk_input_adopt(FILE *file, const char *name, vrk_input *input)
         start_unzipping(s);
     }
     s->head[s->head_size] = '\0';
-    s->head_used = starts_with(s->head, VRK_BOM) ? strlen(VRK_BOM) : 0;
-    s->problem = s->problem ? s->problem : mistake_in(s->head);
+    s->problem = s->problem ? s->problem : vrk_unusable_binary(s->head, s->head_size);
+    input->bytes = start_reading(s);
     input->head = s->head + s->head_used;
-    input->bytes = fopencookie(s, "r", (cookie_io_functions_t){.read = read_source});
     if (!input->bytes || s->problem) {
         vrk_input_close(input, vrk_fail_host_memory());
         return VRK_ERROR_IO;
@@ -161,6 +153,16 @@ vrk_status vrk_input_open(const char *path, vrk_input *input)
                         strerror(errno));
     }
     return vrk_input_adopt(file, path, input);
+}
+
+bool vrk_input_restart(vrk_input *input)
+{
+    if (input->source->is_past_head || input->source->problem) {
+        return false;
+    }
+    fclose(input->bytes);
+    input->bytes = start_reading(input->source);
+    return input->bytes != NULL;
 }
 
 vrk_status vrk_input_close(vrk_input *input, vrk_status status)

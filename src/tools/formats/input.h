@@ -11,7 +11,7 @@
 
 typedef struct vrk_input {
     FILE *bytes;       /* past any byte order mark */
-    const char *head;  /* its first kilobyte, as a string */
+    const char *head;  /* its first 64 KiB, as a string */
     size_t least_size; /* of the file on disk; 0 for a pipe */
     vrk_shown_text name;
     struct vrk_input_source *source;
@@ -22,6 +22,9 @@ vrk_status vrk_input_open(const char *path, vrk_input *input);
 
 /* The same for an open file, which the input owns from here on. */
 vrk_status vrk_input_adopt(FILE *file, const char *name, vrk_input *input);
+
+/* Goes back to the start, even of a pipe. False once more than the head has been read. */
+bool vrk_input_restart(vrk_input *input);
 
 /* Gives a reader's `status`. If the bytes themselves could not be had, that is the failure,
  * whatever the reader made of their early end. */
