@@ -24,6 +24,10 @@ VRK_API void vrk_torch_empty_cache(void);
 VRK_API void vrk_torch_set_memory_fraction(double fraction, int device);
 VRK_API void *vrk_torch_segment_base(void *ptr, size_t *segment_bytes);
 
+/* From now on, a stack that is recorded on a thread that runs Python is Python's. That takes the
+ * GIL, so no allocation may be made under a lock that a holder of the GIL waits for. */
+VRK_API vrk_status vrk_use_python_stacks(void);
+
 /* For a torch.cuda.MemPool, which takes whole segments and reads NULL as out of memory. */
 VRK_API void *vrk_torch_pool_malloc(size_t size, int device, vrk_stream stream);
 VRK_API void vrk_torch_pool_free(void *ptr, size_t size, int device, vrk_stream stream);

@@ -1,6 +1,7 @@
 # Entry points for other libraries are part of libvramkeep. Exceptions pass through PyTorch's.
 target_sources(vrk_objects PRIVATE
-  frameworks/cupy.c frameworks/handler.c frameworks/torch.c frameworks/torch_throw.c)
+  frameworks/cupy.c frameworks/handler.c frameworks/python.c frameworks/torch.c
+  frameworks/torch_throw.c)
 set_source_files_properties(frameworks/torch.c frameworks/torch_throw.c TARGET_DIRECTORY vrk_objects
   PROPERTIES COMPILE_OPTIONS -fexceptions)
 

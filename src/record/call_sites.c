@@ -3,6 +3,7 @@
 #include "base/cancel.h"
 #include "base/lock.h"
 #include "heap/block.h"
+#include "record/python_stack.h"
 #include "record/symbols.h"
 
 #include <execinfo.h>
@@ -57,29 +58,43 @@ static vrk_frame *find_frame(vrk_frame *frame, uintptr_t address)
     return frame;
 }
 
-static vrk_frame *make_frame(uintptr_t address)
+/* The place is the file, and the line if there is one. */
+static vrk_frame *make_frame(uintptr_t address, const char *function, const char *file,
+                             uint32_t line)
 {
-    vrk_symbol symbol = vrk_symbol_at(address - 1); /* within the call, not after it */
-    size_t words = strlen(symbol.function.text) + strlen(symbol.place.text);
-    vrk_frame *frame = malloc(sizeof *frame + 2 * words + sizeof " ()" + 2);
+    char place[sizeof(vrk_shown_text) + 16] = "";
+    vrk_append(place, sizeof place, line ? "%s:%u" : "%s", file, line);
+    size_t words = strlen(function) + strlen(place);
+    vrk_frame *frame = malloc(sizeof *frame + 2 * words + strlen(file) + sizeof " ()" + 3);
     if (frame) {
-        char *function = frame->text + words + sizeof " ()";
-        char *place = stpcpy(function, symbol.function.text) + 1;
-        stpcpy(place, symbol.place.text);
-        stpcpy(stpcpy(stpcpy(stpcpy(frame->text, function), " ("), symbol.place.text), ")");
+        char *end = stpcpy(stpcpy(stpcpy(stpcpy(frame->text, function), " ("), place), ")");
+        frame->function = ++end;
+        frame->place = end = stpcpy(end, function) + 1;
+        frame->file = end = stpcpy(end, place) + 1;
+        stpcpy(end, file);
         frame->address = address;
-        frame->function = function;
-        frame->place = place;
+        frame->line = line;
     }
     return frame;
 }
 
-static const vrk_frame *frame_at(vrk_call_sites *sites, uintptr_t address)
+static vrk_frame *name_frame(uintptr_t address, const vrk_python_frame *python)
+{
+    if (python) {
+        return make_frame(address, vrk_show(python->function, strlen(python->function)).text,
+                          vrk_show(python->file, strlen(python->file)).text, python->line);
+    }
+    vrk_symbol symbol = vrk_symbol_at(address - 1); /* within the call, not after it */
+    return make_frame(address, symbol.function.text, symbol.place.text, 0);
+}
+
+static const vrk_frame *frame_at(vrk_call_sites *sites, uintptr_t address,
+                                 const vrk_python_frame *python)
 {
     _Atomic(vrk_frame *) *bucket =
         &sites->frame_buckets[vrk_scatter(address) >> (64 - BUCKET_BITS)];
     vrk_frame *frame = find_frame(*bucket, address);
-    vrk_frame *made = frame ? NULL : make_frame(address);
+    vrk_frame *made = frame ? NULL : name_frame(address, python);
     if (made) {
         vrk_lock_acquire(&sites->lock);
         frame = find_frame(*bucket, address);
@@ -94,12 +109,17 @@ static const vrk_frame *frame_at(vrk_call_sites *sites, uintptr_t address)
     return frame;
 }
 
-static size_t bucket_of(const site_key *key)
+static uint64_t hash_text(uint64_t hash, const char *text)
 {
-    uint64_t hash = vrk_scatter(key->parent);
-    for (const char *at = key->tag; *at; at++) {
+    for (const char *at = text; *at; at++) {
         hash = vrk_scatter((hash ^ (hash >> 32)) + (unsigned char)*at);
     }
+    return hash;
+}
+
+static size_t bucket_of(const site_key *key)
+{
+    uint64_t hash = hash_text(vrk_scatter(key->parent), key->tag);
     for (size_t i = 0; i < key->frame_count; i++) {
         hash = vrk_scatter((hash ^ (hash >> 32)) + key->frames[i]->address);
     }
@@ -168,25 +188,50 @@ uint32_t vrk_site_for_tag(vrk_call_sites *sites, uint32_t parent, const char *na
     return intern(sites, &(site_key){.parent = parent, .tag = tag.text});
 }
 
-uint32_t vrk_site_for_stack(vrk_call_sites *sites, uint32_t tagged, const void *return_address)
+typedef struct python_walk {
+    vrk_call_sites *sites;
+    site_key *key;
+} python_walk;
+
+/* A hash stands for the address, with a top bit that no code of a program has. */
+static bool add_python_frame(const vrk_python_frame *python, void *data)
 {
-    VRK_NO_CANCEL;
+    const python_walk *walk = data;
+    uint64_t hash = hash_text(hash_text(vrk_scatter(python->line), python->function), python->file);
+    const vrk_frame *frame = frame_at(walk->sites, hash | (uint64_t)1 << 63, python);
+    if (frame) {
+        walk->key->frames[walk->key->frame_count++] = frame;
+    }
+    return walk->key->frame_count < VRK_MOST_FRAMES;
+}
+
+static void add_native_frames(vrk_call_sites *sites, site_key *key, const void *return_address)
+{
     void *addresses[OWN_FRAMES + VRK_MOST_FRAMES];
     int count = backtrace(addresses, (int)VRK_COUNT(addresses));
     int first = 0;
     while (first < count && addresses[first] != return_address) {
         first++;
     }
-    site_key key = {.tag = vrk_site_of(sites, tagged)->tag};
-    for (int i = first < count ? first : 0; i < count && key.frame_count < VRK_MOST_FRAMES; i++) {
-        const vrk_frame *frame = frame_at(sites, (uintptr_t)addresses[i]);
+    for (int i = first < count ? first : 0; i < count && key->frame_count < VRK_MOST_FRAMES; i++) {
+        const vrk_frame *frame = frame_at(sites, (uintptr_t)addresses[i], NULL);
         /* Whether the public function has a frame of its own is up to the compiler. */
-        if (frame && (key.frame_count > 0 || strncmp(frame->function, "vrk_", 4) != 0)) {
-            key.frames[key.frame_count++] = frame;
+        if (frame && (key->frame_count > 0 || strncmp(frame->function, "vrk_", 4) != 0)) {
+            key->frames[key->frame_count++] = frame;
         }
         if (frame && !strcmp(frame->function, "main")) {
             break; /* the rest is the C library's start */
         }
+    }
+}
+
+uint32_t vrk_site_for_stack(vrk_call_sites *sites, uint32_t tagged, const void *return_address)
+{
+    VRK_NO_CANCEL;
+    site_key key = {.tag = vrk_site_of(sites, tagged)->tag};
+    vrk_python_stack_walk(add_python_frame, &(python_walk){sites, &key});
+    if (key.frame_count == 0) {
+        add_native_frames(sites, &key, return_address);
     }
     uint32_t id = intern(sites, &key);
     return id == VRK_NO_SITE ? tagged : id;

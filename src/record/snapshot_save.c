@@ -58,7 +58,7 @@ static vrk_snapshot_frame frame_of(const void *sites, uint32_t id, size_t depth)
     const vrk_call_site *site = vrk_site_of(sites, id);
     const vrk_frame *frame = depth < site->frame_count ? site->frames[depth] : NULL;
     return (vrk_snapshot_frame){site->tag, frame ? frame->function : NULL,
-                                frame ? frame->place : NULL, 0};
+                                frame ? frame->file : NULL, frame ? frame->line : 0};
 }
 
 static void put_segments(vrk_snapshot_writer *out, int device, const vrk_block_list *list)
