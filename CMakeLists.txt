@@ -27,7 +27,7 @@ if(VRAMKEEP_BUILD_TESTS OR VRAMKEEP_BUILD_BENCH)
   set(VRAMKEEP_BUILD_COMMAND ON)
 endif()
 
-include(GNUInstallDirs)
+include(cmake/Folders.cmake)
 include(cmake/Compiler.cmake)
 include(cmake/Cuda.cmake)
 

@@ -1,9 +1,25 @@
 # What `cmake --install` puts in place. Every path between the parts is relative, so the prefix may
 # be chosen when installing, and the result moved.
+file(RELATIVE_PATH module_to_lib ${VRK_FULL_MODULE_DIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+file(RELATIVE_PATH module_to_bin ${VRK_FULL_MODULE_DIR} ${CMAKE_INSTALL_FULL_BINDIR})
+file(CONFIGURE OUTPUT library_folder.txt CONTENT "${module_to_lib}")
+file(CONFIGURE OUTPUT command_folder.txt CONTENT "${module_to_bin}")
+install(DIRECTORY src/adapters/python/vramkeep DESTINATION ${VRAMKEEP_PYTHON_DIR}
+  PATTERN __pycache__ EXCLUDE)
+install(FILES ${PROJECT_BINARY_DIR}/library_folder.txt ${PROJECT_BINARY_DIR}/command_folder.txt
+  DESTINATION ${VRAMKEEP_PYTHON_DIR}/vramkeep)
+
+# A wheel has no more than programs need to run. It can hold no links, so the library has one name.
+if(SKBUILD)
+  set_property(TARGET vramkeep PROPERTY VERSION)
+  install(TARGETS vramkeep vramkeep_preload LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}
+    NAMELINK_SKIP)
+  install(TARGETS vramkeep_command)
+  return()
+endif()
+
 include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/vramkeep)
-set(VRAMKEEP_PYTHON_DIR lib/python3/dist-packages CACHE STRING
-  "Where the Python module goes, under the prefix")
 
 install(TARGETS vramkeep vramkeep_static vramkeep_wrap EXPORT vramkeep)
 install(TARGETS vramkeep_preload DESTINATION ${CMAKE_INSTALL_LIBDIR})
@@ -39,12 +55,6 @@ foreach(name vramkeep vramkeep-wrap)
   configure_file(cmake/${name}.pc.in ${name}.pc @ONLY)
   install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endforeach()
-
-cmake_path(APPEND CMAKE_INSTALL_PREFIX ${VRAMKEEP_PYTHON_DIR} vramkeep OUTPUT_VARIABLE module_dir)
-file(RELATIVE_PATH module_to_lib ${module_dir} ${CMAKE_INSTALL_FULL_LIBDIR})
-file(CONFIGURE OUTPUT library_folder.txt CONTENT "${module_to_lib}")
-install(FILES src/adapters/python/vramkeep/__init__.py src/adapters/python/vramkeep/py.typed
-  ${PROJECT_BINARY_DIR}/library_folder.txt DESTINATION ${VRAMKEEP_PYTHON_DIR}/vramkeep)
 
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR TGZ)

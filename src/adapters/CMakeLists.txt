@@ -43,7 +43,10 @@ if(VRAMKEEP_BUILD_COMMAND)
 endif()
 
 # The Python module, usable from the build tree with PYTHONPATH=build/python.
-foreach(file __init__.py py.typed)
-  configure_file(python/vramkeep/${file} ${PROJECT_BINARY_DIR}/python/vramkeep/${file} COPYONLY)
+file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} python/*.py)
+foreach(file ${files} python/vramkeep/py.typed)
+  configure_file(${file} ${PROJECT_BINARY_DIR}/${file} COPYONLY)
 endforeach()
-file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/python/vramkeep/library_folder.txt CONTENT "../..")
+foreach(part library command)
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/python/vramkeep/${part}_folder.txt CONTENT "../..")
+endforeach()
