@@ -37,8 +37,10 @@ set_target_properties(vramkeep_wrap PROPERTIES EXPORT_NAME wrap VRK_WRAP_FLAGS "
 
 if(VRAMKEEP_BUILD_COMMAND)
   file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-  set_source_files_properties(../tools/cli/commands/run.c TARGET_DIRECTORY vramkeep_command
-    PROPERTIES COMPILE_DEFINITIONS VRK_BIN_TO_LIB="${bin_to_lib}")
+  file(RELATIVE_PATH bin_to_module ${CMAKE_INSTALL_FULL_BINDIR} ${VRK_FULL_MODULE_DIR})
+  set_source_files_properties(../tools/cli/commands/run.c ../tools/cli/commands/observe.c
+    TARGET_DIRECTORY vramkeep_command PROPERTIES
+    COMPILE_DEFINITIONS "VRK_BIN_TO_LIB=\"${bin_to_lib}\";VRK_BIN_TO_MODULE=\"${bin_to_module}\"")
   add_dependencies(vramkeep_command vramkeep_preload)
 endif()
 

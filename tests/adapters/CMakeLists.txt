@@ -15,8 +15,31 @@ vrk_add_test(runtime ON_FAKE_CUDA THREADED SOURCES signatures.c
 target_link_options(test_runtime PRIVATE ${wrap_flags} LINKER:--wrap=cudaEventRecord)
 add_dependencies(test_runtime vramkeep_wrap)
 
+# For check_real_packages.py.
+add_library(torch_runtime MODULE torch_runtime.c)
+add_library(torch_nvml SHARED torch_nvml.c)
+foreach(target torch_runtime torch_nvml)
+  target_link_libraries(${target} PRIVATE fake_cuda vrk_warnings)
+endforeach()
+set_target_properties(torch_nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/torch)
+add_dependencies(torch_runtime torch_nvml fake_cudart_preload)
+
 find_package(Python3 3.9 COMPONENTS Interpreter QUIET)
-if(NOT VRK_HAVE_NVCC OR NOT Python3_FOUND)
+if(NOT Python3_FOUND OR VRAMKEEP_SANITIZE)
+  return()
+endif()
+
+add_test(NAME python_module COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/test_module.py)
+set_tests_properties(python_module PROPERTIES
+  ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;VRAMKEEP_ALLOC_CONF=driver:sim")
+
+add_test(NAME observe COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/test_observe.py)
+set(variables VRK_BUILD=${PROJECT_BINARY_DIR} PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/standin
+  LD_LIBRARY_PATH=$<TARGET_FILE_DIR:fake_cuda>)
+set_tests_properties(observe PROPERTIES TIMEOUT 300 ENVIRONMENT "${variables}")
+
+if(NOT VRK_HAVE_NVCC)
   return()
 endif()
 
@@ -77,7 +100,3 @@ target_link_libraries(cxx_headers PRIVATE vramkeep::vramkeep)
 target_compile_definitions(cxx_headers PRIVATE LIBCUDACXX_ENABLE_EXPERIMENTAL_MEMORY_RESOURCE)
 target_compile_options(cxx_headers PRIVATE $<$<BOOL:${VRAMKEEP_WERROR}>:-Werror=all-warnings>)
 add_test(NAME cxx_headers COMMAND cxx_headers)
-
-add_test(NAME python_module COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/test_module.py)
-set_tests_properties(python_module PROPERTIES
-  ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;VRAMKEEP_ALLOC_CONF=driver:sim")

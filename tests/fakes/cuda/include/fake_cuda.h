@@ -79,6 +79,7 @@ typedef struct {
     bool rdma_lies;         /* [false] cuMemSetAccess gives 999 on RDMA-capable memory */
     bool peer_access;       /* [true] devices can reach each other */
     bool align_256;         /* [false] cuMemAlloc returns odd multiples of 256 */
+    bool aligns_ranges;     /* [false] cuMemAddressReserve aligns to 2 MiB unasked, for PyTorch */
     bool exact_footprint;   /* [false] cuMemAlloc takes its size, not whole 2 MiB units */
     bool init_forks;        /* [false] the first cuInit forks, so atfork handlers run in it */
 

@@ -71,6 +71,7 @@ __attribute__((constructor)) static void read_environment(void)
     READ(bool, rdma_lies);
     READ(bool, peer_access);
     READ(bool, align_256);
+    READ(bool, aligns_ranges);
     READ(bool, exact_footprint);
     READ(bool, init_forks);
     READ(bool, integrated);

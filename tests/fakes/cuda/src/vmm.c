@@ -23,7 +23,8 @@ CUresult cuMemAddressReserve(CUdeviceptr *ptr, size_t size, size_t alignment, CU
     /* The hint is ignored, and no more alignment is given than was asked for. */
     Range *reservation = allocate_zeroed(sizeof *reservation);
     reservation->size = size;
-    if (!claim_addresses(reservation, alignment > page ? alignment : page, 0)) {
+    size_t least = config.aligns_ranges ? FAKE_CUDA_GRANULARITY : page;
+    if (!claim_addresses(reservation, alignment > least ? alignment : least, 0)) {
         free(reservation);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
