@@ -1,8 +1,8 @@
 # Sourced by the other scripts: installs the packages that a job needs and lacks.
 
-build_packages=(cmake ninja-build gcc g++ libc6-dev pkg-config libjansson-dev zlib1g-dev
+build_packages=(cmake ninja-build gcc g++ libc6-dev pkg-config libyajl-dev zlib1g-dev
     libncurses-dev)
-test_packages=(libcmocka-dev tmux python3-venv git dpkg-dev file)
+test_packages=(libcmocka-dev libjansson-dev tmux python3-venv git dpkg-dev file)
 ci_packages=(clang clang-format clang-tidy libclang-rt-dev chromium)
 arm_packages=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
 

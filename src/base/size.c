@@ -100,6 +100,44 @@ bool vrk_scan_decimal(const char **text, double *value)
     return true;
 }
 
+/* The length of the mark at `text`, if just three digits follow it. */
+static size_t group_mark_length(const char *text)
+{
+    static const char *const marks[] = {",", ".", " ", "'", "_", "\u00a0", "\u202f", "\u2019"};
+    for (size_t i = 0; i < VRK_COUNT(marks); i++) {
+        size_t length = strlen(marks[i]);
+        if (!strncmp(text, marks[i], length) && strspn(text + length, "0123456789") == 3) {
+            return length;
+        }
+    }
+    return 0;
+}
+
+size_t vrk_ungroup_digits(const char *text, bool is_whole, char *plain, size_t capacity)
+{
+    size_t lead = strspn(text, "0123456789");
+    size_t mark = lead >= 1 && lead <= 3 && text[0] != '0' ? group_mark_length(text + lead) : 0;
+    const char *end = text + lead;
+    size_t groups = 0;
+    for (; mark && group_mark_length(end) == mark && !memcmp(end, text + lead, mark); groups++) {
+        end += mark + 3;
+    }
+    bool has_fraction = (*end == '.' || *end == ',') && *end != text[lead];
+    bool may_be_fraction = groups == 1 && (text[lead] == '.' || text[lead] == ',') && !has_fraction;
+    if (may_be_fraction && (!is_whole || *end == 'e' || *end == 'E')) {
+        end = text + lead;
+    }
+    size_t length = 0;
+    const char *at = text;
+    for (; *at && length + 1 < capacity; at++) {
+        if (at >= end || vrk_is_digit(*at)) {
+            plain[length++] = (char)(at == end && *at == ',' && vrk_is_digit(at[1]) ? '.' : *at);
+        }
+    }
+    plain[length] = '\0';
+    return (size_t)(at - text);
+}
+
 static size_t unit_size(const char *name)
 {
     if (!strcasecmp(name, "B") || !strcasecmp(name, "bytes")) {

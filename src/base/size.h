@@ -54,6 +54,11 @@ static inline bool vrk_is_digit(char c)
 /* Reads an unsigned decimal number, with an optional exponent, and moves `*text` past it. */
 bool vrk_scan_decimal(const char **text, double *value);
 
+/* Copies the number at `text`, and what follows it as far as there is room, as C writes numbers:
+ * with no marks between groups of three digits, and a point for a decimal comma. A lone mark before
+ * three digits, as in 1,024, parts groups only if `is_whole`. It gives the length that was read. */
+size_t vrk_ungroup_digits(const char *text, bool is_whole, char *plain, size_t capacity);
+
 /* Reads all of `text` as a size, such as "512", "1.5G" or "40 GiB". A bare number counts
  * `default_unit`s. Units are binary however they are spelled, as in PyTorch and nvidia-smi. */
 bool vrk_parse_size(const char *text, size_t default_unit, size_t *bytes);

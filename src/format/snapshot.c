@@ -36,6 +36,11 @@ static void end_with_site(vrk_snapshot_writer *writer, uint32_t site)
     vrk_pickle_end(out);
 }
 
+static void put_pool(vrk_pickle_writer *out, const char *key, uint64_t pool)
+{
+    vrk_pickle_pair(out, key, pool >> VRK_GRAPH_POOL_SHIFT, (uint32_t)pool);
+}
+
 void vrk_snapshot_start(vrk_snapshot_writer *writer, FILE *out)
 {
     writer->pickle = vrk_pickle_start(out);
@@ -86,7 +91,7 @@ void vrk_snapshot_end_segment(vrk_snapshot_writer *writer, vrk_snapshot_segment 
         vrk_pickle_uint(out, "stream", segment.stream);
     }
     vrk_pickle_constant(out, "segment_type", segment.is_large ? "large" : "small");
-    vrk_pickle_pair(out, "segment_pool_id", 0, segment.pool);
+    put_pool(out, "segment_pool_id", segment.pool);
     vrk_pickle_bool(out, "is_expandable", segment.is_expandable);
     end_with_site(writer, 0);
 }
@@ -121,11 +126,38 @@ void vrk_snapshot_add_event(vrk_snapshot_writer *writer, vrk_snapshot_action act
     if (event.time_us) {
         vrk_pickle_uint(out, "time_us", event.time_us);
     }
+    if (writer->settings || event.options.pool) {
+        put_pool(out, "pool_id", event.options.pool);
+    }
+    if (event.options.alignment || event.options.flags) {
+        vrk_pickle_uint(out, "alignment", event.options.alignment);
+        vrk_pickle_uint(out, "flags", event.options.flags);
+    }
     if (writer->settings) {
-        vrk_pickle_pair(out, "pool_id", 0, event.pool);
         vrk_pickle_constant(out, "compile_context", "N/A");
     }
     end_with_site(writer, event.site);
+}
+
+/* PyTorch's tools pass over an entry that says that a snapshot was taken. */
+void vrk_snapshot_add_named(vrk_snapshot_writer *writer, uint64_t time_us,
+                            const vrk_named_event *event)
+{
+    vrk_pickle_writer *out = &writer->pickle;
+    vrk_pickle_dict(out, NULL);
+    vrk_pickle_constant(out, "action", "snapshot");
+    vrk_pickle_uint(out, "addr", 0);
+    vrk_pickle_uint(out, "size", 0);
+    vrk_pickle_uint(out, "stream", 0);
+    vrk_pickle_uint(out, "time_us", time_us);
+    vrk_pickle_constant(out, "event",
+                        event ? vrk_named_forms[event->name].word : VRK_SNAPSHOT_EMPTIED);
+    vrk_pickle_list(out, "numbers");
+    for (size_t i = 0; event && vrk_named_forms[event->name].number_names[i]; i++) {
+        vrk_pickle_uint(out, NULL, event->numbers[i]);
+    }
+    vrk_pickle_end(out);
+    end_with_site(writer, 0);
 }
 
 void vrk_snapshot_begin_markers(vrk_snapshot_writer *writer)
@@ -165,7 +197,7 @@ static void put_pytorch_settings(vrk_pickle_writer *out, const vrk_settings *set
 }
 
 vrk_status vrk_snapshot_finish(vrk_snapshot_writer *writer, const char *spelled_settings,
-                               bool is_from_pytorch, const vrk_snapshot_device *devices,
+                               const char *allocator, const vrk_snapshot_device *devices,
                                size_t device_count)
 {
     vrk_pickle_writer *out = &writer->pickle;
@@ -176,8 +208,8 @@ vrk_status vrk_snapshot_finish(vrk_snapshot_writer *writer, const char *spelled_
     vrk_pickle_dict(out, "vramkeep");
     vrk_pickle_uint(out, "version", VRK_SNAPSHOT_VERSION);
     vrk_pickle_text(out, "settings", spelled_settings);
-    if (is_from_pytorch) {
-        vrk_pickle_constant(out, "writer", "pytorch");
+    if (allocator) {
+        vrk_pickle_constant(out, "writer", allocator);
     }
     vrk_pickle_list(out, "devices");
     for (size_t i = 0; i < device_count; i++) {

@@ -4,10 +4,12 @@
 #define VRK_FORMAT_SNAPSHOT_H
 
 #include "config/settings.h"
+#include "format/events.h"
 #include "format/pickle.h"
 
 /* clang-format off */
-enum { VRK_SNAPSHOT_VERSION = 1 };
+enum { VRK_SNAPSHOT_VERSION = 2 };
+#define VRK_SNAPSHOT_EMPTIED "empty-cache"
 
 typedef enum vrk_snapshot_state {
     VRK_SNAPSHOT_FREE, VRK_SNAPSHOT_LIVE, VRK_SNAPSHOT_PENDING
@@ -27,7 +29,8 @@ typedef struct vrk_snapshot_segment {
 } vrk_snapshot_segment;
 
 typedef struct vrk_snapshot_event {
-    uint64_t time_us, address, size, stream, pool; /* a failure's address is the bytes free */
+    uint64_t time_us, address, size, stream; /* a failure's address is the bytes free */
+    vrk_request_options options;
     uint32_t site;
 } vrk_snapshot_event;
 
@@ -66,12 +69,17 @@ void vrk_snapshot_begin_history(vrk_snapshot_writer *writer);
 void vrk_snapshot_add_event(vrk_snapshot_writer *writer, vrk_snapshot_action action,
                             vrk_snapshot_event event);
 
+/* With no event, the cache was emptied. */
+void vrk_snapshot_add_named(vrk_snapshot_writer *writer, uint64_t time_us,
+                            const vrk_named_event *event);
+
 void vrk_snapshot_begin_markers(vrk_snapshot_writer *writer);
 void vrk_snapshot_add_marker(vrk_snapshot_writer *writer, int device, uint64_t time_us,
                              const char *text);
 
+/* `allocator` names the one that made the recording, and is NULL for ours. */
 vrk_status vrk_snapshot_finish(vrk_snapshot_writer *writer, const char *spelled_settings,
-                               bool is_from_pytorch, const vrk_snapshot_device *devices,
+                               const char *allocator, const vrk_snapshot_device *devices,
                                size_t device_count);
 
 #endif

@@ -3,13 +3,13 @@
 #define VRK_FORMAT_TRACE_H
 
 #include "base/attributes.h"
-
-#include <stdint.h>
+#include "format/events.h"
 
 #define VRK_TRACE_VERSION_LINE "# vramkeep-trace "
+#define VRK_TRACE_OPTIONS_WORD "with"
 
 enum {
-    VRK_TRACE_VERSION = 1,
+    VRK_TRACE_VERSION = 2,
     VRK_TRACE_MAX_LINE = 4096,
     VRK_TRACE_MOST_NUMBERS = 4,
     VRK_TRACE_BUFFER_SIZE = 1 << 17
@@ -44,6 +44,7 @@ typedef struct vrk_trace_writer {
     void *sink;
     vrk_trace_style style;
     uint64_t time_us;
+    vrk_request_options options;
     size_t used;
     char buffer[VRK_TRACE_BUFFER_SIZE];
 } vrk_trace_writer;
@@ -56,6 +57,9 @@ void vrk_trace_flush(vrk_trace_writer *writer);
 /* Any line but those of vrk_trace_write_block(). */
 void vrk_trace_write(vrk_trace_writer *writer, vrk_trace_line line);
 #define VRK_TRACE_WRITE(writer, ...) vrk_trace_write(writer, (vrk_trace_line){.kind = __VA_ARGS__})
+
+void vrk_trace_write_named(vrk_trace_writer *writer, vrk_named_event event);
+void vrk_trace_write_options(vrk_trace_writer *writer, vrk_request_options options);
 
 /* The rest is inline, since it runs for each call that a program records. */
 
@@ -109,6 +113,15 @@ VRK_INLINE vrk_trace_writer *vrk_trace_at(vrk_trace_writer *writer, uint64_t tim
     if (VRK_UNLIKELY(time_us != writer->time_us)) {
         writer->time_us = time_us;
         VRK_TRACE_WRITE(writer, VRK_TRACE_TIME, {time_us});
+    }
+    return writer;
+}
+
+/* Gives the writer, ready for a request or a segment with those options. */
+VRK_INLINE vrk_trace_writer *vrk_trace_with(vrk_trace_writer *writer, vrk_request_options options)
+{
+    if (VRK_UNLIKELY(vrk_options_differ(options, writer->options))) {
+        vrk_trace_write_options(writer, options);
     }
     return writer;
 }

@@ -95,8 +95,9 @@ static void put_history(vrk_snapshot_writer *out, const vrk_entries *history)
     vrk_snapshot_begin_history(out);
     for (size_t i = 0; i < history->count; i++) {
         const vrk_entry *e = &history->items[i];
-        vrk_snapshot_event event = {e->time_us, e->address, e->size,
-                                    e->stream,  e->pool,    vrk_site_of(out->sites, e->site)->id};
+        vrk_snapshot_event event = {e->time_us,        e->address,
+                                    e->size,           e->stream,
+                                    {.pool = e->pool}, vrk_site_of(out->sites, e->site)->id};
         if (e->kind == VRK_EVENT_FREED) {
             vrk_snapshot_add_event(out, VRK_ACTION_FREE_REQUESTED, event);
         }
@@ -134,7 +135,7 @@ static vrk_status put_snapshot(snapshot *s, FILE *file, const vrk_markers *marke
             }
         }
     }
-    return vrk_snapshot_finish(&s->out, spelled, false, used, used_count);
+    return vrk_snapshot_finish(&s->out, spelled, NULL, used, used_count);
 }
 
 static bool has_failure(const snapshot *s)

@@ -189,7 +189,7 @@ static void assert_survives_every_format(const char *path)
         vrk_recording copy = load(path);
         assert_same_events(&original, &copy);
         assert_int_equal(copy.earlier_steps, original.earlier_steps);
-        assert_int_equal(copy.is_from_pytorch, original.is_from_pytorch);
+        assert_int_equal(vrk_is_from_pytorch(&copy), vrk_is_from_pytorch(&original));
         assert_int_equal(copy.total_bytes, original.total_bytes);
         vrk_recording_destroy(&copy);
     }

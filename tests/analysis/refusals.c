@@ -39,7 +39,7 @@ TEST(each_mistake_is_named)
         {"|===|\n|  PyTorch CUDA memory summary, device ID 0 |\n", "memory_summary"},
         {"{\"segments\": [", "cut short"},
         {"{\"segments\": [,]}", "malformed"},
-        {"{\"segments\": [], \"vramkeep\": {\"version\": 2}}", "newer vramkeep"},
+        {"{\"segments\": [], \"vramkeep\": {\"version\": 3}}", "newer vramkeep"},
         {"{\"segments\": [{\"address\": 0}]}", "segment 1: it lacks a whole number"},
         {"{\"segments\": [{\"device\": -1}]}", "not on a device"},
         {"[{\"address\": 0, \"total_size\": 5, \"blocks\": [{\"size\": 6}]}]", "larger than it is"},
@@ -93,10 +93,12 @@ TEST(limits_of_depth_and_size_hold)
     assert_refused(repeated("\x80\4", "](", 100000), "nested deeper");
     assert_refused(repeated("\x80\4N", "\x85", 100000), "nested deeper");
     assert_refused(repeated("a 1 1\n", "\n", 1000001), "have no event");
-    assert_int_equal(truncate(scratch_text("huge", "\x80\4"), VRK_PICKLE_MAX_BYTES + 1), 0);
-    assert_refused(scratch_path("huge"), "larger than the limit of 2.00 GiB");
-    assert_int_equal(truncate(scratch_text("huge", "{"), VRK_JSON_MAX_BYTES + 1), 0);
-    assert_refused(scratch_path("huge"), "larger than the limit of 512.00 MiB");
+    assert_int_equal(truncate(scratch_text("huge", "\x80\4"), VRK_DOCUMENT_MAX_BYTES + 1), 0);
+    assert_refused(scratch_path("huge"), "larger than the limit of 64.00 GiB");
+    assert_int_equal(truncate(scratch_text("huge", "{"), VRK_DOCUMENT_MAX_BYTES + 1), 0);
+    assert_refused(scratch_path("huge"), "larger than the limit of 64.00 GiB");
+    assert_refused(repeated("[\"", "0123456789abcdef", 1200000), "a text is longer");
+    assert_refused(repeated("Action,Pointer,Size\n", "\n", 1000002), "are empty");
 }
 
 TEST(a_tar_archive_is_named_even_if_gzipped)

@@ -24,7 +24,7 @@ static void assert_is_the_run(const char *path)
     assert_int_equal(vrk_recording_last_failure(&recording)->size, 2000 * MIB);
     assert_string_equal(recording.settings, "record_events:100,driver:sim,sim_capacity_mb:1024");
     assert_int_equal(recording.total_bytes, GIB);
-    assert_true(recording.is_simulated && !recording.is_from_pytorch);
+    assert_true(recording.is_simulated && !vrk_is_from_pytorch(&recording));
     vrk_recording_destroy(&recording);
     assert_contains(expect(0, "convert", path, "-o", "-")->out, "\nm step 1\n");
 }

@@ -9,6 +9,7 @@
 #include <string.h>
 
 int run_format_tests(void);
+int run_source_tests(void);
 int run_released_tests(void);
 int run_refusal_tests(void);
 int run_tuning_tests(void);
@@ -17,6 +18,8 @@ int run_message_tests(void);
 int run_end_to_end_tests(void);
 
 #define FIXTURE(name) (VRK_SOURCE_DIR "/tests/analysis/fixtures/" name)
+
+#define CASE(name) (VRK_SOURCE_DIR "/tests/analysis/cases/" name)
 
 const char *scratch_text(const char *name, const char *text);
 const char *scratch_gzip(const char *name, const void *contents, size_t size);

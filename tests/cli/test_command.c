@@ -74,7 +74,7 @@ TEST(a_bad_line_is_reported_with_its_number)
         {"# none\nf 1\n", "line 2: ID 1 is freed, but was never allocated"},
         {"a 1 512 0\nf 1\nf 1\n", "line 3: ID 1 is freed, but was freed already"},
         {"a 1\n", "line 1: an allocation is"},
-        {"# vramkeep-trace 2\n", "needs a newer vramkeep"},
+        {"# vramkeep-trace 3\n", "needs a newer vramkeep"},
     };
     for (size_t i = 0; i < VRK_COUNT(cases); i++) {
         const command_result *run = run_vramkeep("replay", trace_of(cases[i].trace));

@@ -46,7 +46,7 @@ TEST(file_has_every_kind_of_line)
     run_out(GIB, (vrk_stream)0x40);
 
     const char *text = text_of(TRACE);
-    static const char *const in_order[] = {"# vramkeep-trace 1 streamed\ng driver:sim",
+    static const char *const in_order[] = {"# vramkeep-trace 2 streamed\ng driver:sim",
                                            "\nd 1\nc 67108864 simulated\n",
                                            " #1\\x0af 0\n",
                                            "\na 0x",

@@ -39,7 +39,7 @@ static vrk_status choose_settings(const vrk_recording *recording, vrk_recording_
         vrk_settings recorded = *settings;
         *settings = vrk_settings_default();
         settings->sim_capacity = recorded.sim_capacity;
-        settings->compat = recording->is_from_pytorch ? VRK_COMPAT_PYTORCH : VRK_COMPAT_NONE;
+        settings->compat = vrk_is_from_pytorch(recording) ? VRK_COMPAT_PYTORCH : VRK_COMPAT_NONE;
     }
     return flags.capacity ? vrk_cli_size(flags.capacity, "--capacity", &settings->sim_capacity)
                           : VRK_OK;

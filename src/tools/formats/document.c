@@ -7,13 +7,34 @@ static bool is_container(const vrk_node *node)
     return node->type == VRK_NODE_LIST || node->type == VRK_NODE_DICT;
 }
 
-void vrk_document_destroy(vrk_document *document)
+static void keep_only(vrk_document *document, size_t count)
 {
-    for (size_t i = 0; i < document->nodes.count; i++) {
-        if (is_container(&document->nodes.items[i])) {
-            free(document->nodes.items[i].items);
+    while (document->nodes.count > count) {
+        const vrk_node *node = &document->nodes.items[--document->nodes.count];
+        if (is_container(node)) {
+            free(node->items);
+        } else if (node->type == VRK_NODE_TEXT) {
+            document->texts.count = node->text;
         }
     }
+}
+
+vrk_status vrk_document_offer(vrk_document *document, vrk_value *item, bool is_latest)
+{
+    vrk_value dict = *item;
+    if (!document->digest || vrk_node_of(document, dict)->type != VRK_NODE_DICT) {
+        return VRK_OK;
+    }
+    VRK_TRY(document->digest(document->user_data, item));
+    if (*item != dict && is_latest && dict > document->last_shared) {
+        keep_only(document, dict - 1);
+    }
+    return VRK_OK;
+}
+
+void vrk_document_destroy(vrk_document *document)
+{
+    keep_only(document, 0);
     free(document->nodes.items);
     free(document->texts.items);
     *document = (vrk_document){0};
@@ -77,7 +98,7 @@ vrk_status vrk_document_extend(vrk_document *document, vrk_value container, cons
 const vrk_node *vrk_node_of(const vrk_document *document, vrk_value value)
 {
     static const vrk_node none;
-    return value ? &document->nodes.items[value - 1] : &none;
+    return value && value < VRK_TOKEN ? &document->nodes.items[value - 1] : &none;
 }
 
 vrk_value vrk_member(const vrk_document *document, vrk_value dict, const char *key)
@@ -114,4 +135,10 @@ int64_t vrk_integer_of(const vrk_document *document, vrk_value value)
 {
     const vrk_node *node = vrk_node_of(document, value);
     return node->type == VRK_NODE_INTEGER ? node->integer : 0;
+}
+
+double vrk_real_of(const vrk_document *document, vrk_value value)
+{
+    const vrk_node *node = vrk_node_of(document, value);
+    return node->type == VRK_NODE_REAL ? node->real : (double)vrk_integer_of(document, value);
 }

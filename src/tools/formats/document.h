@@ -6,18 +6,18 @@
 #include "base/size.h"
 #include "tools/formats/input.h"
 
-#define VRK_PICKLE_MAX_BYTES (2 * VRK_GIB)
-#define VRK_JSON_MAX_BYTES (512 * VRK_MIB)
+#define VRK_DOCUMENT_MAX_BYTES (64 * VRK_GIB)
 
 enum {
     VRK_DOCUMENT_MAX_DEPTH = 32,
-    VRK_DOCUMENT_MAX_VALUES = 100000000,
+    VRK_DOCUMENT_MAX_VALUES = 1000000000,
     VRK_DOCUMENT_MAX_TEXT = 16 << 20,
     VRK_DOCUMENT_KEYS_SEARCHED = 64
 };
 
 typedef uint32_t vrk_value;
 #define VRK_NO_VALUE ((vrk_value)0)
+#define VRK_TOKEN ((vrk_value)1 << 31) /* plus a number of the digester's own */
 
 typedef enum vrk_node_type {
     VRK_NODE_NONE,
@@ -40,11 +40,19 @@ typedef struct vrk_node {
     };
 } vrk_node;
 
-/* Start it zeroed, and destroy it even if reading fails. */
+/* Is shown each dictionary in a list, as soon as it is whole. If it puts a token in the
+ * dictionary's place, the document forgets the dictionary, and so a huge file needs little memory.
+ */
+typedef vrk_status (*vrk_digester)(void *user_data, vrk_value *dict);
+
+/* Start it zeroed but for the digester, which may be NULL. Destroy it even if reading fails. */
 typedef struct vrk_document {
     VRK_ARRAY(vrk_node) nodes;
     VRK_ARRAY(char) texts;
     vrk_value root;
+    vrk_value last_shared; /* a pickle may name any up to here again, so they are never forgotten */
+    vrk_digester digest;
+    void *user_data;
 } vrk_document;
 
 /* The pickle reader knows only the opcodes for plain data, and so can execute nothing. */
@@ -59,6 +67,9 @@ vrk_status vrk_document_add_text(vrk_document *document, size_t length, char **r
 vrk_status vrk_document_extend(vrk_document *document, vrk_value container, const vrk_value *items,
                                size_t count);
 
+/* Shows a list's next item to the digester. With `is_latest`, all later values are parts of it. */
+vrk_status vrk_document_offer(vrk_document *document, vrk_value *item, bool is_latest);
+
 /* These take any value. What is missing, or of another type, reads as empty. */
 const vrk_node *vrk_node_of(const vrk_document *document, vrk_value value);
 vrk_value vrk_member(const vrk_document *document, vrk_value dict, const char *key);
@@ -66,5 +77,6 @@ size_t vrk_list_length(const vrk_document *document, vrk_value list);
 vrk_value vrk_list_at(const vrk_document *document, vrk_value list, size_t index);
 const char *vrk_text_of(const vrk_document *document, vrk_value value);
 int64_t vrk_integer_of(const vrk_document *document, vrk_value value);
+double vrk_real_of(const vrk_document *document, vrk_value value);
 
 #endif

@@ -2,7 +2,9 @@
 
 #include "tools/formats/oom_messages.h"
 #include "tools/formats/output.h"
+#include "tools/formats/rmm_log.h"
 #include "tools/formats/snapshot.h"
+#include "tools/formats/table.h"
 #include "tools/formats/trace.h"
 #include "tools/formats/unusable.h"
 
@@ -23,16 +25,7 @@ static bool is_json(const char *head)
 
 static bool is_monitor_log(const char *head)
 {
-    for (const char *line = head + strspn(head, SPACES); *line; line += strspn(line, SPACES)) {
-        size_t length = strcspn(line, "\r\n");
-        const char *column = strcasestr(line, "scope");
-        bool is_free_text = line[0] == '#' || line[1] == ' ';
-        if (!is_free_text && column && column < line + length && strcasestr(line, "bytes")) {
-            return true;
-        }
-        line += length;
-    }
-    return false;
+    return vrk_head_has_header(head, "scope", "bytes");
 }
 
 /* clang-format off */
@@ -41,6 +34,8 @@ const vrk_file_format vrk_file_formats[VRK_FILE_FORMAT_COUNT] = {
                          vrk_read_pickle, vrk_write_as_pickle, .needs_segments = true},
     [VRK_FILE_JSON] = {"a snapshot in JSON", {".json"}, is_json,
                        vrk_read_json, vrk_write_as_json, .needs_segments = true},
+    [VRK_FILE_VIEWER_PAGE] = {"a page of PyTorch's viewer", .sniff = vrk_is_viewer_page, vrk_read_viewer_page},
+    [VRK_FILE_RMM_LOG] = {"a log of RMM", .sniff = vrk_is_rmm_log, vrk_read_rmm_log},
     [VRK_FILE_MONITOR_LOG] = {"a log of vramkeep top", .sniff = is_monitor_log},
     [VRK_FILE_TRACE] = {"a trace", {".trace", ".txt"}, NULL,
                         vrk_read_trace, vrk_write_as_trace, .needs_segments = false},

@@ -19,6 +19,8 @@ typedef struct vrk_file_format {
 enum {
     VRK_FILE_PICKLE,
     VRK_FILE_JSON,
+    VRK_FILE_VIEWER_PAGE,
+    VRK_FILE_RMM_LOG,
     VRK_FILE_MONITOR_LOG,
     VRK_FILE_TRACE,
     VRK_FILE_FORMAT_COUNT

@@ -1,98 +1,203 @@
-/* JSON, parsed by Jansson, as a document. */
+/* JSON, parsed as a stream by yajl, as a document. */
 #include "tools/formats/document.h"
 
-#if VRK_WITH_JANSSON
-#include <jansson.h>
+#if VRK_WITH_YAJL
+#include <errno.h>
 #include <string.h>
+#include <yajl/yajl_parse.h>
 
-typedef struct feed {
-    FILE *in;
-    size_t total;
-} feed;
+enum {
+    CHUNK_SIZE = 1 << 20
+};
 
-static size_t read_more(void *buffer, size_t size, void *user_data)
+typedef struct json_reader {
+    vrk_document *document;
+    vrk_status status;
+    size_t depth;
+    struct json_level {
+        vrk_value container;
+        vrk_value key; /* of the value to come, in a dictionary */
+    } levels[VRK_DOCUMENT_MAX_DEPTH];
+    size_t idle_bytes; /* since the last value, to within a chunk */
+    size_t line;
+} json_reader;
+
+static vrk_status attach(json_reader *r, vrk_value value)
 {
-    feed *f = user_data;
-    size_t got = f->total > VRK_JSON_MAX_BYTES ? 0 : fread(buffer, 1, size, f->in);
-    f->total += got;
-    return got;
+    if (r->depth == 0) {
+        r->document->root = value;
+        return VRK_OK;
+    }
+    const struct json_level *level = &r->levels[r->depth - 1];
+    if (level->key) {
+        return vrk_document_extend(r->document, level->container, (vrk_value[]){level->key, value},
+                                   2);
+    }
+    VRK_TRY(vrk_document_offer(r->document, &value, true));
+    return vrk_document_extend(r->document, level->container, &value, 1);
 }
 
-static vrk_status add_text(vrk_document *document, const char *text, vrk_value *value)
+static vrk_status add_plain(json_reader *r, vrk_node node)
+{
+    vrk_value value;
+    VRK_TRY(vrk_document_add(r->document, node, &value));
+    return attach(r, value);
+}
+
+static vrk_status add_text(json_reader *r, const unsigned char *text, size_t length, bool is_key)
 {
     char *room;
-    size_t length = strlen(text);
-    VRK_TRY(vrk_document_add_text(document, length, &room, value));
-    memcpy(room, text, length + 1);
-    return VRK_OK;
+    vrk_value value;
+    VRK_TRY(vrk_document_add_text(r->document, length, &room, &value));
+    memcpy(room, text, length);
+    if (is_key) {
+        r->levels[r->depth - 1].key = value;
+    }
+    return is_key ? VRK_OK : attach(r, value);
+}
+
+static vrk_status open_container(json_reader *r, vrk_node_type type)
+{
+    if (r->depth == VRK_DOCUMENT_MAX_DEPTH) {
+        return vrk_refuse("it is nested deeper than the limit of %d", VRK_DOCUMENT_MAX_DEPTH);
+    }
+    struct json_level *level = &r->levels[r->depth++];
+    level->key = VRK_NO_VALUE;
+    return vrk_document_add(r->document, (vrk_node){.type = type}, &level->container);
 }
 
 /* JSON has one kind of number, and some tools write 512 as 512.0. */
-static vrk_node node_for_real(double real)
+static vrk_node node_for_number(const char *digits, size_t length)
 {
+    char text[64] = "";
+    if (length >= sizeof text) {
+        return (vrk_node){0};
+    }
+    memcpy(text, digits, length);
+    char *end;
+    errno = 0;
+    uint64_t whole = strtoull(text, &end, 10);
+    if (!*end && !errno) {
+        return (vrk_node){.type = VRK_NODE_INTEGER, .integer = (int64_t)whole};
+    }
+    double real = strtod(text, NULL);
     bool is_whole = real > -9e15 && real < 9e15 && (double)(int64_t)real == real;
     return is_whole ? (vrk_node){.type = VRK_NODE_INTEGER, .integer = (int64_t)real}
                     : (vrk_node){.type = VRK_NODE_REAL, .real = real};
 }
 
-/* Jansson bounds the recursion, and the document then refuses what is too deep for it. */
-static vrk_status add(vrk_document *document, json_t *json, vrk_value *value)
+static int goes_on(json_reader *r, vrk_status status)
 {
-    vrk_value pair[2];
-    switch (json_typeof(json)) {
-    case JSON_OBJECT:
-        VRK_TRY(vrk_document_add(document, (vrk_node){.type = VRK_NODE_DICT}, value));
-        for (void *at = json_object_iter(json); at; at = json_object_iter_next(json, at)) {
-            VRK_TRY(add_text(document, json_object_iter_key(at), &pair[0]));
-            VRK_TRY(add(document, json_object_iter_value(at), &pair[1]));
-            VRK_TRY(vrk_document_extend(document, *value, pair, 2));
-        }
-        return VRK_OK;
-    case JSON_ARRAY:
-        VRK_TRY(vrk_document_add(document, (vrk_node){.type = VRK_NODE_LIST}, value));
-        for (size_t i = 0; i < json_array_size(json); i++) {
-            VRK_TRY(add(document, json_array_get(json, i), pair));
-            VRK_TRY(vrk_document_extend(document, *value, pair, 1));
-            json_array_set_new(json, i, json_null()); /* so that two copies are never held */
-        }
-        return VRK_OK;
-    case JSON_STRING:
-        return add_text(document, json_string_value(json), value);
-    case JSON_REAL:
-        return vrk_document_add(document, node_for_real(json_real_value(json)), value);
-    case JSON_NULL:
-        *value = VRK_NO_VALUE;
-        return VRK_OK;
-    default:
-        return vrk_document_add(
-            document,
-            (vrk_node){.type = VRK_NODE_INTEGER,
-                       .integer = json_is_true(json) ? 1 : json_integer_value(json)},
-            value);
+    r->idle_bytes = 0;
+    r->status = status;
+    return status == VRK_OK;
+}
+
+static int on_null(void *r)
+{
+    return goes_on(r, attach(r, VRK_NO_VALUE));
+}
+
+static int on_boolean(void *r, int value)
+{
+    return goes_on(r, add_plain(r, (vrk_node){.type = VRK_NODE_INTEGER, .integer = value != 0}));
+}
+
+static int on_number(void *r, const char *digits, size_t length)
+{
+    return goes_on(r, add_plain(r, node_for_number(digits, length)));
+}
+
+static int on_text(void *r, const unsigned char *text, size_t length)
+{
+    return goes_on(r, add_text(r, text, length, false));
+}
+
+static int on_key(void *r, const unsigned char *text, size_t length)
+{
+    return goes_on(r, add_text(r, text, length, true));
+}
+
+static int on_dict(void *r)
+{
+    return goes_on(r, open_container(r, VRK_NODE_DICT));
+}
+
+static int on_list(void *r)
+{
+    return goes_on(r, open_container(r, VRK_NODE_LIST));
+}
+
+static int on_end(void *reader)
+{
+    json_reader *r = reader;
+    return goes_on(r, attach(r, r->levels[--r->depth].container));
+}
+
+static void count_lines(json_reader *r, const unsigned char *bytes, size_t size)
+{
+    for (size_t i = 0; i < size; i++) {
+        r->line += bytes[i] == '\n';
     }
+}
+
+static vrk_status refuse_as_malformed(const json_reader *r, yajl_handle parser)
+{
+    char *reason = (char *)yajl_get_error(parser, false, NULL, 0);
+    vrk_error_write("at line %zu, the JSON is malformed: %s", r->line,
+                    reason ? vrk_show(reason, strcspn(reason, "\n")).text : "");
+    yajl_free_error(parser, (unsigned char *)reason);
+    return VRK_ERROR_INVALID_ARGUMENT;
+}
+
+static vrk_status parse(json_reader *r, yajl_handle parser, const vrk_input *input,
+                        unsigned char *chunk)
+{
+    size_t total = 0;
+    for (size_t size; (size = fread(chunk, 1, CHUNK_SIZE, input->bytes)) > 0;) {
+        total += size;
+        if (vrk_max(total, input->least_size) > VRK_DOCUMENT_MAX_BYTES) {
+            return vrk_refuse("it is larger than the limit of %s",
+                              vrk_bytes(VRK_DOCUMENT_MAX_BYTES).text);
+        }
+        if (r->idle_bytes > VRK_DOCUMENT_MAX_TEXT) {
+            return vrk_refuse("a text is longer than the limit of %s",
+                              vrk_bytes(VRK_DOCUMENT_MAX_TEXT).text);
+        }
+        r->idle_bytes += size;
+        yajl_status parsed = yajl_parse(parser, chunk, size);
+        count_lines(r, chunk, parsed ? vrk_min(yajl_get_bytes_consumed(parser), size) : size);
+        if (parsed != yajl_status_ok) {
+            return r->status != VRK_OK ? r->status : refuse_as_malformed(r, parser);
+        }
+    }
+    return yajl_complete_parse(parser) == yajl_status_ok
+               ? VRK_OK
+               : vrk_refuse("at line %zu, the JSON is cut short", r->line);
 }
 
 vrk_status vrk_document_read_json(const vrk_input *input, vrk_document *document)
 {
-    feed f = {input->bytes, input->least_size > VRK_JSON_MAX_BYTES ? input->least_size : 0};
-    json_error_t error;
-    json_t *json = json_load_callback(read_more, &f, JSON_ALLOW_NUL, &error);
-    vrk_status status;
-    if (f.total > VRK_JSON_MAX_BYTES) {
-        status = vrk_refuse("it is larger than the limit of %s for JSON; a pickle may be larger",
-                            vrk_bytes(VRK_JSON_MAX_BYTES).text);
-    } else if (json) {
-        status = add(document, json, &document->root);
-    } else if (json_error_code(&error) == json_error_stack_overflow) {
-        status = vrk_refuse("it is nested deeper than the limit of %d", VRK_DOCUMENT_MAX_DEPTH);
-    } else {
-        status =
-            vrk_refuse("at line %d, column %d, the JSON is %s: %s", error.line, error.column,
-                       json_error_code(&error) == json_error_premature_end_of_input ? "cut short"
-                                                                                    : "malformed",
-                       vrk_show(error.text, strlen(error.text)).text);
+    static const yajl_callbacks callbacks = {.yajl_null = on_null,
+                                             .yajl_boolean = on_boolean,
+                                             .yajl_number = on_number,
+                                             .yajl_string = on_text,
+                                             .yajl_start_map = on_dict,
+                                             .yajl_map_key = on_key,
+                                             .yajl_end_map = on_end,
+                                             .yajl_start_array = on_list,
+                                             .yajl_end_array = on_end};
+    json_reader r = {.document = document, .line = 1};
+    unsigned char *chunk = malloc(CHUNK_SIZE);
+    yajl_handle parser = chunk ? yajl_alloc(&callbacks, NULL, &r) : NULL;
+    if (!parser) {
+        free(chunk);
+        return vrk_fail_host_memory();
     }
-    json_decref(json);
+    yajl_config(parser, yajl_dont_validate_strings, true); /* profilers copy names byte for byte */
+    vrk_status status = parse(&r, parser, input, chunk);
+    yajl_free(parser);
+    free(chunk);
     return status;
 }
 #else
@@ -100,6 +205,6 @@ vrk_status vrk_document_read_json(const vrk_input *input, vrk_document *document
 {
     (void)input, (void)document;
     return vrk_fail(VRK_ERROR_NOT_SUPPORTED,
-                    "it is JSON, and this build lacks Jansson; a pickle needs no library");
+                    "it is JSON, and this build lacks yajl; a pickle needs no library");
 }
 #endif

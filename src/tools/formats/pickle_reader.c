@@ -27,13 +27,14 @@ typedef struct machine {
     VRK_ARRAY(vrk_value) stack;
     VRK_ARRAY(vrk_value) memo;
     size_t batch_starts[VRK_DOCUMENT_MAX_DEPTH];
+    size_t offered[VRK_DOCUMENT_MAX_DEPTH]; /* how much of the stack, in each batch */
     size_t open_batches;
 } machine;
 
 #define refuse_as_cut() vrk_refuse("the pickle is cut short")
 #define refuse_as_damaged() vrk_refuse("the pickle is damaged")
 #define refuse_as_large() \
-    vrk_refuse("it is larger than the limit of %s", vrk_bytes(VRK_PICKLE_MAX_BYTES).text)
+    vrk_refuse("it is larger than the limit of %s", vrk_bytes(VRK_DOCUMENT_MAX_BYTES).text)
 
 static vrk_status read_little_endian(machine *m, size_t size, uint64_t *number)
 {
@@ -102,6 +103,21 @@ static size_t within_reach(const machine *m)
     return m->stack.count - (m->open_batches ? m->batch_starts[m->open_batches - 1] : 0);
 }
 
+/* An item of a list is whole once the next one begins, or the list takes it. */
+static vrk_status offer_batch(machine *m)
+{
+    size_t start = m->open_batches ? m->batch_starts[m->open_batches - 1] : 0;
+    if (start == 0 || vrk_node_of(m->document, m->stack.items[start - 1])->type != VRK_NODE_LIST ||
+        vrk_node_of(m->document, m->stack.items[m->stack.count - 1])->type != VRK_NODE_DICT) {
+        return VRK_OK;
+    }
+    for (size_t *next = &m->offered[m->open_batches - 1]; *next < m->stack.count; ++*next) {
+        VRK_TRY(
+            vrk_document_offer(m->document, &m->stack.items[*next], *next + 1 == m->stack.count));
+    }
+    return VRK_OK;
+}
+
 /* Moves the top `count` values into the container below them. */
 static vrk_status fill(machine *m, vrk_node_type type, size_t count)
 {
@@ -112,6 +128,9 @@ static vrk_status fill(machine *m, vrk_node_type type, size_t count)
     const vrk_value *items = &m->stack.items[m->stack.count];
     if (vrk_node_of(m->document, items[-1])->type != type) {
         return refuse_as_damaged();
+    }
+    if (items[-1] <= m->document->last_shared) {
+        m->document->last_shared = (vrk_value)m->document->nodes.count;
     }
     return vrk_document_extend(m->document, items[-1], items, count);
 }
@@ -135,6 +154,7 @@ static vrk_status open_batch(machine *m)
     if (m->open_batches == VRK_COUNT(m->batch_starts)) {
         return vrk_refuse("it is nested deeper than the limit of %d", VRK_DOCUMENT_MAX_DEPTH);
     }
+    m->offered[m->open_batches] = m->stack.count;
     m->batch_starts[m->open_batches++] = m->stack.count;
     return VRK_OK;
 }
@@ -145,6 +165,7 @@ static vrk_status close_batch(machine *m, uint64_t opcode)
         return refuse_as_damaged();
     }
     size_t count = within_reach(m);
+    VRK_TRY(opcode == OP_APPENDS ? offer_batch(m) : VRK_OK);
     m->open_batches--;
     return opcode == OP_TUPLE
                ? make_tuple(m, count)
@@ -159,6 +180,7 @@ static vrk_status memoize(machine *m, size_t index)
     while (m->memo.count <= index) {
         VRK_TRY(VRK_PUSH(m->memo, VRK_NO_VALUE));
     }
+    m->document->last_shared = (vrk_value)m->document->nodes.count;
     m->memo.items[index] = m->stack.items[m->stack.count - 1];
     return VRK_OK;
 }
@@ -197,12 +219,16 @@ static vrk_status perform(machine *m, uint64_t opcode, uint64_t argument)
     case OP_EMPTY_TUPLE:
         return make_tuple(m, 0);
     case OP_EMPTY_DICT:
+        VRK_TRY(offer_batch(m));
         return push_new(m, (vrk_node){.type = VRK_NODE_DICT});
     case OP_TUPLE1:
     case OP_TUPLE2:
     case OP_TUPLE3:
         return make_tuple(m, opcode - OP_TUPLE1 + 1);
     case OP_APPEND:
+        if (within_reach(m) > 1) {
+            VRK_TRY(vrk_document_offer(m->document, &m->stack.items[m->stack.count - 1], true));
+        }
         return fill(m, VRK_NODE_LIST, 1);
     case OP_SETITEM:
         return fill(m, VRK_NODE_DICT, 2);
@@ -229,7 +255,7 @@ static vrk_status perform(machine *m, uint64_t opcode, uint64_t argument)
 
 static vrk_status run(machine *m)
 {
-    while (m->position < VRK_PICKLE_MAX_BYTES) {
+    while (m->position < VRK_DOCUMENT_MAX_BYTES) {
         uint64_t opcode;
         uint64_t argument;
         VRK_TRY(read_little_endian(m, 1, &opcode));
@@ -248,7 +274,7 @@ static vrk_status run(machine *m)
 
 vrk_status vrk_document_read_pickle(const vrk_input *input, vrk_document *document)
 {
-    if (input->least_size > VRK_PICKLE_MAX_BYTES) {
+    if (input->least_size > VRK_DOCUMENT_MAX_BYTES) {
         return refuse_as_large();
     }
     machine m = {.in = input->bytes, .document = document};

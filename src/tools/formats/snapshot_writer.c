@@ -42,6 +42,7 @@ static void write_segment(vrk_snapshot_writer *out, const vrk_recording *recordi
         out, (vrk_snapshot_segment){.device = recording->device,
                                     .address = segment->address,
                                     .stream = vrk_recording_handle(recording, segment->stream),
+                                    .pool = vrk_options_at(recording, segment->options).pool,
                                     .is_large = largest ? largest > VRK_SMALL_MAX
                                                         : segment->size > VRK_SEGMENT_UNIT,
                                     .is_expandable = segment->is_expandable});
@@ -54,6 +55,7 @@ static void write_step(vrk_snapshot_writer *out, const vrk_recording *recording,
                                 .address = recording->details[index].id,
                                 .size = step->size,
                                 .stream = vrk_recording_handle(recording, step->stream),
+                                .options = vrk_options_at(recording, step->options),
                                 .site = step->origin};
     if (step->kind == VRK_STEP_ALLOC) {
         vrk_snapshot_add_event(out, VRK_ACTION_ALLOC, event);
@@ -70,7 +72,9 @@ static void write_note(vrk_snapshot_writer *out, const vrk_recording *recording,
                                 .address =
                                     note->kind == VRK_NOTE_OOM ? note->device_free : note->address,
                                 .size = note->size,
-                                .stream = vrk_recording_handle(recording, note->stream)};
+                                .stream = vrk_recording_handle(recording, note->stream),
+                                .options = vrk_options_at(recording, note->options),
+                                .site = note->origin};
     if (note->kind == VRK_NOTE_SEGMENT_ADDED) {
         vrk_snapshot_add_event(
             out, note->is_expandable ? VRK_ACTION_SEGMENT_MAP : VRK_ACTION_SEGMENT_ALLOC, event);
@@ -79,6 +83,9 @@ static void write_note(vrk_snapshot_writer *out, const vrk_recording *recording,
             out, note->is_expandable ? VRK_ACTION_SEGMENT_UNMAP : VRK_ACTION_SEGMENT_FREE, event);
     } else if (note->kind == VRK_NOTE_OOM) {
         vrk_snapshot_add_event(out, VRK_ACTION_OOM, event);
+    } else if (note->kind == VRK_NOTE_EMPTY_CACHE || note->kind == VRK_NOTE_NAMED) {
+        vrk_snapshot_add_named(out, note->time_us,
+                               note->kind == VRK_NOTE_NAMED ? &note->event : NULL);
     }
 }
 
@@ -109,7 +116,8 @@ static vrk_status write_all(vrk_snapshot_writer *out, const vrk_recording *recor
     vrk_snapshot_device device = {recording->device, recording->total_bytes,
                                   recording->is_simulated};
     return vrk_snapshot_finish(out, recording->settings ? recording->settings : "",
-                               recording->is_from_pytorch, &device, 1);
+                               recording->writer ? vrk_writer_words[recording->writer] : NULL,
+                               &device, 1);
 }
 
 vrk_status vrk_write_as_pickle(const vrk_recording *recording, FILE *out)

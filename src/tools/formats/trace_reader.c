@@ -1,5 +1,6 @@
 #include "tools/formats/trace.h"
 
+#include "config/setting_table.h"
 #include "tools/recording/builder.h"
 
 #include <ctype.h>
@@ -20,8 +21,9 @@ typedef struct trace_reader {
     size_t idle_lines;
     char line[VRK_TRACE_MAX_LINE + 1];
     bool is_streamed;
-    bool is_from_pytorch;
-    bool has_changing_settings;
+    vrk_writer writer;
+    vrk_request_options options;
+    const char *first_settings;
     bool has_allocated;
     char *settings;
     uint64_t time_us;
@@ -31,6 +33,7 @@ typedef struct trace_reader {
 } trace_reader;
 
 typedef struct event {
+    const char *word; /* the first */
     char letter;
     uint64_t numbers[VRK_TRACE_MOST_NUMBERS];
     size_t number_count;
@@ -41,7 +44,7 @@ typedef struct event_kind {
     const char *form;
     const char *number_names[VRK_TRACE_MOST_NUMBERS];
     size_t fewest_numbers;
-    const char *word; /* which may follow the numbers */
+    const char *words; /* one of which may follow the numbers */
     bool has_text;
     vrk_status (*read)(trace_reader *r, const event *e);
 } event_kind;
@@ -145,7 +148,7 @@ static vrk_status read_device(trace_reader *r, const event *e)
         return vrk_refuse("DEVICE must be below %d", VRK_MAX_DEVICES);
     }
     r->device = &r->devices[e->numbers[0]];
-    return VRK_OK;
+    return vrk_builder_use_options(r->device, r->options);
 }
 
 static vrk_status read_capacity(trace_reader *r, const event *e)
@@ -155,10 +158,29 @@ static vrk_status read_capacity(trace_reader *r, const event *e)
     return VRK_OK;
 }
 
+/* It belongs to the program, so each device in use has it, and any other has the first few. */
+static vrk_status note_everywhere(trace_reader *r, vrk_note_kind kind, const char *text)
+{
+    vrk_note note = {.kind = kind, .time_us = r->time_us};
+    VRK_TRY(vrk_origins_keep_text(&r->origins, text, &note.text));
+    for (vrk_builder *device = r->devices; device < r->devices + VRK_MAX_DEVICES; device++) {
+        if (device == r->device || device->recording.step_count ||
+            device->recording.notes.count < FEW_MARKERS) {
+            VRK_TRY(vrk_builder_note(device, note, 0));
+        }
+    }
+    return VRK_OK;
+}
+
 static vrk_status read_settings(trace_reader *r, const event *e)
 {
-    r->has_changing_settings |=
-        r->has_allocated && r->settings && strcmp(r->settings, e->text) != 0;
+    const char *before = r->settings ? r->settings : "";
+    if (r->has_allocated && strcmp(before, e->text) != 0) {
+        if (!r->first_settings) {
+            VRK_TRY(vrk_origins_keep_text(&r->origins, before, &r->first_settings));
+        }
+        VRK_TRY(note_everywhere(r, VRK_NOTE_SETTINGS, e->text));
+    }
     free(r->settings);
     r->settings = strdup(e->text);
     return r->settings ? VRK_OK : vrk_fail_host_memory();
@@ -166,7 +188,7 @@ static vrk_status read_settings(trace_reader *r, const event *e)
 
 static vrk_status read_writer(trace_reader *r, const event *e)
 {
-    r->is_from_pytorch = *e->text;
+    r->writer = *e->text ? vrk_writer_named(e->text) : VRK_BY_VRAMKEEP;
     return VRK_OK;
 }
 
@@ -183,22 +205,15 @@ static vrk_status read_oom(trace_reader *r, const event *e)
                      .time_us = r->time_us,
                      .size = e->numbers[0],
                      .device_free = e->numbers[2]};
+    if (e->number_count == VRK_TRACE_MOST_NUMBERS) {
+        VRK_TRY(vrk_origins_number(&r->origins, e->numbers[3], &note.origin));
+    }
     return vrk_builder_note(r->device, note, e->numbers[1]);
 }
 
-/* A marker belongs to the program, so each device in use has it, and any other has the first few.
- */
 static vrk_status read_marker(trace_reader *r, const event *e)
 {
-    vrk_note note = {.kind = VRK_NOTE_MARKER, .time_us = r->time_us};
-    VRK_TRY(vrk_origins_keep_text(&r->origins, e->text, &note.text));
-    for (vrk_builder *device = r->devices; device < r->devices + VRK_MAX_DEVICES; device++) {
-        if (device == r->device || device->recording.step_count ||
-            device->recording.notes.count < FEW_MARKERS) {
-            VRK_TRY(vrk_builder_note(device, note, 0));
-        }
-    }
-    return VRK_OK;
+    return note_everywhere(r, VRK_NOTE_MARKER, e->text);
 }
 
 static vrk_status read_site(trace_reader *r, const event *e)
@@ -238,6 +253,19 @@ static vrk_status read_history_start(trace_reader *r, const event *e)
     return VRK_OK;
 }
 
+static vrk_status read_options(trace_reader *r, const event *e)
+{
+    r->options = (vrk_request_options){e->numbers[0], e->numbers[1], e->numbers[2]};
+    return vrk_builder_use_options(r->device, r->options);
+}
+
+static vrk_status read_named(trace_reader *r, const event *e)
+{
+    vrk_named_event named = {.name = vrk_event_named(e->word)};
+    memcpy(named.numbers, e->numbers, sizeof named.numbers);
+    return vrk_builder_named(r->device, r->time_us, named);
+}
+
 /* clang-format off */
 static const event_kind kinds['z' + 1] = {
     [VRK_TRACE_ALLOC] = {
@@ -257,12 +285,13 @@ static const event_kind kinds['z' + 1] = {
     [VRK_TRACE_SETTINGS] = {
         "", .has_text = true, .read = read_settings},
     [VRK_TRACE_WRITER] = {
-        "the only other writer is \"w pytorch\"", .word = "pytorch", .read = read_writer},
+        "the other writers are \"w pytorch\", \"w pytorch-2.0\" and \"w rmm\"",
+        .words = "pytorch pytorch-2.0 rmm", .read = read_writer},
     [VRK_TRACE_EMPTIED] = {
         "an emptied cache is \"e\" alone", .read = read_empty},
     [VRK_TRACE_OOM] = {
-        "a failure is \"o BYTES STREAM DEVICE_FREE_BYTES\"",
-        {"BYTES", "STREAM", "DEVICE_FREE_BYTES"}, 3, .read = read_oom},
+        "a failure is \"o BYTES STREAM DEVICE_FREE_BYTES\", and may end with a SITE",
+        {"BYTES", "STREAM", "DEVICE_FREE_BYTES", "SITE"}, 3, .read = read_oom},
     [VRK_TRACE_MARKER] = {
         "", .has_text = true, .read = read_marker},
     [VRK_TRACE_SITE] = {
@@ -279,6 +308,9 @@ static const event_kind kinds['z' + 1] = {
     [VRK_TRACE_HISTORY] = {
         "the start of the history is \"h\" alone", .read = read_history_start},
 };
+static const event_kind options_kind = {
+    "options are \"" VRK_TRACE_OPTIONS_WORD " POOL ALIGNMENT FLAGS\"",
+    {"POOL", "ALIGNMENT", "FLAGS"}, 1, .read = read_options};
 /* clang-format on */
 
 /* Cuts the next word from `*rest`, with the one blank after it. It is empty at the end. */
@@ -292,10 +324,10 @@ static char *next_word(char **rest)
     return word;
 }
 
-static vrk_status parse_event(trace_reader *r, char letter, char *rest)
+static vrk_status parse_event(trace_reader *r, const event_kind *kind, const char *first,
+                              char *rest)
 {
-    const event_kind *kind = &kinds[(int)letter];
-    event e = {.letter = letter};
+    event e = {.word = first, .letter = (char)tolower((unsigned char)*first)};
     if (!kind->has_text) {
         rest[strcspn(rest, "#")] = '\0';
     }
@@ -309,11 +341,23 @@ static vrk_status parse_event(trace_reader *r, char letter, char *rest)
     }
     e.text = kind->has_text ? rest : next_word(&rest);
     bool has_excess = !kind->has_text && *e.text &&
-                      (!kind->word || strcasecmp(e.text, kind->word) != 0 || *next_word(&rest));
+                      (!kind->words || !vrk_is_one_of(e.text, kind->words) || *next_word(&rest));
     if (e.number_count < kind->fewest_numbers || has_excess) {
         return vrk_refuse("%s", kind->form);
     }
     return kind->read(r, &e);
+}
+
+static vrk_status parse_named(trace_reader *r, const vrk_named_form *named, char *rest)
+{
+    char form[128] = "";
+    event_kind kind = {.form = form, .read = read_named};
+    vrk_append(form, sizeof form, "that event is written: %s", named->word);
+    for (const char *const *name = named->number_names; *name; name++) {
+        kind.number_names[kind.fewest_numbers++] = *name;
+        vrk_append(form, sizeof form, " %s", *name);
+    }
+    return parse_event(r, &kind, named->word, rest);
 }
 
 static vrk_status parse_comment(trace_reader *r, const char *line)
@@ -343,12 +387,18 @@ static vrk_status parse_line(trace_reader *r, char *line)
     r->idle_lines = 0;
     const char *word = next_word(&line);
     int letter = tolower((unsigned char)word[0]);
-    if (word[1] || letter > 'z' || !kinds[letter].read) {
-        return vrk_refuse("\"%s\" is no event: a line is \"a ID BYTES STREAM\", \"f ID\", a # "
-                          "comment, or another kind in docs/formats.md",
-                          vrk_show(word, vrk_min(strlen(word), 40)).text);
+    if (!word[1] && letter <= 'z' && kinds[letter].read) {
+        return parse_event(r, &kinds[letter], word, line);
     }
-    return parse_event(r, (char)letter, line);
+    if (!strcasecmp(word, VRK_TRACE_OPTIONS_WORD)) {
+        return parse_event(r, &options_kind, word, line);
+    }
+    if (vrk_event_named(word) < VRK_NAMED_COUNT) {
+        return parse_named(r, &vrk_named_forms[vrk_event_named(word)], line);
+    }
+    return vrk_refuse("\"%s\" is no event: a line is \"a ID BYTES STREAM\", \"f ID\", a # "
+                      "comment, or another kind in docs/formats.md",
+                      vrk_show(word, vrk_min(strlen(word), 40)).text);
 }
 
 static vrk_status read_lines(trace_reader *r)
@@ -365,29 +415,24 @@ static vrk_status read_lines(trace_reader *r)
 
 static vrk_recording keep_one_device(trace_reader *r, int wanted)
 {
-    int chosen = wanted == VRK_ANY_DEVICE ? 0 : wanted;
-    uint64_t present = 0;
-    size_t most = 0;
+    size_t interests[VRK_MAX_DEVICES];
     for (int i = 0; i < VRK_MAX_DEVICES; i++) {
         const vrk_recording *one = &r->devices[i].recording;
-        size_t interest = vrk_device_interest(one->step_count, vrk_recording_last_failure(one));
-        present |= (uint64_t)(interest > 0 || one->is_placed) << i;
-        if (wanted == VRK_ANY_DEVICE && interest > most) {
-            most = interest;
-            chosen = i;
-        }
+        interests[i] =
+            vrk_device_interest(one->step_count + one->is_placed, vrk_recording_last_failure(one));
     }
+    uint64_t present;
+    int chosen = vrk_choose_device(interests, wanted, &present);
     vrk_recording kept = vrk_builder_finish(&r->devices[chosen]);
     for (int i = 0; i < VRK_MAX_DEVICES; i++) {
-        vrk_recording other = vrk_builder_finish(&r->devices[i]);
-        vrk_recording_destroy(&other);
+        vrk_builder_destroy(&r->devices[i]);
     }
     kept.device = chosen;
     kept.devices_in_file = present;
     kept.origins = r->origins;
     kept.settings = r->settings;
-    kept.is_from_pytorch = r->is_from_pytorch;
-    kept.has_changing_settings = r->has_changing_settings;
+    kept.first_settings = r->first_settings;
+    kept.writer = r->writer;
     return kept;
 }
 

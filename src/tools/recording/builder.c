@@ -10,9 +10,6 @@ static vrk_status number_stream(vrk_builder *builder, uint64_t handle, uint32_t 
         VRK_TRY(VRK_PUSH(recording->stream_handles, 0));
     }
     VRK_TRY(vrk_id_map_number(&builder->streams, handle, number));
-    if (*number >= VRK_RECORDING_MAX_STREAMS) {
-        return vrk_refuse("a recording may have at most %d streams", VRK_RECORDING_MAX_STREAMS);
-    }
     return *number == recording->stream_handles.count ? VRK_PUSH(recording->stream_handles, handle)
                                                       : VRK_OK;
 }
@@ -25,6 +22,26 @@ vrk_id_state vrk_builder_state_of(const vrk_builder *builder, uint64_t id)
     }
     const vrk_step *latest = &builder->recording.steps[builder->latest_steps.items[number]];
     return latest->kind == VRK_STEP_ALLOC ? VRK_ID_LIVE : VRK_ID_FREED;
+}
+
+vrk_status vrk_builder_use_options(vrk_builder *builder, vrk_request_options options)
+{
+    vrk_recording *recording = &builder->recording;
+    builder->options = 0;
+    if (!vrk_options_differ(options, (vrk_request_options){0})) {
+        return VRK_OK;
+    }
+    if (options.alignment > VRK_GIB || options.alignment & (options.alignment - 1)) {
+        return vrk_refuse("an alignment is 0, or a power of two up to 1 GiB");
+    }
+    uint64_t key = vrk_hash_number(vrk_hash_number(options.pool, options.alignment), options.flags);
+    uint32_t number;
+    VRK_TRY(vrk_id_map_number(&builder->option_keys, key, &number));
+    if (number + 1 >= VRK_RECORDING_MAX_OPTIONS) {
+        return vrk_refuse("a recording may have at most %d pools", VRK_RECORDING_MAX_OPTIONS);
+    }
+    builder->options = number + 1;
+    return number == recording->options.count ? VRK_PUSH(recording->options, options) : VRK_OK;
 }
 
 static vrk_status append(vrk_builder *builder, uint32_t number, vrk_step step,
@@ -42,6 +59,7 @@ vrk_status vrk_builder_alloc(vrk_builder *builder, vrk_step_detail detail, size_
                              uint64_t stream, uint32_t origin)
 {
     vrk_step step = {.kind = VRK_STEP_ALLOC, .size = size, .origin = origin};
+    step.options = builder->options & (VRK_RECORDING_MAX_OPTIONS - 1);
     uint32_t number;
     VRK_TRY(number_stream(builder, stream, &step.stream));
     VRK_TRY(vrk_id_map_number(&builder->ids, detail.id, &number));
@@ -69,7 +87,19 @@ vrk_status vrk_builder_note(vrk_builder *builder, vrk_note note, uint64_t stream
                           (size_t)note.address);
     }
     VRK_TRY(number_stream(builder, stream, &note.stream));
+    note.options = builder->options;
     return vrk_recording_note(&builder->recording, note);
+}
+
+vrk_status vrk_builder_named(vrk_builder *builder, uint64_t time_us, vrk_named_event event)
+{
+    bool is_size = event.name == VRK_NAMED_RESERVED || event.name == VRK_NAMED_OUTSIDE;
+    if (is_size && event.numbers[0] > VRK_REQUEST_MAX) {
+        return vrk_refuse("no device has %zu bytes", (size_t)event.numbers[0]);
+    }
+    vrk_note note = {.kind = VRK_NOTE_NAMED, .time_us = time_us, .event = event};
+    return vrk_builder_note(builder, note,
+                            event.name == VRK_NAMED_RELEASE_STREAM ? event.numbers[0] : 0);
 }
 
 void vrk_builder_begin_history(vrk_builder *builder)
@@ -83,8 +113,26 @@ vrk_recording vrk_builder_finish(vrk_builder *builder)
     vrk_recording recording = builder->recording;
     vrk_id_map_destroy(&builder->ids);
     vrk_id_map_destroy(&builder->streams);
+    vrk_id_map_destroy(&builder->option_keys);
     free(builder->latest_steps.items);
     free(builder->spare_slots.items);
     *builder = (vrk_builder){0};
     return recording;
+}
+
+void vrk_builder_destroy(vrk_builder *builder)
+{
+    vrk_recording recording = vrk_builder_finish(builder);
+    vrk_recording_destroy(&recording);
+}
+
+int vrk_choose_device(const size_t interests[VRK_MAX_DEVICES], int wanted, uint64_t *present)
+{
+    int best = 0;
+    *present = 0;
+    for (int device = 0; device < VRK_MAX_DEVICES; device++) {
+        *present |= (uint64_t)(interests[device] > 0) << device;
+        best = interests[device] > interests[best] ? device : best;
+    }
+    return wanted == VRK_ANY_DEVICE ? best : wanted;
 }

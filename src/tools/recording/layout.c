@@ -6,9 +6,8 @@
 typedef struct edge {
     uint64_t address;
     size_t size; /* 0 for pages */
-    uint32_t stream;
+    const vrk_note *note;
     int change;
-    size_t order;
 } edge;
 
 typedef VRK_ARRAY(edge) edges;
@@ -25,7 +24,7 @@ static int compare_edges(const void *left, const void *right)
     if (a->address != b->address) {
         return VRK_ORDER(a->address, b->address);
     }
-    return a->size != b->size ? VRK_ORDER(a->size, b->size) : VRK_ORDER(a->order, b->order);
+    return a->size != b->size ? VRK_ORDER(a->size, b->size) : VRK_ORDER(a->note, b->note);
 }
 
 static vrk_status gather_edges(const vrk_note *notes, size_t count, edges *all)
@@ -38,10 +37,9 @@ static vrk_status gather_edges(const vrk_note *notes, size_t count, edges *all)
             continue;
         }
         size_t size = note->is_expandable ? 0 : note->size;
-        VRK_TRY(VRK_PUSH(*all, (edge){note->address, size, note->stream, change, i}));
+        VRK_TRY(VRK_PUSH(*all, (edge){note->address, size, note, change}));
         if (note->is_expandable) {
-            VRK_TRY(
-                VRK_PUSH(*all, (edge){note->address + note->size, 0, note->stream, -change, i}));
+            VRK_TRY(VRK_PUSH(*all, (edge){note->address + note->size, 0, note, -change}));
         }
     }
     VRK_SORT(*all, compare_edges);
@@ -54,20 +52,21 @@ static vrk_status sweep_edges(const edges *all, vrk_laid_segments *segments)
     vrk_laid_segment run = {.is_expandable = true};
     int cover = 0;
     for (size_t i = 0; i < all->count;) {
-        edge sum = {all->items[i].address, all->items[i].size, 0, 0, 0};
+        edge sum = {all->items[i].address, all->items[i].size, all->items[i].note, 0};
         for (; i < all->count && is_same_place(&sum, &all->items[i]); i++) {
             sum.change += all->items[i].change;
-            sum.stream = all->items[i].change > 0 ? all->items[i].stream : sum.stream;
+            sum.note = all->items[i].change > 0 ? all->items[i].note : sum.note;
         }
         if (sum.size) {
-            vrk_laid_segment fixed = {
-                .address = sum.address, .size = sum.size, .stream = sum.stream};
+            vrk_laid_segment fixed = {sum.address, sum.size, sum.note->stream,
+                                      .options = sum.note->options};
             VRK_TRY(sum.change > 0 ? VRK_PUSH(*segments, fixed) : VRK_OK);
             continue;
         }
         if (cover <= 0) {
             run.address = sum.address;
-            run.stream = sum.stream;
+            run.stream = sum.note->stream;
+            run.options = sum.note->options;
         }
         cover += sum.change;
         run.size = sum.address - run.address;

@@ -16,6 +16,7 @@ typedef struct vrk_laid_segment {
     uint64_t address;
     size_t size;
     uint32_t stream;
+    uint32_t options;
     bool is_expandable;
     size_t first_block;
     size_t block_count;
@@ -36,8 +37,9 @@ typedef struct vrk_layout {
 vrk_status vrk_layout_at(const vrk_recording *recording, vrk_cursor until, vrk_layout *layout);
 void vrk_layout_destroy(vrk_layout *layout);
 
-/* The segments that the notes add more often than they release, each on the stream that added it
- * last. A mapped run of an expandable range is one segment. Free the result even after a failure.
+/* The segments that the notes add more often than they release, each on the stream of the last
+ * note that adds it. A mapped run of an expandable range is one segment. Free the result even after
+ * a failure.
  */
 vrk_status vrk_net_segments(const vrk_note *notes, size_t count, vrk_laid_segments *segments);
 

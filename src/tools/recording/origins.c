@@ -12,6 +12,13 @@ uint64_t vrk_hash_text(uint64_t hash, const char *text)
     return (hash ^ (hash >> 29)) * UINT64_C(0x100000001b3);
 }
 
+uint64_t vrk_hash_number(uint64_t hash, uint64_t number)
+{
+    hash = (hash + 1) * UINT64_C(0x9e3779b97f4a7c15);
+    hash = (hash ^ (hash >> 32) ^ number) * UINT64_C(0xbf58476d1ce4e5b9);
+    return hash ^ (hash >> 29);
+}
+
 vrk_status vrk_origins_keep_text(vrk_origins *origins, const char *text, const char **kept)
 {
     uint32_t number;
@@ -56,9 +63,9 @@ bool vrk_frame_is_python(const vrk_origin_frame *frame)
 /* Higher is more telling: Python outside PyTorch, any Python, native code outside allocators. */
 static int interest_of(const vrk_origin_frame *frame)
 {
-    static const char *const plumbing[] = {"vrk_",      "torch::unwind", "torch::Captured",
-                                           "c10::",     "torch::cuda::", "at::detail::",
-                                           "cudaMalloc"};
+    static const char *const plumbing[] = {"vrk_",       "torch::unwind", "torch::Captured",
+                                           "c10::",      "torch::cuda::", "at::detail::",
+                                           "cudaMalloc", "aten::empty",   "aten::resize_"};
     if (vrk_frame_is_python(frame)) {
         return strstr(frame->file, "/torch/") || !strncmp(frame->file, "torch/", 6) ? 2 : 3;
     }

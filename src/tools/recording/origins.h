@@ -47,6 +47,7 @@ const vrk_origin_frame *vrk_origin_telling_frame(const vrk_origin *origin);
 
 /* Continues a hash, which starts from 0, over a text. */
 uint64_t vrk_hash_text(uint64_t hash, const char *text);
+uint64_t vrk_hash_number(uint64_t hash, uint64_t number);
 
 void vrk_origins_destroy(vrk_origins *origins);
 

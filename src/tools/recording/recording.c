@@ -1,8 +1,21 @@
 #include "tools/recording/recording.h"
 
+#include "base/text.h"
+#include "config/pairs.h"
 #include "config/setting_table.h"
 
 #include <string.h>
+
+const char *const vrk_writer_words[] = {"vramkeep", "pytorch", "pytorch-2.0", "rmm"};
+
+vrk_writer vrk_writer_named(const char *word)
+{
+    vrk_writer writer = 0;
+    while (writer < VRK_WRITER_COUNT && strcasecmp(word, vrk_writer_words[writer]) != 0) {
+        writer++;
+    }
+    return writer;
+}
 
 static vrk_status check_length(const vrk_recording *recording)
 {
@@ -40,6 +53,7 @@ vrk_status vrk_recording_note(vrk_recording *recording, vrk_note note)
     VRK_TRY(check_length(recording));
     note.step = recording->step_count;
     recording->is_placed |= note.kind == VRK_NOTE_SEGMENT_ADDED;
+    recording->tells_reserved |= recording->is_placed || vrk_note_is(&note, VRK_NAMED_RESERVED);
     return VRK_PUSH(recording->notes, note);
 }
 
@@ -55,7 +69,9 @@ static void copy_events(vrk_recording *to, const vrk_recording *from)
     to->notes = from->notes;
     to->earlier_steps = from->earlier_steps;
     to->earlier_notes = from->earlier_notes;
+    to->options = from->options;
     to->is_placed = from->is_placed;
+    to->tells_reserved = from->tells_reserved;
 }
 
 void vrk_recording_swap_events(vrk_recording *a, vrk_recording *b)
@@ -71,6 +87,7 @@ void vrk_recording_destroy(vrk_recording *recording)
     free(recording->details);
     free(recording->stream_handles.items);
     free(recording->notes.items);
+    free(recording->options.items);
     free(recording->settings);
     vrk_origins_destroy(&recording->origins);
     *recording = (vrk_recording){0};
@@ -129,13 +146,32 @@ void vrk_recording_forget_failures(vrk_recording *recording)
     recording->notes.count = kept;
 }
 
-vrk_settings vrk_recording_settings(const vrk_recording *recording, const vrk_warner *warner)
+/* A key that only a later PyTorch knows must not cost the others. */
+static void apply_each_alone(vrk_settings *settings, const char *text, const vrk_warner *warner)
+{
+    char clean[VRK_CLEAN_CAPACITY] = "";
+    if (strlen(text) <= VRK_SETTINGS_MAX_LENGTH) {
+        vrk_pairs_clean(text, clean);
+    }
+    vrk_pair pair;
+    for (const char *rest = clean; vrk_pairs_next(&rest, &pair);) {
+        char one[VRK_CLEAN_CAPACITY] = "";
+        vrk_append(one, sizeof one, "%.*s", (int)(rest - pair.key), pair.key);
+        if (vrk_settings_apply(settings, one, "", NULL) != VRK_OK) {
+            vrk_warn(warner,
+                     "the recorded setting \"%s\" is not understood, so a replay ignores it",
+                     vrk_show(one, strlen(one)).text);
+        }
+    }
+}
+
+vrk_settings vrk_recording_settings_from(const vrk_recording *recording, const char *text,
+                                         const vrk_warner *warner)
 {
     vrk_settings settings = vrk_settings_default();
     vrk_settings recorded = settings;
-    if (recording->settings &&
-        vrk_settings_apply(&recorded, recording->settings, "the recording", NULL) != VRK_OK) {
-        vrk_warn(warner, "the defaults stand in for the recorded settings: %s", vrk_error_draft());
+    if (text && vrk_settings_apply(&recorded, text, "", NULL) != VRK_OK) {
+        apply_each_alone(&recorded, text, warner);
     }
     for (size_t i = 0; i < VRK_SETTING_COUNT; i++) {
         const vrk_setting *setting = &vrk_setting_table[i];
@@ -144,10 +180,15 @@ vrk_settings vrk_recording_settings(const vrk_recording *recording, const vrk_wa
                    setting->size);
         }
     }
-    if (recording->is_from_pytorch) {
+    if (vrk_is_from_pytorch(recording)) {
         settings.compat = VRK_COMPAT_PYTORCH;
     }
     return settings;
+}
+
+vrk_settings vrk_recording_settings(const vrk_recording *recording, const vrk_warner *warner)
+{
+    return vrk_recording_settings_from(recording, recording->settings, warner);
 }
 
 void vrk_recording_warn(const vrk_recording *recording, const vrk_warner *warner)
@@ -160,6 +201,9 @@ void vrk_recording_warn(const vrk_recording *recording, const vrk_warner *warner
     if (recording->earlier_steps > 0 && recording->earlier_steps == recording->step_count) {
         vrk_warn(warner, "the snapshot has no history, so this is one instant and not a run; "
                          "switch the history on before the first allocation");
+    } else if (recording->earlier_steps > 0 && !recording->is_placed) {
+        vrk_warn(warner, "the recording begins mid-run, and does not say where the earlier memory "
+                         "lay; a replay takes it as tightly packed");
     } else if (recording->earlier_steps > 0) {
         vrk_warn(warner,
                  "the history begins mid-run, with %zu blocks already live; what came before may "
@@ -170,11 +214,26 @@ void vrk_recording_warn(const vrk_recording *recording, const vrk_warner *warner
         vrk_warn(warner, "entries of the history with an unknown action are left out: %zu",
                  recording->unknown_events);
     }
-    if (recording->has_private_pools) {
-        vrk_warn(warner, "some memory was in private pools, as CUDA graphs use; a replay shares it "
-                         "with the rest, and so may need less");
+    static const char *const lacking[] = {
+        "the history has no frees, so each block counts as held until its place is used again, and "
+        "the peak may be too high; record without skip_actions",
+        "the history lacks some of its segments, so they come from a replay; record without "
+        "skip_actions",
+        "the file has no addresses, so each free is paired with the latest allocation of its size",
+        "the file's events do not add up, so some of them are missing",
+        "the history has no allocations, so each is put as late as it can have been, and the peak "
+        "may be too low; record without skip_actions"};
+    for (size_t i = 0; i < VRK_COUNT(lacking); i++) {
+        if (recording->lacks >> i & 1) {
+            vrk_warn(warner, "%s", lacking[i]);
+        }
     }
-    if (recording->has_changing_settings) {
-        vrk_warn(warner, "the settings changed during the run; a replay uses the last throughout");
+    if (recording->writer == VRK_BY_RMM) {
+        vrk_warn(warner, "RMM's log has no pool, so the reserved memory and the settings here are "
+                         "what vramkeep would have for the same requests");
+    }
+    if (recording->first_settings) {
+        vrk_warn(warner, "the settings changed during the run; only a replay as recorded follows "
+                         "the changes, and any other uses the last throughout");
     }
 }

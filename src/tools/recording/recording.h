@@ -3,12 +3,14 @@
 #define VRK_TOOLS_RECORDING_RECORDING_H
 
 #include "config/settings.h"
+#include "format/events.h"
 #include "tools/recording/origins.h"
 
-#define VRK_RECORDING_MAX_STEPS ((size_t)200000000)
+#define VRK_RECORDING_MAX_STEPS ((size_t)1000000000)
+#define VRK_UNKNOWN_BYTES SIZE_MAX
 
 enum {
-    VRK_RECORDING_MAX_STREAMS = 4096,
+    VRK_RECORDING_MAX_OPTIONS = 1 << 24,
     /* Asks a reader for the device that ran out of memory, or else for the busiest. */
     VRK_ANY_DEVICE = -1
 };
@@ -23,7 +25,8 @@ typedef struct vrk_step {
     size_t size;     /* as requested */
     uint32_t slot;   /* names the allocation; it may be used again after the free */
     uint32_t stream; /* numbered from 0, which is the default stream */
-    vrk_step_kind kind;
+    uint32_t kind : 8;
+    uint32_t options : 24; /* see vrk_options_at() */
     uint32_t origin;
 } vrk_step;
 
@@ -38,7 +41,9 @@ typedef enum vrk_note_kind {
     VRK_NOTE_EMPTY_CACHE,
     VRK_NOTE_OOM,
     VRK_NOTE_SEGMENT_ADDED,
-    VRK_NOTE_SEGMENT_RELEASED
+    VRK_NOTE_SEGMENT_RELEASED,
+    VRK_NOTE_SETTINGS,
+    VRK_NOTE_NAMED
 } vrk_note_kind;
 
 /* Something that happened between two steps. */
@@ -49,16 +54,50 @@ typedef struct vrk_note {
     uint64_t time_us;
     uint64_t address;
     size_t size;        /* of a segment, or of the request that failed */
-    size_t device_free; /* at a failure */
-    const char *text;   /* of a marker */
+    size_t device_free; /* at a failure; it may be VRK_UNKNOWN_BYTES */
+    const char *text;   /* of a marker, or the settings from here on */
+    uint32_t options;
+    uint32_t origin; /* of a failure */
     bool is_expandable;
+    vrk_named_event event;
 } vrk_note;
+
+static inline bool vrk_note_is(const vrk_note *note, vrk_event_name name)
+{
+    return note->kind == VRK_NOTE_NAMED && note->event.name == name;
+}
+
+/* The allocator that made a recording. */
+typedef enum vrk_writer {
+    VRK_BY_VRAMKEEP,
+    VRK_BY_PYTORCH,
+    VRK_BY_FIXED_PYTORCH, /* 2.0 or earlier, which has no expandable segments */
+    VRK_BY_RMM,
+    VRK_WRITER_COUNT
+} vrk_writer;
+
+extern const char *const vrk_writer_words[VRK_WRITER_COUNT];
+
+/* VRK_WRITER_COUNT if none goes by that word. */
+vrk_writer vrk_writer_named(const char *word);
+
+/* What a file lacks, and its reader has had to make up for. */
+enum {
+    VRK_LACKS_FREES = 1,
+    VRK_LACKS_SEGMENTS = 2,  /* in part, so none is kept */
+    VRK_LACKS_ADDRESSES = 4, /* so frees are paired with allocations by size */
+    VRK_LACKS_EVENTS = 8,    /* as its other events or its totals show */
+    VRK_LACKS_ALLOCS = 16
+};
 
 typedef VRK_ARRAY(vrk_note) vrk_notes;
 typedef VRK_ARRAY(uint64_t) vrk_handles;
 
 static inline size_t vrk_reserved_after(const vrk_note *note, size_t reserved)
 {
+    if (vrk_note_is(note, VRK_NAMED_RESERVED)) {
+        return note->event.numbers[0];
+    }
     if (note->kind == VRK_NOTE_SEGMENT_RELEASED) {
         return vrk_excess(reserved, note->size);
     }
@@ -75,6 +114,7 @@ typedef struct vrk_recording {
     uint32_t stream_count;
     vrk_handles stream_handles;
     vrk_notes notes;
+    VRK_ARRAY(vrk_request_options) options;
     vrk_origins origins;
 
     /* The first so many only set out what was there when the history began. */
@@ -82,16 +122,28 @@ typedef struct vrk_recording {
     size_t earlier_notes;
 
     int device;
-    uint64_t devices_in_file; /* a bit each */
-    size_t total_bytes;       /* of the device; 0 if unknown */
-    char *settings;           /* in force at the end; NULL if unknown */
-    size_t unknown_events;    /* left out */
-    bool is_placed;           /* it has segments, and the address of each block */
-    bool is_from_pytorch;
+    uint64_t devices_in_file;   /* a bit each */
+    size_t total_bytes;         /* of the device; 0 if unknown */
+    char *settings;             /* in force at the end; NULL if unknown */
+    const char *first_settings; /* NULL unless they changed on the way */
+    size_t unknown_events;      /* left out */
+    bool is_placed;             /* it has segments, and the address of each block */
+    bool tells_reserved;        /* by its segments, or by totals alone */
     bool is_simulated;
-    bool has_private_pools;
-    bool has_changing_settings;
+    vrk_writer writer;
+    unsigned lacks;
 } vrk_recording;
+
+static inline bool vrk_is_from_pytorch(const vrk_recording *recording)
+{
+    return recording->writer == VRK_BY_PYTORCH || recording->writer == VRK_BY_FIXED_PYTORCH;
+}
+
+/* Options are numbered from 1; number 0 is a plain request. */
+static inline vrk_request_options vrk_options_at(const vrk_recording *recording, uint32_t number)
+{
+    return number ? recording->options.items[number - 1] : (vrk_request_options){0};
+}
 
 /* These set `details` and `step` themselves. */
 vrk_status vrk_recording_append(vrk_recording *recording, vrk_step step);
@@ -142,6 +194,10 @@ void vrk_recording_forget_failures(vrk_recording *recording);
 
 /* The defaults, with the recorded settings that decide placement and limits. */
 vrk_settings vrk_recording_settings(const vrk_recording *recording, const vrk_warner *warner);
+
+/* The same, of the settings that it had at some other time. */
+vrk_settings vrk_recording_settings_from(const vrk_recording *recording, const char *text,
+                                         const vrk_warner *warner);
 
 /* Warns of all that makes a replay of it less than faithful. */
 void vrk_recording_warn(const vrk_recording *recording, const vrk_warner *warner);

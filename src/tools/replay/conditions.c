@@ -58,7 +58,7 @@ vrk_status vrk_recorded_conditions(const vrk_recording *recording, const vrk_war
     }
     size_t room = vrk_min(reserved + vrk_min(failure->device_free, total), total);
     bool had_room = failure->device_free >= vrk_segment_size_for(failure->size, settings);
-    if (had_room && recording->is_from_pytorch && peak > 0) {
+    if (had_room && vrk_is_from_pytorch(recording) && peak > 0) {
         vrk_warn(warner, "the request failed though the device had room, so a cap was in force "
                          "that the snapshot does not give; the peak of reserved memory stands in");
         room = peak;

@@ -281,7 +281,8 @@ static void emit_facts(const survey *s)
     vrk_emitter *emitter = s->emitter;
     const vrk_report_page *page = s->page;
     vrk_emit_text(emitter, "kind", NULL, "recording");
-    vrk_emit_text(emitter, "writer", NULL, s->recording->is_from_pytorch ? "PyTorch" : "vramkeep");
+    vrk_emit_text(emitter, "writer", NULL,
+                  vrk_is_from_pytorch(s->recording) ? "PyTorch" : "vramkeep");
     vrk_emit_count(emitter, "device", NULL, s->recording->device);
     vrk_emit_count(emitter, "events", NULL, (int64_t)page->event_count);
     vrk_emit_bool(emitter, "replayed", NULL, page->is_replayed);

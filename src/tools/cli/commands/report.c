@@ -35,7 +35,7 @@ static vrk_status draw_log(const vrk_arguments *arguments, vrk_input *input, vrk
 static vrk_status tune(const vrk_arguments *arguments, const vrk_recording *recording,
                        const vrk_settings *settings, const vrk_warner *warner, vrk_tuning *tuning)
 {
-    vrk_tune_plan plan = {*settings, recording->is_from_pytorch, vrk_cli_show_progress};
+    vrk_tune_plan plan = {*settings, vrk_is_from_pytorch(recording), vrk_cli_show_progress};
     if (arguments->flags[CONF]) {
         plan.recorded = vrk_recording_settings(recording, NULL);
         plan.recorded.sim_capacity = settings->sim_capacity;

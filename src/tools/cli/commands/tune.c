@@ -86,7 +86,7 @@ static int run(const vrk_arguments *arguments)
         vrk_cli_read_recording(&input, flags, &warner, &recording, &plan.recorded) != VRK_OK) {
         return vrk_cli_fail();
     }
-    plan.is_for_pytorch = target ? names_pytorch : recording.is_from_pytorch;
+    plan.is_for_pytorch = target ? names_pytorch : vrk_is_from_pytorch(&recording);
     int exit_status = tune(arguments, &recording, &plan, &warnings);
     vrk_recording_destroy(&recording);
     return exit_status;
