@@ -38,7 +38,7 @@ static void assert_earlier_blocks_in_place(const char *name, size_t blocks, size
         assert_ok(vrk_layout_at(&recording, start, &layouts[i]));
         assert_int_equal(layouts[i].blocks.count, blocks);
         assert_int_equal(layouts[i].segments.count, segments);
-        assert_ok(vrk_place(&recording, &settings, true));
+        assert_ok(vrk_place(&recording, &(vrk_replay_plan){.settings = settings}, true));
     }
     for (size_t i = 0; i < segments; i++) {
         const vrk_laid_segment *real = &layouts[0].segments.items[i];
@@ -213,7 +213,7 @@ TEST(every_layout_agrees_with_the_running_totals)
         vrk_settings settings = vrk_settings_default();
         settings.expandable = seed % 2;
         settings.sim_capacity = 400 * MIB;
-        assert_ok(vrk_place(&recording, &settings, false));
+        assert_ok(vrk_place(&recording, &(vrk_replay_plan){.settings = settings}, false));
         size_t reserved = 0;
         size_t requested = 0;
         for (vrk_cursor at = {0}; vrk_cursor_next(&at, &recording);) {

@@ -61,18 +61,22 @@ static inline void fuzz_recording(const uint8_t *data, size_t size, bool wants_s
     if (recording.step_count > 0) {
         require_round_trip(&recording);
     }
-    vrk_replay_plan plan = {.settings = vrk_recording_settings(&recording, NULL)};
+    vrk_conditions conditions;
+    REQUIRE(vrk_infer_conditions(&recording, NULL, &conditions) == VRK_OK);
+    vrk_replay_plan plan = {.settings = vrk_recording_settings(&recording, NULL),
+                            .extra_passes = size % 3 == 0};
     vrk_replay_result result;
     plan.settings.sim_capacity = VRK_GIB;
     plan.settings.expandable = size % 2;
     REQUIRE(vrk_replay(&recording, &plan, &result) == VRK_OK);
     REQUIRE(result.stats.reserved_bytes.all.peak <= (int64_t)VRK_GIB);
     REQUIRE(result.stats.requested_bytes.all.peak <= result.stats.reserved_bytes.all.peak);
+    plan.extra_passes = 0;
     for (int pass = 0; pass < 2; pass++) {
         draw((vrk_report_page){.recording = &recording,
-                               .room = VRK_GIB,
+                               .conditions = &plan.settings,
                                .failure = vrk_recording_last_failure(&recording)});
-        REQUIRE(pass || vrk_place(&recording, &plan.settings, true) == VRK_OK);
+        REQUIRE(pass || vrk_place(&recording, &plan, true) == VRK_OK);
     }
     vrk_recording_destroy(&recording);
 }

@@ -32,6 +32,20 @@ char *contents_of(const char *path, size_t *size)
     return contents;
 }
 
+const char *case_with(const char *name, const char *old, const char *new)
+{
+    char path[4096];
+    snprintf(path, sizeof path, "%s%s", CASE(""), name);
+    char *text = contents_of(path, NULL);
+    assert_contains(text, old);
+    size_t before = (size_t)(strstr(text, old) - text);
+    FILE *file = fopen(scratch_path(name), "w");
+    fprintf(file, "%.*s%s%s", (int)before, text, new, text + before + strlen(old));
+    fclose(file);
+    free(text);
+    return scratch_path(name);
+}
+
 const char *json_text(const json_t *object, const char *key)
 {
     const char *text = json_string_value(json_object_get(object, key));

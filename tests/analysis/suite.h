@@ -10,6 +10,7 @@
 
 int run_format_tests(void);
 int run_source_tests(void);
+int run_diagnosis_tests(void);
 int run_released_tests(void);
 int run_refusal_tests(void);
 int run_tuning_tests(void);
@@ -23,6 +24,9 @@ int run_end_to_end_tests(void);
 
 const char *scratch_text(const char *name, const char *text);
 const char *scratch_gzip(const char *name, const void *contents, size_t size);
+
+/* A scratch copy of a file in cases/, in which the first `old` has become `new`. */
+const char *case_with(const char *name, const char *old, const char *new);
 
 /* The caller frees it. It ends with a NUL that `size`, which may be NULL, leaves out. */
 char *contents_of(const char *path, size_t *size);

@@ -29,7 +29,8 @@ TEST(the_search_finds_the_very_smallest_device)
         vrk_min_capacity found;
         assert_ok(vrk_recording_load(random_trace(seed, 300, 27), &recording));
         assert_ok(vrk_settings_apply(&settings, confs[seed % VRK_COUNT(confs)], "test", NULL));
-        assert_ok(vrk_find_min_capacity(&recording, &settings, &found));
+        assert_ok(
+            vrk_find_min_capacity(&recording, &(vrk_replay_plan){.settings = settings}, &found));
         size_t smallest = vrk_round_up(found.peak_requested, 2 * MIB);
         while (!fits(&recording, &settings, smallest)) {
             smallest += 2 * MIB;

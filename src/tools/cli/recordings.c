@@ -1,7 +1,5 @@
 #include "tools/cli/recordings.h"
 
-#include "tools/replay/replay.h"
-
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
@@ -27,28 +25,35 @@ static vrk_status read_device(const char *text, int *device)
     return VRK_OK;
 }
 
-static vrk_status choose_settings(const vrk_recording *recording, vrk_recording_flags flags,
-                                  const vrk_warner *warner, vrk_settings *settings)
+static vrk_status choose_plan(vrk_recording_flags flags, vrk_opened_recording *opened)
 {
+    const vrk_conditions *conditions = &opened->conditions;
+    vrk_settings *recorded = &opened->recorded;
+    *recorded = conditions->settings;
+    opened->is_other_device = flags.capacity;
     if (flags.capacity) {
-        *settings = vrk_recording_settings(recording, warner);
-    } else {
-        VRK_TRY(vrk_recorded_conditions(recording, warner, settings));
+        *recorded = vrk_settings_alone(&opened->recording, conditions, *recorded);
+        VRK_TRY(vrk_cli_size(flags.capacity, "--capacity", &recorded->sim_capacity));
     }
-    if (flags.conf) {
-        vrk_settings recorded = *settings;
-        *settings = vrk_settings_default();
-        settings->sim_capacity = recorded.sim_capacity;
-        settings->compat = vrk_is_from_pytorch(recording) ? VRK_COMPAT_PYTORCH : VRK_COMPAT_NONE;
+    opened->plan = flags.capacity || flags.conf ? (vrk_replay_plan){.settings = *recorded}
+                                                : vrk_plan_as_recorded(conditions);
+    if (!flags.conf) {
+        return VRK_OK;
     }
-    return flags.capacity ? vrk_cli_size(flags.capacity, "--capacity", &settings->sim_capacity)
-                          : VRK_OK;
+    vrk_settings *settings = &opened->plan.settings;
+    *settings = vrk_settings_default();
+    settings->sim_capacity = recorded->sim_capacity;
+    settings->sim_outside = recorded->sim_outside;
+    settings->memory_fraction = conditions->has_unnamed_cap ? recorded->memory_fraction : 1;
+    settings->compat =
+        vrk_is_from_pytorch(&opened->recording) ? VRK_COMPAT_PYTORCH : VRK_COMPAT_NONE;
+    return vrk_settings_apply(settings, flags.conf, "--conf", &vrk_cli_warner);
 }
 
 vrk_status vrk_cli_read_recording(vrk_input *input, vrk_recording_flags flags,
-                                  const vrk_warner *warner, vrk_recording *recording,
-                                  vrk_settings *settings)
+                                  const vrk_warner *warner, vrk_opened_recording *opened)
 {
+    vrk_recording *recording = &opened->recording;
     int device;
     vrk_status status = read_device(flags.device, &device);
     if (status != VRK_OK) {
@@ -56,10 +61,11 @@ vrk_status vrk_cli_read_recording(vrk_input *input, vrk_recording_flags flags,
     }
     VRK_TRY(vrk_recording_read(input, device, recording));
     vrk_recording_warn(recording, warner);
-    status = choose_settings(recording, flags, warner, settings);
-    if (status == VRK_OK && flags.conf) {
-        status = vrk_settings_apply(settings, flags.conf, "--conf", &vrk_cli_warner);
+    status = vrk_infer_conditions(recording, warner, &opened->conditions);
+    if (status == VRK_OK && !flags.capacity) {
+        vrk_conditions_warn(&opened->conditions, warner);
     }
+    status = status == VRK_OK ? choose_plan(flags, opened) : status;
     if (status != VRK_OK) {
         vrk_recording_destroy(recording);
     } else if (flags.skip_failures) {
@@ -70,7 +76,7 @@ vrk_status vrk_cli_read_recording(vrk_input *input, vrk_recording_flags flags,
 
 static bool has_open_line;
 
-void vrk_cli_show_progress(const char *conf, size_t done, size_t total)
+static void show_progress(const char *conf, size_t done, size_t total)
 {
     static long long start;
     struct timespec clock;
@@ -82,6 +88,12 @@ void vrk_cli_show_progress(const char *conf, size_t done, size_t total)
         fprintf(stderr, has_open_line ? "\r\033[K[%zu/%zu] trying %.60s" : "[%zu/%zu] trying %s\n",
                 done + 1, total, conf);
     }
+}
+
+vrk_tune_plan vrk_cli_tune_plan(const vrk_opened_recording *opened)
+{
+    return (vrk_tune_plan){&opened->conditions, opened->recorded, opened->is_other_device,
+                           vrk_is_from_pytorch(&opened->recording), show_progress};
 }
 
 void vrk_cli_end_progress(void)

@@ -4,6 +4,7 @@
 
 #include "tools/cli/cli.h"
 #include "tools/formats/formats.h"
+#include "tools/replay/tune.h"
 
 /* clang-format off */
 #define VRK_DEVICE_FLAG \
@@ -23,14 +24,21 @@ typedef struct vrk_recording_flags {
     const char *conf;
 } vrk_recording_flags;
 
-/* Reads and closes the input, and gives the settings and the device to replay it with. After a
- * failure there is nothing to destroy. */
-vrk_status vrk_cli_read_recording(vrk_input *input, vrk_recording_flags flags,
-                                  const vrk_warner *warner, vrk_recording *recording,
-                                  vrk_settings *settings);
+typedef struct vrk_opened_recording {
+    vrk_recording recording;
+    vrk_conditions conditions;
+    vrk_settings recorded; /* the recorded settings, on the device that the flags ask for */
+    vrk_replay_plan plan;  /* all that the flags ask for */
+    bool is_other_device;
+} vrk_opened_recording;
 
-/* For vrk_tune(). It writes to standard error, once the work has lasted two seconds. */
-void vrk_cli_show_progress(const char *conf, size_t done, size_t total);
+/* Reads and closes the input. After a failure there is no recording to destroy. */
+vrk_status vrk_cli_read_recording(vrk_input *input, vrk_recording_flags flags,
+                                  const vrk_warner *warner, vrk_opened_recording *opened);
+
+vrk_tune_plan vrk_cli_tune_plan(const vrk_opened_recording *opened);
+
+/* That plan shows progress on standard error, once the work has lasted two seconds. */
 void vrk_cli_end_progress(void);
 
 #endif

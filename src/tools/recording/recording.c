@@ -93,6 +93,34 @@ void vrk_recording_destroy(vrk_recording *recording)
     *recording = (vrk_recording){0};
 }
 
+static bool is_beside(const vrk_notes *notes, size_t index, size_t step, vrk_note_kind kind)
+{
+    return index < notes->count && notes->items[index].step == step &&
+           notes->items[index].kind == kind;
+}
+
+static bool is_trim_beside(const vrk_notes *notes, size_t index, size_t step)
+{
+    return is_beside(notes, index, step, VRK_NOTE_EMPTY_CACHE) ||
+           (is_beside(notes, index, step, VRK_NOTE_NAMED) &&
+            notes->items[index].event.name == VRK_NAMED_TRIM);
+}
+
+bool vrk_is_forced_release(const vrk_recording *recording, size_t index)
+{
+    const vrk_notes *notes = &recording->notes;
+    size_t step = notes->items[index].step;
+    if (notes->items[index].kind != VRK_NOTE_SEGMENT_RELEASED ||
+        is_beside(notes, index + 1, step, VRK_NOTE_SEGMENT_RELEASED) ||
+        is_trim_beside(notes, index + 1, step)) {
+        return false;
+    }
+    while (is_beside(notes, index, step, VRK_NOTE_SEGMENT_RELEASED)) {
+        index--;
+    }
+    return !is_trim_beside(notes, index, step);
+}
+
 size_t vrk_recording_count_failures(const vrk_recording *recording)
 {
     size_t count = 0;

@@ -145,6 +145,14 @@ static inline vrk_request_options vrk_options_at(const vrk_recording *recording,
     return number ? recording->options.items[number - 1] : (vrk_request_options){0};
 }
 
+/* Whether a request or a segment is in a pool whose idle memory nothing else can have. PyTorch
+ * treats every private pool so. */
+static inline bool vrk_is_for_graph(const vrk_recording *recording, uint32_t number)
+{
+    vrk_request_options options = vrk_options_at(recording, number);
+    return options.pool && (vrk_is_from_pytorch(recording) || options.flags & VRK_REQUEST_CAPTURED);
+}
+
 /* These set `details` and `step` themselves. */
 vrk_status vrk_recording_append(vrk_recording *recording, vrk_step step);
 vrk_status vrk_recording_note(vrk_recording *recording, vrk_note note);
@@ -182,6 +190,9 @@ static inline bool vrk_cursor_is_earlier(const vrk_cursor *at, const vrk_recordi
 {
     return at->steps <= recording->earlier_steps && at->notes <= recording->earlier_notes;
 }
+
+/* Whether the note is the last of a run of releases that the program did not ask for. */
+bool vrk_is_forced_release(const vrk_recording *recording, size_t index);
 
 size_t vrk_recording_count_failures(const vrk_recording *recording);
 const vrk_note *vrk_recording_first_failure(const vrk_recording *recording);

@@ -24,9 +24,13 @@ typedef struct trial {
     size_t events;    /* replayed so far */
 } trial;
 
-static trial trial_of(const vrk_recording *recording, const vrk_settings *settings)
+static trial trial_of(const vrk_recording *recording, const vrk_replay_plan *plan)
 {
-    return (trial){.recording = recording, .plan = {.settings = *settings, .stops_at_oom = true}};
+    trial t = {.recording = recording, .plan = *plan};
+    t.plan.stops_at_oom = true;
+    t.plan.passes = NULL;
+    t.plan.usual_room = 0;
+    return t;
 }
 
 /* Room that a replay never used can be taken away without changing one answer of the driver. */
@@ -65,10 +69,10 @@ static vrk_status bisect(trial *t, size_t precision, vrk_min_capacity *found)
     return VRK_OK;
 }
 
-vrk_status vrk_estimate_min_capacity(const vrk_recording *recording, const vrk_settings *settings,
+vrk_status vrk_estimate_min_capacity(const vrk_recording *recording, const vrk_replay_plan *plan,
                                      vrk_min_capacity *found)
 {
-    trial t = trial_of(recording, settings);
+    trial t = trial_of(recording, plan);
     *found = (vrk_min_capacity){0};
     VRK_TRY(try_capacity(&t, VRK_ROOMY_CAPACITY));
     if (!t.fits) {
@@ -120,21 +124,21 @@ static vrk_status look_above(trial *t, vrk_min_capacity *found)
     return VRK_OK;
 }
 
-vrk_status vrk_refine_min_capacity(const vrk_recording *recording, const vrk_settings *settings,
+vrk_status vrk_refine_min_capacity(const vrk_recording *recording, const vrk_replay_plan *plan,
                                    vrk_min_capacity *found)
 {
     if (!found->bytes) {
         return VRK_OK;
     }
-    trial t = trial_of(recording, settings);
+    trial t = trial_of(recording, plan);
     VRK_TRY(bisect(&t, UNIT, found));
     VRK_TRY(look_below(&t, found));
     return look_above(&t, found);
 }
 
-vrk_status vrk_find_min_capacity(const vrk_recording *recording, const vrk_settings *settings,
+vrk_status vrk_find_min_capacity(const vrk_recording *recording, const vrk_replay_plan *plan,
                                  vrk_min_capacity *found)
 {
-    VRK_TRY(vrk_estimate_min_capacity(recording, settings, found));
-    return vrk_refine_min_capacity(recording, settings, found);
+    VRK_TRY(vrk_estimate_min_capacity(recording, plan, found));
+    return vrk_refine_min_capacity(recording, plan, found);
 }

@@ -17,15 +17,15 @@ typedef struct vrk_min_capacity {
 } vrk_min_capacity;
 
 /* Bisects to within half a percent. */
-vrk_status vrk_estimate_min_capacity(const vrk_recording *recording, const vrk_settings *settings,
+vrk_status vrk_estimate_min_capacity(const vrk_recording *recording, const vrk_replay_plan *plan,
                                      vrk_min_capacity *found);
 
 /* Goes on from an estimate, to 2 MiB. Its work is bounded by a count of events, not by time. */
-vrk_status vrk_refine_min_capacity(const vrk_recording *recording, const vrk_settings *settings,
+vrk_status vrk_refine_min_capacity(const vrk_recording *recording, const vrk_replay_plan *plan,
                                    vrk_min_capacity *found);
 
 /* Both. */
-vrk_status vrk_find_min_capacity(const vrk_recording *recording, const vrk_settings *settings,
+vrk_status vrk_find_min_capacity(const vrk_recording *recording, const vrk_replay_plan *plan,
                                  vrk_min_capacity *found);
 
 #endif

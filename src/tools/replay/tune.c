@@ -20,88 +20,24 @@ typedef struct tuner {
     size_t total;
 } tuner;
 
-#define ADD_SETTING(conf, format, ...) \
-    vrk_append(conf, VRK_TUNE_MOST_CONF, "%s" format, *(conf) ? "," : "", __VA_ARGS__)
-
-static void spell_divisions(const vrk_divisions *divisions, char *conf)
-{
-    const uint32_t *slots = divisions->slots;
-    if (!memcmp(slots, slots + 1, sizeof *divisions - sizeof *slots)) {
-        if (slots[0]) {
-            ADD_SETTING(conf, "roundup_power2_divisions:%u", slots[0]);
-        }
-        return;
-    }
-    ADD_SETTING(conf, "roundup_power2_divisions:[1:%u", slots[0]);
-    for (unsigned i = 1; i < VRK_DIVISION_SLOTS; i++) {
-        ADD_SETTING(conf, "%u:%u", 1U << i, slots[i]);
-    }
-    vrk_append(conf, VRK_TUNE_MOST_CONF, "]");
-}
-
-/* Those that decide placement and differ from the defaults, always in one order. */
-static void spell(const vrk_settings *settings, bool is_for_pytorch, char *conf)
-{
-    vrk_settings usual = vrk_settings_default();
-    const struct {
-        const char *key;
-        size_t value;
-        size_t usual;
-        bool is_ours_alone;
-    } sizes[] = {
-        {"page_size_mb", settings->page_size, usual.page_size, true},
-        {"max_split_size_mb", settings->max_split_size, usual.max_split_size, false},
-        {"max_non_split_rounding_mb", settings->max_non_split_rounding,
-         usual.max_non_split_rounding, false},
-        {"large_segment_size_mb", settings->large_segment_size, usual.large_segment_size, false},
-    };
-    if (settings->expandable) {
-        ADD_SETTING(conf, "%s", "expandable_segments:True");
-    }
-    for (size_t i = 0; i < VRK_COUNT(sizes); i++) {
-        if (sizes[i].value != sizes[i].usual && !(is_for_pytorch && sizes[i].is_ours_alone)) {
-            ADD_SETTING(conf, "%s:%zu", sizes[i].key, sizes[i].value / VRK_MIB);
-        }
-    }
-    spell_divisions(&settings->divisions, conf);
-    if (settings->gc_threshold > 0) {
-        ADD_SETTING(conf, "garbage_collection_threshold:%s",
-                    vrk_decimal(settings->gc_threshold, 6).text);
-    }
-    if (!settings->caching && !is_for_pytorch) {
-        ADD_SETTING(conf, "%s", "caching:False");
-    }
-}
-
-/* Pasting the line replaces the variable, which must not lose them. */
-static void spell_limits(const vrk_settings *settings, bool is_for_pytorch, char *conf)
-{
-    if (settings->memory_fraction < 1) {
-        ADD_SETTING(conf, "per_process_memory_fraction:%s",
-                    vrk_decimal(settings->memory_fraction, 6).text);
-    }
-    if (settings->memory_limit != VRK_UNLIMITED && !is_for_pytorch) {
-        ADD_SETTING(conf, "memory_limit_mb:%zu", settings->memory_limit / VRK_MIB);
-    }
-    if (settings->headroom > 0 && !is_for_pytorch) {
-        ADD_SETTING(conf, "headroom_mb:%zu", settings->headroom / VRK_MIB);
-    }
-}
-
 static size_t smallest_of(const vrk_candidate *candidate)
 {
     return candidate->smallest.bytes ? candidate->smallest.bytes : 2 * VRK_ROOMY_CAPACITY;
 }
 
-static vrk_status replay_on(const tuner *t, vrk_candidate *candidate, size_t capacity, bool *fits)
+static vrk_status replay_on(const tuner *t, vrk_candidate *candidate, size_t capacity, bool *fits,
+                            bool *fits_again)
 {
-    vrk_replay_plan plan = {.settings = candidate->settings, .stops_at_oom = true};
+    vrk_pass passes[2];
+    vrk_replay_plan plan = {
+        .settings = candidate->settings, .stops_at_oom = true, .extra_passes = 1, .passes = passes};
     vrk_replay_result result;
     plan.settings.sim_capacity = capacity;
     VRK_TRY(vrk_replay(t->recording, &plan, &result));
-    *fits = result.ooms == 0;
-    candidate->peak_reserved = (size_t)result.stats.reserved_bytes.all.peak;
-    candidate->calls = result.calls;
+    *fits = passes[0].ooms == 0;
+    *fits_again = result.ooms == 0;
+    candidate->peak_reserved = passes[0].peak_reserved;
+    candidate->costs = passes[0].costs;
     return VRK_OK;
 }
 
@@ -110,11 +46,13 @@ static vrk_status replay_on(const tuner *t, vrk_candidate *candidate, size_t cap
 static vrk_status measure_on_smallest(const tuner *t, vrk_candidate *candidate)
 {
     bool fits = false;
+    bool fits_again = false;
     if (candidate->smallest.bytes) {
-        VRK_TRY(replay_on(t, candidate, candidate->smallest.bytes, &fits));
+        VRK_TRY(replay_on(t, candidate, candidate->smallest.bytes, &fits, &fits_again));
     }
     if (t->tuning->capacity == VRK_ROOMY_CAPACITY) {
         candidate->fits = fits;
+        candidate->fits_again = fits_again;
         candidate->peak_reserved = candidate->smallest.peak_reserved;
     }
     return VRK_OK;
@@ -130,11 +68,13 @@ static void judge(vrk_candidate *candidate, size_t capacity)
         smallest->is_proven = false;
     }
     size_t sure = vrk_max(smallest->bytes, smallest->larger_failure);
+    candidate->fails_later =
+        capacity != VRK_ROOMY_CAPACITY && candidate->fits && !candidate->fits_again;
     candidate->is_marginal =
         candidate->fits && sure + capacity / 100 * VRK_TUNE_MARGIN_PERCENT > capacity;
 }
 
-static void report_progress(tuner *t, const char *conf)
+static void report_progress(tuner *t, const vrk_conf *conf)
 {
     if (t->plan->progress) {
         t->plan->progress(vrk_conf_name(conf), t->done, vrk_max(t->total, t->done + 1));
@@ -142,50 +82,79 @@ static void report_progress(tuner *t, const char *conf)
     t->done++;
 }
 
-static vrk_status try_conf(tuner *t, const char *conf)
+/* What no candidate changes stays as it was recorded. */
+static vrk_settings settings_under_candidates(const tuner *t)
+{
+    const vrk_settings *recorded = &t->plan->recorded;
+    vrk_settings settings = vrk_settings_default();
+    settings.max_non_split_rounding = recorded->max_non_split_rounding;
+    settings.large_segment_size = recorded->large_segment_size;
+    settings.gc_threshold = recorded->gc_threshold;
+    return settings;
+}
+
+/* `*same` is the candidate that has these settings. */
+static vrk_status try_settings(tuner *t, const vrk_settings *wanted, const vrk_candidate **same)
 {
     vrk_tuning *tuning = t->tuning;
-    for (size_t i = 0; i < tuning->tried; i++) {
-        if (!strcmp(conf, tuning->ranking[i].conf)) {
+    bool is_for_pytorch = t->plan->is_for_pytorch;
+    vrk_conf conf = vrk_spell_placement(wanted, is_for_pytorch);
+    for (*same = tuning->ranking; *same < tuning->ranking + tuning->tried; ++*same) {
+        if (!strcmp(conf.text, (*same)->conf.text)) {
             t->total--;
             return VRK_OK;
         }
     }
-    report_progress(t, conf);
+    report_progress(t, &conf);
     vrk_candidate *candidate = &tuning->ranking[tuning->tried];
     candidate->is_as_recorded = tuning->tried++ == 0;
-    snprintf(candidate->conf, sizeof candidate->conf, "%s", conf);
+    candidate->conf = conf;
     vrk_settings *settings = &candidate->settings;
     *settings = vrk_settings_default();
-    settings->compat = tuning->is_for_pytorch ? VRK_COMPAT_PYTORCH : VRK_COMPAT_NONE;
-    VRK_TRY(vrk_settings_apply(settings, conf, "the candidate", NULL));
-    candidate->is_estimate = tuning->is_for_pytorch && settings->expandable;
-    VRK_TRY(vrk_estimate_min_capacity(t->recording, settings, &candidate->smallest));
-    VRK_TRY(tuning->capacity == VRK_ROOMY_CAPACITY
-                ? measure_on_smallest(t, candidate)
-                : replay_on(t, candidate, tuning->capacity, &candidate->fits));
+    settings->compat = is_for_pytorch                      ? VRK_COMPAT_PYTORCH
+                       : vrk_is_from_pytorch(t->recording) ? VRK_COMPAT_NONE
+                                                           : t->plan->recorded.compat;
+    VRK_TRY(vrk_settings_apply(settings, conf.text, "the candidate", NULL));
+    candidate->is_estimate = is_for_pytorch && settings->expandable;
+    VRK_TRY(vrk_estimate_min_capacity(t->recording, &(vrk_replay_plan){.settings = *settings},
+                                      &candidate->smallest));
+    VRK_TRY(
+        tuning->capacity == VRK_ROOMY_CAPACITY
+            ? measure_on_smallest(t, candidate)
+            : replay_on(t, candidate, tuning->capacity, &candidate->fits, &candidate->fits_again));
     judge(candidate, tuning->capacity);
     return VRK_OK;
 }
 
-/* Gives the conf of the family's best member, or "" if none beats the defaults. */
-static vrk_status try_family(tuner *t, const char *const *confs, size_t count, const char **best)
+/* `*smallest` is the device that it needs, or SIZE_MAX if it clashes with the settings that stay.
+ */
+static vrk_status try_conf(tuner *t, const char *conf, size_t *smallest)
 {
-    const vrk_tuning *tuning = t->tuning;
+    vrk_settings settings = settings_under_candidates(t);
+    settings.given = t->plan->recorded.given;
+    *smallest = SIZE_MAX;
+    if (vrk_settings_apply(&settings, conf, "the candidate", NULL) != VRK_OK) {
+        t->total--;
+        return VRK_OK;
+    }
+    const vrk_candidate *same;
+    VRK_TRY(try_settings(t, &settings, &same));
+    *smallest = smallest_of(same);
+    return VRK_OK;
+}
+
+/* Adds the family's best member to `best`, if it needs less than `least`. */
+static vrk_status try_family(tuner *t, const char *const *confs, size_t count, size_t least,
+                             vrk_conf *best)
+{
+    const char *chosen = "";
     for (size_t i = 0; i < count; i++) {
-        VRK_TRY(try_conf(t, confs[i]));
+        size_t smallest;
+        VRK_TRY(try_conf(t, confs[i], &smallest));
+        chosen = smallest < least ? confs[i] : chosen;
+        least = vrk_min(least, smallest);
     }
-    size_t least = SIZE_MAX;
-    for (size_t i = 0; i <= count; i++) {
-        const char *conf = i == 0 ? "" : confs[i - 1];
-        for (size_t j = 0; j < tuning->tried; j++) {
-            if (!strcmp(conf, tuning->ranking[j].conf) &&
-                smallest_of(&tuning->ranking[j]) < least) {
-                least = smallest_of(&tuning->ranking[j]);
-                *best = conf;
-            }
-        }
-    }
+    vrk_conf_add(best, "%s", chosen);
     return VRK_OK;
 }
 
@@ -198,32 +167,36 @@ static vrk_status try_candidates(tuner *t)
                                          "max_split_size_mb:512", "max_split_size_mb:1024"};
     static const char *const roundings[] = {
         "roundup_power2_divisions:2", "roundup_power2_divisions:4", "roundup_power2_divisions:16"};
-    size_t page_count = t->plan->is_for_pytorch ? 1 : VRK_COUNT(pages);
+    bool is_same_allocator = t->plan->is_for_pytorch == vrk_is_from_pytorch(t->recording);
+    size_t page_count = is_same_allocator && t->plan->conditions->cannot_expand ? 0
+                        : t->plan->is_for_pytorch                               ? 1
+                                                                                : VRK_COUNT(pages);
     t->total = 3 + page_count + VRK_COUNT(splits) + VRK_COUNT(roundings) + SHOWN + 1;
 
-    char conf[VRK_TUNE_MOST_CONF] = "";
-    const char *unused = "";
-    const char *split = "";
-    const char *rounding = "";
-    spell(&t->plan->recorded, t->plan->is_for_pytorch, conf);
-    VRK_TRY(try_conf(t, conf));
-    VRK_TRY(try_conf(t, ""));
-    VRK_TRY(try_family(t, pages, page_count, &unused));
-    VRK_TRY(try_family(t, splits, VRK_COUNT(splits), &split));
-    VRK_TRY(try_family(t, roundings, VRK_COUNT(roundings), &rounding));
-    snprintf(conf, sizeof conf, "%s%s%s", split, *split && *rounding ? "," : "", rounding);
-    return try_conf(t, conf);
+    const vrk_candidate *recorded;
+    size_t by_default;
+    vrk_conf best = {""};
+    VRK_TRY(try_settings(t, &t->plan->recorded, &recorded));
+    VRK_TRY(try_conf(t, "", &by_default));
+    VRK_TRY(try_family(t, pages, page_count, 0, &best));
+    VRK_TRY(try_family(t, splits, VRK_COUNT(splits), by_default, &best));
+    VRK_TRY(try_family(t, roundings, VRK_COUNT(roundings), by_default, &best));
+    return try_conf(t, best.text, &by_default);
 }
 
 typedef enum grade {
     FAILS,
+    ONCE,
     MARGINAL,
     AT_EASE
 } grade;
 
 static grade grade_of(const vrk_candidate *candidate)
 {
-    return !candidate->fits ? FAILS : candidate->is_marginal ? MARGINAL : AT_EASE;
+    return !candidate->fits         ? FAILS
+           : candidate->fails_later ? ONCE
+           : candidate->is_marginal ? MARGINAL
+                                    : AT_EASE;
 }
 
 /* Where there is room to spare, a device this much larger than the tightest is as good. */
@@ -248,7 +221,7 @@ static size_t pick_best(const vrk_candidate *candidates, size_t count)
     const vrk_candidate *best = tightest;
     for (const vrk_candidate *c = candidates; c < candidates + count; c++) {
         if (needs_about_as_little(c, tightest) &&
-            vrk_modelled_driver_seconds(&c->calls) < vrk_modelled_driver_seconds(&best->calls)) {
+            vrk_modelled_driver_seconds(&c->costs) < vrk_modelled_driver_seconds(&best->costs)) {
             best = c;
         }
     }
@@ -267,8 +240,9 @@ static void rank(vrk_candidate *candidates, size_t count)
 
 static vrk_status refine(tuner *t, vrk_candidate *candidate)
 {
-    report_progress(t, candidate->conf);
-    VRK_TRY(vrk_refine_min_capacity(t->recording, &candidate->settings, &candidate->smallest));
+    report_progress(t, &candidate->conf);
+    VRK_TRY(vrk_refine_min_capacity(
+        t->recording, &(vrk_replay_plan){.settings = candidate->settings}, &candidate->smallest));
     candidate->is_refined = true;
     judge(candidate, t->tuning->capacity);
     bool is_measured = candidate->fits && t->tuning->capacity != VRK_ROOMY_CAPACITY;
@@ -279,32 +253,52 @@ static vrk_status refine(tuner *t, vrk_candidate *candidate)
 static bool repeats_one_shown(const vrk_tuning *tuning, const vrk_candidate *candidate)
 {
     for (const vrk_candidate *c = tuning->ranking; c < tuning->ranking + tuning->count; c++) {
-        if (smallest_of(c) == smallest_of(candidate) && c->fits == candidate->fits &&
+        if (smallest_of(c) == smallest_of(candidate) && grade_of(c) == grade_of(candidate) &&
             c->peak_reserved == candidate->peak_reserved &&
-            !memcmp(&c->calls, &candidate->calls, sizeof c->calls)) {
+            !memcmp(&c->costs, &candidate->costs, sizeof c->costs)) {
             return true;
         }
     }
     return false;
 }
 
-static void conclude(const tuner *t)
+static void choose_advice(const tuner *t)
 {
     vrk_tuning *tuning = t->tuning;
-    for (size_t i = 0; i < tuning->count; i++) {
-        if (tuning->ranking[i].is_as_recorded) {
-            tuning->as_recorded = &tuning->ranking[i];
-        }
+    vrk_candidate *kept = tuning->ranking;
+    while (!kept->is_as_recorded) {
+        kept++;
     }
-    const vrk_candidate *kept = tuning->as_recorded;
     const vrk_candidate *best = &tuning->ranking[0];
+    bool has_failed = vrk_recording_last_failure(t->recording);
+    bool is_same_run =
+        !t->plan->is_other_device && t->plan->is_for_pytorch == vrk_is_from_pytorch(t->recording);
     bool is_at_ease = tuning->capacity != VRK_ROOMY_CAPACITY && grade_of(kept) == AT_EASE &&
-                      !vrk_recording_last_failure(t->recording);
-
+                      !has_failed && !(is_same_run && t->plan->conditions->was_full);
     bool is_as_good = needs_about_as_little(kept, best) &&
-                      vrk_modelled_driver_seconds(&kept->calls) <=
-                          NOTICEABLY * vrk_modelled_driver_seconds(&best->calls);
-    tuning->advised = best = is_at_ease || is_as_good ? kept : best;
+                      vrk_modelled_driver_seconds(&kept->costs) <=
+                          NOTICEABLY * vrk_modelled_driver_seconds(&best->costs);
+    if (is_same_run && t->recording->tells_reserved) {
+        kept->peak_reserved = t->plan->conditions->check.recorded.peak_reserved;
+    }
+    tuning->as_recorded = kept;
+    tuning->is_unexplained = is_same_run && has_failed && kept->fits;
+    tuning->advised = is_at_ease || is_as_good || tuning->is_unexplained ? kept : best;
+    tuning->fits = tuning->advised->fits && !tuning->is_unexplained;
+}
+
+static vrk_status estimate(const tuner *t, vrk_replay_plan plan, size_t *bytes)
+{
+    vrk_min_capacity found;
+    VRK_TRY(vrk_estimate_min_capacity(t->recording, &plan, &found));
+    *bytes = found.bytes;
+    return VRK_OK;
+}
+
+static vrk_status conclude(const tuner *t)
+{
+    vrk_tuning *tuning = t->tuning;
+    const vrk_candidate *best = tuning->advised;
     if (!best->fits && best->smallest.bytes) {
         size_t enough =
             best->smallest.bytes > tuning->capacity
@@ -312,14 +306,25 @@ static void conclude(const tuner *t)
                 : vrk_max(best->smallest.larger_failure, tuning->capacity) + VRK_SEGMENT_UNIT;
         tuning->missing = enough - tuning->capacity;
     }
-    snprintf(tuning->conf, sizeof tuning->conf, "%s", best->conf);
-    spell_limits(&t->plan->recorded, tuning->is_for_pytorch, tuning->conf);
+    tuning->conf = best->conf;
+    vrk_spell_the_rest(t->recording, t->plan->is_for_pytorch, &tuning->conf);
+    if (best->fits && !best->fits_again) {
+        VRK_TRY(estimate(t, (vrk_replay_plan){.settings = best->settings, .extra_passes = 1},
+                         &tuning->for_two_passes));
+    }
+    tuning->graph_bytes = vrk_peak_graph_bytes(t->recording);
+    tuning->graph_pools = vrk_count_graph_pools(t->recording);
+    return tuning->graph_pools > 1
+               ? estimate(t,
+                          (vrk_replay_plan){.settings = tuning->as_recorded->settings,
+                                            .shares_pools = true},
+                          &tuning->with_one_pool)
+               : VRK_OK;
 }
 
 vrk_status vrk_tune(const vrk_recording *recording, const vrk_tune_plan *plan, vrk_tuning *tuning)
 {
-    *tuning = (vrk_tuning){.capacity = vrk_room_under_limits(&plan->recorded),
-                           .is_for_pytorch = plan->is_for_pytorch};
+    *tuning = (vrk_tuning){.plan = *plan, .capacity = vrk_room_under_limits(&plan->recorded)};
     tuner t = {.recording = recording, .plan = plan, .tuning = tuning};
     VRK_TRY(try_candidates(&t));
     rank(tuning->ranking, tuning->tried);
@@ -335,6 +340,6 @@ vrk_status vrk_tune(const vrk_recording *recording, const vrk_tune_plan *plan, v
         VRK_TRY(refine(&t, &tuning->ranking[i]));
     }
     rank(tuning->ranking, tuning->count);
-    conclude(&t);
-    return VRK_OK;
+    choose_advice(&t);
+    return conclude(&t);
 }

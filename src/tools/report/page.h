@@ -18,11 +18,10 @@ typedef struct vrk_report_page {
     /* Either a log, or a placed recording and the rest. */
     vrk_monitor_log *log;
     const vrk_recording *recording;
-    size_t room;          /* what the allocator could have had; or VRK_ROOMY_CAPACITY */
-    size_t total;         /* of the device; 0 if unknown */
-    const char *settings; /* that placed it; may be NULL */
-    bool is_replayed;     /* its segments are a replay's */
-    bool keeps_cache;     /* until memory runs short */
+    const vrk_settings *conditions; /* its device and limits */
+    const vrk_check *check;         /* may be NULL */
+    const char *settings;           /* that placed it; may be NULL */
+    bool is_replayed;               /* its segments are a replay's */
     size_t event_count;
     const vrk_note *failure;  /* the one to explain; may be NULL */
     const vrk_tuning *tuning; /* may be NULL */

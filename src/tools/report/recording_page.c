@@ -114,13 +114,11 @@ static size_t steady_rise(const survey *s)
 /* The times that segments went back to the driver, though the program had not asked for it. */
 static size_t count_flushes(const survey *s)
 {
-    const vrk_note *notes = s->recording->notes.items;
+    const vrk_settings *settings = s->page->conditions;
     size_t count = 0;
-    for (size_t i = 1; i < s->recording->notes.count && s->page->keeps_cache; i++) {
-        bool goes_on =
-            notes[i - 1].step == notes[i].step && (notes[i - 1].kind == VRK_NOTE_SEGMENT_RELEASED ||
-                                                   notes[i - 1].kind == VRK_NOTE_EMPTY_CACHE);
-        count += notes[i].kind == VRK_NOTE_SEGMENT_RELEASED && !goes_on;
+    for (size_t i = 0;
+         i < s->recording->notes.count && settings->caching && settings->gc_threshold == 0; i++) {
+        count += vrk_is_forced_release(s->recording, i);
     }
     return count;
 }
@@ -129,34 +127,51 @@ static size_t count_flushes(const survey *s)
 
 static const char *explain_failure(const survey *s, char *story)
 {
-    const vrk_layout *layout = &s->failure.layout;
-    size_t request = s->failure.at.note->size;
-    size_t room = s->page->room;
-    size_t total = vrk_max(s->page->total, room);
-    SAY("A request for %s failed while the program held %s. ", vrk_bytes(request).text,
-        vrk_bytes(layout->requested).text);
-    if (request > total) {
-        if (total == VRK_ROOMY_CAPACITY) {
+    const vrk_settings *device = s->page->conditions;
+    vrk_failure failure = vrk_failure_at(s->recording, s->failure.at.note, device);
+    vrk_failure_find_cause(&failure, device);
+    size_t room = vrk_room_under_limits(device);
+    vrk_number_text together =
+        vrk_bytes(failure.allocated + vrk_min(failure.requested, VRK_ROOMY_CAPACITY));
+    SAY("A request for %s failed while the program held %s. ", vrk_bytes(failure.requested).text,
+        vrk_bytes(failure.allocated).text);
+    switch (failure.finding.cause) {
+    case VRK_OOM_LARGER_THAN_DEVICE:
+        if (device->sim_capacity == VRK_ROOMY_CAPACITY) {
             SAY("Look for a negative or overflowed size.");
         } else {
-            SAY("The whole device has %s.", vrk_bytes(total).text);
+            SAY("The whole device has %s.", vrk_bytes(device->sim_capacity).text);
         }
         return "Out of memory: one request is larger than the device";
-    }
-    if (layout->requested + request <= room) {
-        SAY("There was room for both, but %s was reserved in holes of at most %s",
-            vrk_bytes(layout->reserved - layout->requested).text,
-            vrk_bytes(layout->largest_hole).text);
-        SAY(", and only %s more could be had.", vrk_bytes(vrk_excess(room, layout->reserved)).text);
+    case VRK_OOM_FRAGMENTATION:
+        SAY("There was room for both, but %s was reserved in holes of at most %s, and only %s more "
+            "could be had.",
+            vrk_bytes(vrk_excess(failure.reserved, failure.allocated)).text,
+            vrk_bytes(s->failure.layout.largest_hole).text,
+            vrk_bytes(vrk_excess(room, failure.reserved)).text);
         return "Out of memory through fragmentation";
+    case VRK_OOM_HELD_OUTSIDE:
+        SAY("Other processes, or other libraries in this one, held %s of the device's %s.%s",
+            vrk_bytes(failure.outside).text, vrk_bytes(device->sim_capacity).text,
+            failure.finding.holes_would_do
+                ? " The holes between live blocks would also have held the request."
+                : "");
+        return "Out of memory: another user of the device took the rest";
+    case VRK_OOM_LIMIT:
+        SAY("Together they need %s, and a limit allowed %s.", together.text, vrk_bytes(room).text);
+        return "Out of memory: a limit refused the request";
+    case VRK_OOM_BUSY:
+        SAY("Another %s was idle in the pools of CUDA graphs, where nothing else can use it.",
+            vrk_bytes(failure.graph_idle).text);
+        return "Out of memory: graphs hold the rest";
+    case VRK_OOM_REFUSED:
+        SAY("There was room for %s more.", vrk_bytes(vrk_excess(room, failure.reserved)).text);
+        return "Out of memory: the request was refused though the device had room";
+    case VRK_OOM_FULL:
+        break;
     }
-    SAY("Together they need %s, and the allocator could have %s",
-        vrk_bytes(layout->requested + request).text, vrk_bytes(room).text);
-    if (layout->requested + request <= total) {
-        SAY(" of the device's %s.", vrk_bytes(total).text);
-        return "Out of memory: a limit or another user of the device took the rest";
-    }
-    SAY(".");
+    SAY("Together they need %s, and the allocator could have %s.", together.text,
+        vrk_bytes(room).text);
     return "Out of memory: live allocations fill the device";
 }
 
@@ -282,13 +297,19 @@ static void emit_facts(const survey *s)
     const vrk_report_page *page = s->page;
     vrk_emit_text(emitter, "kind", NULL, "recording");
     vrk_emit_text(emitter, "writer", NULL,
-                  vrk_is_from_pytorch(s->recording) ? "PyTorch" : "vramkeep");
+                  vrk_is_from_pytorch(s->recording)    ? "PyTorch"
+                  : s->recording->writer == VRK_BY_RMM ? "RMM"
+                                                       : "vramkeep");
     vrk_emit_count(emitter, "device", NULL, s->recording->device);
     vrk_emit_count(emitter, "events", NULL, (int64_t)page->event_count);
     vrk_emit_bool(emitter, "replayed", NULL, page->is_replayed);
     vrk_emit_bool(emitter, "simulated", NULL, s->recording->is_simulated);
     vrk_emit_text(emitter, "settings", NULL, page->settings ? page->settings : "");
-    vrk_emit_bytes(emitter, "room", NULL, page->room == VRK_ROOMY_CAPACITY ? 0 : page->room);
+    size_t room = vrk_room_under_limits(page->conditions);
+    vrk_emit_bytes(emitter, "room", NULL, room == VRK_ROOMY_CAPACITY ? 0 : room);
+    if (page->check) {
+        vrk_check_emit(page->check, emitter);
+    }
     vrk_emit_bytes(emitter, "peak_allocated", NULL, s->peak_allocated);
     vrk_emit_bytes(emitter, "peak_reserved", NULL, s->peak_reserved);
     vrk_emit_count(emitter, "flags_left_out", NULL, (int64_t)vrk_excess(s->flag_count, MOST_FLAGS));

@@ -136,7 +136,7 @@ static size_t driver_allocs(const vrk_recording *recording)
     plan.settings.expandable = true;
     plan.settings.sim_capacity = VRK_ROOMY_CAPACITY;
     assert_ok(vrk_replay(recording, &plan, &result));
-    return vrk_driver_allocs(&result.calls);
+    return vrk_driver_allocs(&result.costs);
 }
 
 static void repeat_after_freeing_all(vrk_recording *recording)

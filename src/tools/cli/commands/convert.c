@@ -1,6 +1,5 @@
 #include "tools/cli/recordings.h"
 #include "tools/formats/output.h"
-#include "tools/replay/replay.h"
 
 enum {
     OUTPUT,
@@ -12,8 +11,8 @@ static vrk_status convert(const vrk_arguments *arguments)
     const char *path = arguments->flags[OUTPUT];
     const vrk_file_format *format;
     vrk_input input;
-    vrk_recording recording;
-    vrk_settings settings;
+    vrk_opened_recording opened;
+    vrk_recording *recording = &opened.recording;
     if (!path) {
         return vrk_refuse("convert needs -o OUT, which ends in " VRK_OUTPUT_EXTENSIONS);
     }
@@ -22,18 +21,18 @@ static vrk_status convert(const vrk_arguments *arguments)
     VRK_TRY(vrk_input_open(arguments->operands[0], &input));
     VRK_TRY(vrk_cli_read_recording(&input,
                                    (vrk_recording_flags){.device = arguments->flags[DEVICE]},
-                                   &vrk_cli_warner, &recording, &settings));
+                                   &vrk_cli_warner, &opened));
     vrk_status status = VRK_OK;
-    if (!recording.is_placed && format->needs_segments) {
+    if (!recording->is_placed && format->needs_segments) {
         vrk_warn(&vrk_cli_warner, "the recording has no segments, so a replay on a simulated "
                                   "device gives them and the addresses");
-        recording.is_simulated = true;
-        status = vrk_place_as_recorded(&recording, &settings, &vrk_cli_warner);
+        recording->is_simulated = true;
+        status = vrk_place_as_recorded(recording, opened.plan, &vrk_cli_warner);
     }
     if (status == VRK_OK) {
-        status = vrk_recording_save(&recording, format, path);
+        status = vrk_recording_save(recording, format, path);
     }
-    vrk_recording_destroy(&recording);
+    vrk_recording_destroy(recording);
     return status;
 }
 

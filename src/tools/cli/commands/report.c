@@ -32,40 +32,36 @@ static vrk_status draw_log(const vrk_arguments *arguments, vrk_input *input, vrk
     return status;
 }
 
-static vrk_status tune(const vrk_arguments *arguments, const vrk_recording *recording,
-                       const vrk_settings *settings, const vrk_warner *warner, vrk_tuning *tuning)
+static vrk_status tune(const vrk_opened_recording *opened, const vrk_warner *warner,
+                       vrk_tuning *tuning)
 {
-    vrk_tune_plan plan = {*settings, vrk_is_from_pytorch(recording), vrk_cli_show_progress};
-    if (arguments->flags[CONF]) {
-        plan.recorded = vrk_recording_settings(recording, NULL);
-        plan.recorded.sim_capacity = settings->sim_capacity;
-    }
-    vrk_status status = vrk_tune(recording, &plan, tuning);
+    vrk_tune_plan plan = vrk_cli_tune_plan(opened);
+    vrk_status status = vrk_tune(&opened->recording, &plan, tuning);
     vrk_cli_end_progress();
     if (status == VRK_OK) {
-        vrk_tuning_warn(tuning, recording, warner);
+        vrk_tuning_warn(tuning, &opened->recording, warner);
     }
     return status;
 }
 
 /* A snapshot is drawn as it was, unless the flags ask what would happen otherwise. */
-static vrk_status draw_recording(const vrk_arguments *arguments, vrk_recording *recording,
-                                 const vrk_settings *settings, vrk_report_page page,
-                                 const vrk_warner *warner)
+static vrk_status draw_recording(const vrk_arguments *arguments, vrk_opened_recording *opened,
+                                 vrk_report_page page, const vrk_warner *warner)
 {
     const char *const *flags = arguments->flags;
+    vrk_recording *recording = &opened->recording;
     bool is_what_if = flags[CONF] || flags[CAPACITY];
     vrk_tuning tuning;
     if (!flags[NO_TUNE]) {
-        VRK_TRY(tune(arguments, recording, settings, warner, &tuning));
+        VRK_TRY(tune(opened, warner, &tuning));
         page.tuning = &tuning;
     }
     page.is_replayed = is_what_if || !recording->is_placed;
     page.event_count = recording->step_count;
     if (is_what_if) {
-        VRK_TRY(vrk_place(recording, settings, false));
+        VRK_TRY(vrk_place(recording, &opened->plan, false));
     } else if (page.is_replayed) {
-        VRK_TRY(vrk_place_as_recorded(recording, settings, warner));
+        VRK_TRY(vrk_place_as_recorded(recording, opened->plan, warner));
     }
     /* A replay's first failure is where the program would have stopped. */
     page.failure =
@@ -73,10 +69,9 @@ static vrk_status draw_recording(const vrk_arguments *arguments, vrk_recording *
     if (is_what_if && page.failure) {
         vrk_warn(warner, "the replay goes on without the allocations that fail");
     }
-    page.keeps_cache = settings->caching && settings->gc_threshold == 0;
     page.recording = recording;
-    page.room = vrk_room_under_limits(settings);
-    page.total = flags[CAPACITY] ? settings->sim_capacity : recording->total_bytes;
+    page.conditions = &opened->plan.settings;
+    page.check = &opened->conditions.check;
     page.settings = flags[CONF] ? flags[CONF] : recording->settings;
     return vrk_output_write(flags[OUTPUT], vrk_page_write, &page);
 }
@@ -104,11 +99,10 @@ static vrk_status report(const vrk_arguments *arguments)
     }
     vrk_recording_flags choices = {flags[DEVICE], flags[SKIP_FAILURES], flags[CAPACITY],
                                    flags[CONF]};
-    vrk_recording recording;
-    vrk_settings settings;
-    VRK_TRY(vrk_cli_read_recording(&input, choices, &warner, &recording, &settings));
-    vrk_status status = draw_recording(arguments, &recording, &settings, page, &warner);
-    vrk_recording_destroy(&recording);
+    vrk_opened_recording opened;
+    VRK_TRY(vrk_cli_read_recording(&input, choices, &warner, &opened));
+    vrk_status status = draw_recording(arguments, &opened, page, &warner);
+    vrk_recording_destroy(&opened.recording);
     return status;
 }
 

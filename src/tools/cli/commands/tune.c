@@ -16,23 +16,30 @@ enum {
 static void print_ranking(const vrk_tuning *tuning)
 {
     bool has_device = tuning->capacity != VRK_ROOMY_CAPACITY;
+    const vrk_check *check = &tuning->plan.conditions->check;
+    if (check->match != VRK_MATCH_UNCHECKED) {
+        printf("%s\n\n", vrk_check_in_words(check).text);
+    }
     printf("The best of %zu settings for %s, replayed on a simulated device", tuning->tried,
-           tuning->is_for_pytorch ? "PyTorch" : "vramkeep");
+           tuning->plan.is_for_pytorch ? "PyTorch" : "vramkeep");
     printf("%s%s\n\n", has_device ? " of " : "",
            has_device ? vrk_bytes(tuning->capacity).text : "");
-    static const char columns[] = "%-7s %11s %11s %7s %11s  %s%s%s\n";
-    printf("%19s %11s %7s %11s\n", "Smallest", "Peak", "Driver", "Driver ms");
-    printf(columns, has_device ? "Fits" : "", "device", "reserved", "calls", "(modelled)",
+    static const char columns[] = "%-7s %11s %11s %7s %11s %6s  %s%s%s\n";
+    printf("%19s %11s %7s %11s %6s\n", "Smallest", "Peak", "Driver", "Driver ms", "Host");
+    printf(columns, has_device ? "Fits" : "", "device", "reserved", "calls", "(modelled)", "waits",
            "Settings", "", "");
     for (const vrk_candidate *c = tuning->ranking; c < tuning->ranking + tuning->count; c++) {
-        const char *fit = c->is_marginal ? "barely" : c->fits ? "yes" : "no";
-        size_t calls = vrk_driver_allocs(&c->calls) + vrk_driver_frees(&c->calls);
+        const char *fit = c->fails_later   ? "once"
+                          : c->is_marginal ? "barely"
+                          : c->fits        ? "yes"
+                                           : "no";
         printf(columns, has_device ? fit : "",
                c->smallest.bytes ? vrk_bytes(c->smallest.bytes).text : "none",
-               vrk_bytes(c->peak_reserved).text, vrk_decimal((double)calls, 0).text,
-               vrk_decimal(vrk_modelled_driver_seconds(&c->calls) * 1e3, 0).text,
-               vrk_conf_name(c->conf), c->is_estimate ? " (estimate)" : "",
-               c->is_as_recorded ? " (as recorded)" : "");
+               vrk_bytes(c->peak_reserved).text,
+               vrk_decimal((double)vrk_driver_calls(&c->costs), 0).text,
+               vrk_decimal(vrk_modelled_driver_seconds(&c->costs) * 1e3, 0).text,
+               vrk_decimal((double)c->costs.host_waits, 0).text, vrk_conf_name(&c->conf),
+               c->is_estimate ? " (estimate)" : "", c->is_as_recorded ? " (as recorded)" : "");
     }
     vrk_advice advice = vrk_advise(tuning);
     printf("\n%s\n", advice.verdict);
@@ -55,14 +62,15 @@ static int tune(const vrk_arguments *arguments, const vrk_recording *recording,
     vrk_emitter emitter = vrk_cli_start_output(arguments->flags[JSON]);
     if (arguments->flags[JSON]) {
         vrk_tuning_emit(&tuning, &emitter);
+    } else if (tuning.is_unexplained) {
+        puts(vrk_advise(&tuning).verdict);
     } else {
         print_ranking(&tuning);
     }
     vrk_emit_count(&emitter, "device", NULL, recording->device);
     vrk_emit_bool(&emitter, "ends_at_failure", NULL, vrk_recording_ends_at_failure(recording));
     vrk_warnings_emit(warnings, &emitter);
-    return vrk_cli_finish_output(&emitter,
-                                 tuning.advised->fits ? VRK_EXIT_SUCCESS : VRK_EXIT_NEGATIVE);
+    return vrk_cli_finish_output(&emitter, tuning.fits ? VRK_EXIT_SUCCESS : VRK_EXIT_NEGATIVE);
 }
 
 static int run(const vrk_arguments *arguments)
@@ -79,16 +87,16 @@ static int run(const vrk_arguments *arguments)
                                  .capacity = arguments->flags[CAPACITY]};
     vrk_warnings warnings = {0};
     vrk_warner warner = vrk_warnings_warner(&warnings);
-    vrk_tune_plan plan = {.progress = vrk_cli_show_progress};
     vrk_input input;
-    vrk_recording recording;
+    vrk_opened_recording opened;
     if (vrk_input_open(arguments->operands[0], &input) != VRK_OK ||
-        vrk_cli_read_recording(&input, flags, &warner, &recording, &plan.recorded) != VRK_OK) {
+        vrk_cli_read_recording(&input, flags, &warner, &opened) != VRK_OK) {
         return vrk_cli_fail();
     }
-    plan.is_for_pytorch = target ? names_pytorch : vrk_is_from_pytorch(&recording);
-    int exit_status = tune(arguments, &recording, &plan, &warnings);
-    vrk_recording_destroy(&recording);
+    vrk_tune_plan plan = vrk_cli_tune_plan(&opened);
+    plan.is_for_pytorch = target ? names_pytorch : plan.is_for_pytorch;
+    int exit_status = tune(arguments, &opened.recording, &plan, &warnings);
+    vrk_recording_destroy(&opened.recording);
     return exit_status;
 }
 

@@ -14,6 +14,8 @@ function recordingVerdict(data) {
   const {tuning} = data, [first] = data.moments;
   const advice = tuning ? [element("p", {}, "By simulation: ", element("b", {}, tuning.verdict)),
                            tuning.line && pasteLine(tuning.line)] : [];
+  const isChecked = data.check && data.check.match !== "unchecked" && (tuning || data.replayed);
+  if (isChecked) advice.unshift(element("p", {className: "soft"}, data.check.text));
   return verdict(data, advice, [
     figure("Peak allocated", bytes(data.peak_allocated)),
     figure("Peak reserved", bytes(data.peak_reserved)),
@@ -142,14 +144,15 @@ function tuningSection({tuning}) {
   const rows = tuning.ranking.map(each => row({},
     [element("code", {}, each.conf || "the defaults"), each.estimate && soft(" estimate"),
      each.as_recorded && soft(" as recorded")],
-    hasDevice && (each.marginal ? "barely" : each.fits ? "yes" : "no"),
+    hasDevice && (!each.fits ? "no" : !each.fits_twice ? "once" : each.marginal ? "barely" : "yes"),
     each.min_capacity_bytes ? bytes(each.min_capacity_bytes) : "none", bytes(each.peak_reserved_bytes),
-    count(each.driver_allocs + each.driver_frees), `${count(each.modelled_driver_ms)} ms`));
+    count(each.driver_allocs + each.driver_frees), `${count(each.modelled_driver_ms)} ms`,
+    count(each.host_waits)));
   return section(
     box("bar", heading(`The best of ${tuning.candidates_tried} settings`),
         soft(`for ${tuning.for === "pytorch" ? "PyTorch" : "vramkeep"}, on a simulated device`)),
     table(["Settings", hasDevice && "Fits", "Smallest device", "Peak reserved", "Driver calls",
-           "Modelled cost"], rows));
+           "Modelled cost", "Host waits"], rows));
 }
 
 function recordingPage(data) {

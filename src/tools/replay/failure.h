@@ -1,0 +1,31 @@
+/* A request that failed in a recording, and who had the device at that moment. */
+#ifndef VRK_TOOLS_REPLAY_FAILURE_H
+#define VRK_TOOLS_REPLAY_FAILURE_H
+
+#include "diagnose/oom.h"
+#include "tools/replay/replay.h"
+
+typedef struct vrk_failure {
+    size_t requested;
+    size_t needed; /* the new memory that would have served it */
+    size_t allocated;
+    size_t reserved;
+    size_t device_free; /* it may be VRK_UNKNOWN_BYTES */
+    size_t graph_bytes; /* the part of `reserved` that is in the pools of graphs */
+    size_t graph_idle;  /* the part of that which is not allocated */
+    size_t outside;     /* 0 if unknown */
+    vrk_oom_finding finding;
+} vrk_failure;
+
+/* All but `outside` and `finding`. `reserved` is 0 unless the recording tells it. */
+vrk_failure vrk_failure_at(const vrk_recording *recording, const vrk_note *note,
+                           const vrk_settings *settings);
+
+/* Adds those two, by the library's own rule. The settings give the device and its limits. */
+void vrk_failure_find_cause(vrk_failure *failure, const vrk_settings *settings);
+
+/* The most that graphs' pools ever held, and how many pools they had. */
+size_t vrk_peak_graph_bytes(const vrk_recording *recording);
+size_t vrk_count_graph_pools(const vrk_recording *recording);
+
+#endif
