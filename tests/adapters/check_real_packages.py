@@ -1,12 +1,14 @@
 #!/usr/bin/env python3
 """Runs the Python module and `vramkeep observe` against the real packages, with no GPU.
 
-They are too large for CI. Build the tests, and then either of:
+They are too large for CI. Build the tests, and then any of:
     tests/adapters/check_real_packages.py [BUILD_FOLDER]
     tests/adapters/check_real_packages.py [BUILD_FOLDER] --torch 2.4.1 2.10.0 2.16.0
+    tests/adapters/check_real_packages.py [BUILD_FOLDER] --run PROGRAM [ARGUMENT...]
 
 The first uses what this Python has. The second installs each release, with transformers, in an
-environment of its own under BUILD_FOLDER/torch, which takes about 7 GB each.
+environment of its own under BUILD_FOLDER/torch, which takes about 7 GB each. The third runs
+a program of yours on the same fakes.
 
 PyTorch's own allocator code runs, on the fake runtime and driver. CuPy has a static runtime, so
 its two questions to that are answered here, and it runs on the simulated device.
@@ -89,6 +91,9 @@ def check_torch_statistics():
             answers.append(sorted(s["total_size"] for s in torch.cuda.memory_snapshot()))
             del kept
             module.empty_cache()
+        if hasattr(modules[-1], "get_memory_info"):
+            kept = empty(100 * MIB)
+            answers.append(modules[-1].get_memory_info(kept.device))
         if hasattr(torch.cuda, "get_per_process_memory_fraction"):
             torch.cuda.set_per_process_memory_fraction(0.5)
             answers.append(torch.cuda.get_per_process_memory_fraction())
@@ -132,18 +137,37 @@ def check_torch_history():
 
 
 def check_torch_refusals():
-    """What docs/python.md says cannot work raises an error."""
+    """What docs/python.md says cannot work says so."""
+    import torch
+    import vramkeep
+
+    cudnn = torch.backends.cudnn
+    cudnn.benchmark = True
+    with expect.assertWarnsRegex(UserWarning, "benchmark stays off"):
+        vramkeep.use_in_torch()
+    with expect.assertWarnsRegex(UserWarning, "benchmark stays off"):
+        cudnn.benchmark = True
+    with expect.assertWarnsRegex(UserWarning, "benchmark stays off"), cudnn.flags(benchmark=True):
+        expect.assertFalse(cudnn.benchmark)
+
+    tensor = empty(MIB)
+    calls = [lambda: torch._C._cuda_attach_out_of_memory_observer(print)]
+    calls.append(lambda: torch._C._cuda_getCheckpointState(0, (0, 1)))
+    if hasattr(torch.cuda, "MemPool"):
+        calls += torch.cuda.MemPool, tensor.untyped_storage()._share_cuda_
+    for call in calls:
+        with expect.assertRaisesRegex(RuntimeError, "support"):
+            call()
+
+
+def check_torch_compile():
+    """The compiler lists the functions that we replace, and saves and restores some flags."""
     import torch
     import vramkeep
 
     vramkeep.use_in_torch()
-    tensor = empty(MIB)
-    calls = [lambda: torch._C._cuda_attach_out_of_memory_observer(print)]
-    calls.append(lambda: torch._C._cuda_getCheckpointState(0, (0, 1)))
-    for call in calls:
-        with expect.assertRaisesRegex(RuntimeError, "support"):
-            call()
-    del tensor
+    compiled = torch.compile(lambda values: values + 1, backend="aot_eager", fullgraph=True)
+    expect.assertEqual(compiled(torch.ones(4)).sum(), 8)
 
 
 def check_torch_two_devices():
@@ -157,6 +181,8 @@ def check_torch_two_devices():
 
 
 def check_transformers():
+    # The model is made here. Left to itself, from_pretrained would fetch kernels from the hub.
+    os.environ.update(HF_HUB_OFFLINE="1", USE_HUB_KERNELS="NO")
     import torch
     import transformers
     import vramkeep
@@ -225,15 +251,19 @@ def check_cupy():
     expect.assertEqual(vramkeep.memory_allocated(), 0)
 
 
-def run_checks(build):
+def fakes_in(build):
     tests = build / "tests"
-    paths = [str(build / "python"), *filter(None, [os.environ.get("PYTHONPATH")])]
     runtime = "adapters/libtorch_runtime.so", "fakes/cudart/libfake_cudart_preload.so"
-    fakes = {
+    return {
         "LD_PRELOAD": ":".join(str(tests / library) for library in runtime),
         "LD_LIBRARY_PATH": f"{tests}/adapters/torch:{tests}/fakes/cuda/lib",
         **{f"FAKE_CUDA_{name}": "1" for name in ("ALIGNS_RANGES", "ANY_ABI", "FREES_WAIT")},
     }
+
+
+def run_checks(build):
+    paths = [str(build / "python"), *filter(None, [os.environ.get("PYTHONPATH")])]
+    fakes = fakes_in(build)
     runs = {
         name: (name.split("_")[1], __file__, {"VRK_TEST": name, "PYTHONPATH": ":".join(paths)})
         for name in globals()
@@ -271,8 +301,11 @@ def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("build", nargs="?", type=Path, default="build")
     parser.add_argument("--torch", nargs="+", default=[])
+    parser.add_argument("--run", nargs=argparse.REMAINDER)
     arguments = parser.parse_args()
     build = arguments.build.resolve()
+    if arguments.run:
+        os.execvpe(arguments.run[0], arguments.run, {**os.environ, **fakes_in(build)})
     failures = [run_on_release(build, release) for release in arguments.torch]
     sys.exit(any(failures or [run_checks(build)]))
 

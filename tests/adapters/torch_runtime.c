@@ -72,6 +72,21 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream)
     CALL(cuStreamSynchronize(stream));
 }
 
+#if CUDART_VERSION >= 13000
+/* PyTorch asks for no more than the status unless the stream is capturing, and here none is. */
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream,
+                                     enum cudaStreamCaptureStatus *captureStatus_out,
+                                     unsigned long long *id_out, cudaGraph_t *graph_out,
+                                     const cudaGraphNode_t **dependencies_out,
+                                     const cudaGraphEdgeData **edgeData_out,
+                                     size_t *numDependencies_out)
+{
+    (void)id_out, (void)graph_out, (void)dependencies_out, (void)edgeData_out;
+    (void)numDependencies_out;
+    return cudaStreamIsCapturing(stream, captureStatus_out);
+}
+#endif
+
 cudaError_t cudaEventQuery(cudaEvent_t event)
 {
     return (cudaError_t)cuEventQuery(event);

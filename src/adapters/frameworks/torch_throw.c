@@ -23,6 +23,18 @@ typedef struct source_location {
 
 typedef void (*destructor)(void *self);
 
+/* libstdc++ has two kinds of std::string. PyTorch's wheels before 2.7 mostly use the second. */
+typedef struct string_kind {
+    const char *make_string;
+    const char *drop_string;
+    const char *make_error;
+} string_kind;
+
+static const string_kind string_kinds[] = {
+    {"_ZN" STD_STRING "C1EPKcRKS3_", "_ZN" STD_STRING "D1Ev",
+     "_ZN3c105ErrorC1ENS_14SourceLocationEN" STD_STRING "E"},
+    {"_ZNSsC1EPKcRKSaIcE", "_ZNSsD1Ev", "_ZN3c105ErrorC1ENS_14SourceLocationESs"}};
+
 static bool find(void *library, const char *name, void *pointer)
 {
     void *address = dlsym(library, name);
@@ -31,7 +43,7 @@ static bool find(void *library, const char *name, void *pointer)
 }
 
 /* c10::OutOfMemoryError adds nothing to c10::Error but its type. */
-static void throw_out_of_memory(void *torch, const char *message)
+static void throw_out_of_memory(void *torch, const string_kind *kind, const char *message)
 {
     void *(*allocate_exception)(size_t);
     void (*throw_exception)(void *, void *type, destructor);
@@ -41,9 +53,9 @@ static void throw_out_of_memory(void *torch, const char *message)
     void *type;
     if (!find(torch, "__cxa_allocate_exception", &allocate_exception) ||
         !find(torch, "__cxa_throw", &throw_exception) ||
-        !find(torch, "_ZN" STD_STRING "C1EPKcRKS3_", &make_string) ||
-        !find(torch, "_ZN" STD_STRING "D1Ev", &drop_string) ||
-        !find(torch, "_ZN3c105ErrorC1ENS_14SourceLocationEN" STD_STRING "E", &make_error) ||
+        !find(torch, kind->make_string, &make_string) ||
+        !find(torch, kind->drop_string, &drop_string) ||
+        !find(torch, kind->make_error, &make_error) ||
         !find(torch, "_ZTIN3c1016OutOfMemoryErrorE", &type)) {
         return;
     }
@@ -61,8 +73,8 @@ void vrk_throw_into_torch(bool is_out_of_memory, const char *message)
 {
     void *torch = dlopen("libc10_cuda.so", RTLD_LAZY | RTLD_NOLOAD);
     void (*throw_runtime_error)(const char *);
-    if (torch && is_out_of_memory) {
-        throw_out_of_memory(torch, message);
+    for (size_t i = 0; torch && is_out_of_memory && i < VRK_COUNT(string_kinds); i++) {
+        throw_out_of_memory(torch, &string_kinds[i], message);
     }
     if (torch && find(torch, "_ZSt21__throw_runtime_errorPKc", &throw_runtime_error)) {
         throw_runtime_error(message);

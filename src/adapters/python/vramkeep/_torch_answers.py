@@ -8,9 +8,10 @@ from __future__ import annotations
 import json
 import pickle
 import tempfile
+import warnings
 from typing import Any
 
-from ._library import JSON, configure, formatted
+from ._library import JSON, configure, empty_cache, formatted
 from ._statistics import (
     nested_stats,
     reset_accumulated_memory_stats,
@@ -55,7 +56,18 @@ def _memory_fraction(_: int) -> float:
     return float(json.loads(formatted("vrk_format_settings", JSON))["per_process_memory_fraction"])
 
 
+def _set_cudnn_benchmark(is_on: bool) -> None:
+    """It asks for the largest free block, so the first convolution would raise an error."""
+    if is_on:
+        warnings.warn(
+            "vramkeep: torch.backends.cudnn.benchmark stays off, since PyTorch cannot do it with a "
+            "plugged-in allocator. cuDNN will choose its algorithms by heuristics",
+            stacklevel=3,
+        )
+
+
 _ANSWERS = {
+    "_set_cudnn_benchmark": _set_cudnn_benchmark,
     "_cuda_memoryStats": nested_stats,
     "_cuda_resetPeakMemoryStats": reset_peak_memory_stats,
     "_cuda_resetAccumulatedMemoryStats": reset_accumulated_memory_stats,
@@ -63,6 +75,7 @@ _ANSWERS = {
     "_cuda_record_memory_history": _record_history,
     "_cuda_record_memory_history_legacy": _record_history_legacy,
     "_cuda_getMemoryFraction": _memory_fraction,
+    "_accelerator_emptyCache": empty_cache,
     "_accelerator_getDeviceStats": nested_stats,
     "_accelerator_resetPeakStats": reset_peak_memory_stats,
     "_accelerator_resetAccumulatedStats": reset_accumulated_memory_stats,
@@ -70,7 +83,12 @@ _ANSWERS = {
 
 
 def install(torch: Any) -> None:
-    for name, answer in _ANSWERS.items():
+    wanted_benchmark = torch.backends.cudnn.benchmark
+    torch._C._set_cudnn_benchmark(False)
+    vars(type(torch.backends.cudnn))["benchmark"].setter = _set_cudnn_benchmark
+    answers = {**_ANSWERS, "_accelerator_isAllocatorInitialized": torch.cuda.is_initialized}
+    for name, answer in answers.items():
         if hasattr(torch._C, name):
             setattr(torch._C, name, answer)
     torch.cuda._is_on_vramkeep = True
+    _set_cudnn_benchmark(wanted_benchmark)
