@@ -170,6 +170,39 @@ class ObserveTest(unittest.TestCase):
                 self.assert_diagnosed(err)
                 self.assertEqual("theirs" in out, "theirs" in text)
 
+    def test_a_program_that_does_no_more_after_its_error_is_diagnosed_as_it_waits(self):
+        text = """
+            try:
+                train()
+            except torch.cuda.OutOfMemoryError:
+                input()
+        """
+        job = self.start(COMMAND, "observe", *self.script(text))
+        deadline = time.monotonic() + 100
+        while not self.saved("html") and time.monotonic() < deadline:
+            time.sleep(0.1)
+        self.assertTrue(self.saved("html"))
+        self.assert_diagnosed(job.communicate("\n", timeout=100)[1])
+
+    def test_a_program_may_wait_for_all_its_threads(self):
+        text = "import threading; empty(10); print(threading.active_count())"
+        self.assertEqual(self.observe(text)[0], "1\n")
+
+    def test_an_allocator_that_calls_python_is_not_deadlocked(self):
+        """No counter may be read once there is one, whenever it was made."""
+        make = "plugin = torch.cuda.memory.CUDAPluggableAllocator('libc.so.6', 'malloc', 'free')\n"
+        start = "import vramkeep; vramkeep.observe()\n"
+        watch = "torch._C._cuda_memoryStats = lambda _: os._exit(9)\nimport time; time.sleep(0.5)"
+        if BUILD:
+            self.add_path(Path(BUILD, "python"))
+        for text, status in (
+            (start + "empty(10)\n" + watch.replace("0.5", "100"), 9),
+            (start + "empty(10)\n" + make + watch, 0),
+            (make + start + "empty(10)\n" + watch, 0),
+        ):
+            with self.subTest(text):
+                self.finish(*self.script(text), status=status)
+
     def test_a_caught_error_is_diagnosed_on_request(self):
         text = """
             kept = fragment()
@@ -291,6 +324,12 @@ class ObserveTest(unittest.TestCase):
         self.assertIn("theirs", alone[0])
         self.assertEqual(self.finish(COMMAND, "observe", *command), alone)
         self.assert_diagnosed(self.observe("train()", status=1)[1])
+
+    @unittest.skipIf(BUILD, "only pip installs the file that does this")
+    def test_a_launcher_may_replace_pythonpath(self):
+        replaced = "env", f"PYTHONPATH={self.variables.get('PYTHONPATH', '')}"
+        _, err = self.finish(COMMAND, "observe", *replaced, *self.script("train()"), status=1)
+        self.assert_diagnosed(err)
 
     def test_signals_and_the_exit_status_are_the_programs(self):
         self.observe("empty(10); sys.exit(42)", status=42)

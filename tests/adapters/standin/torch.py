@@ -123,7 +123,13 @@ def _record_memory_history(enabled="all", context="all", stacks="all", max_entri
     _state.history, _state.stacks = collections.deque(maxlen=max_entries), bool(context)
 
 
+class CUDAPluggableAllocator:
+    def __init__(self, library, malloc, free):
+        _C._cuda_customAllocator(1, 2)
+
+
 _C = SimpleNamespace(
+    _cuda_customAllocator=lambda malloc, free: None,
     _cuda_attach_out_of_memory_observer=_observers.append,
     _cuda_getDeviceCount=lambda: 1,
     _cuda_isHistoryEnabled=lambda: _state.history is not None,
@@ -138,6 +144,7 @@ cuda = SimpleNamespace(
     memory_allocated=lambda: _current("allocated_bytes"),
     memory_reserved=lambda: _current("reserved_bytes"),
     memory=SimpleNamespace(
+        CUDAPluggableAllocator=CUDAPluggableAllocator,
         _record_memory_history=_record_memory_history,
         _snapshot=lambda: {"segments": _segments, "device_traces": [list(_state.history or ())]},
     ),

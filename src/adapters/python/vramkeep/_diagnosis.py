@@ -15,6 +15,10 @@ from typing import Any
 from ._library import command_path
 
 _PATIENCE_SECONDS = 120
+_RANK_VARIABLES = (  # those of %r in a file name
+    *("RANK", "OMPI_COMM_WORLD_RANK", "MV2_COMM_WORLD_RANK"),
+    *("PMI_RANK", "PMIX_RANK", "SLURM_PROCID"),
+)
 
 
 def say(*lines: str, to_paste: str = "") -> None:
@@ -27,8 +31,8 @@ def say(*lines: str, to_paste: str = "") -> None:
 
 
 def _rank() -> str:
-    rank = os.environ.get("RANK") or os.environ.get("SLURM_PROCID") or ""
-    return rank if rank.isdigit() else ""
+    ranks = (os.environ.get(name, "") for name in _RANK_VARIABLES)
+    return next((rank for rank in ranks if rank.isdigit()), "")
 
 
 def _forget_survived_failures(snapshot: dict[str, Any], device: int) -> None:

@@ -1,15 +1,17 @@
 """Watching a PyTorch that keeps its own allocator.
 
-An out-of-memory error is only noted when it happens, since many are caught. It is diagnosed when it
-ends a thread or a notebook's cell, or when the process ends with nothing allocated since."""
+An out-of-memory error is only noted when it happens, since many are caught. It is diagnosed once it
+has stopped the work: it ends a thread or a notebook's cell, or nothing is allocated after it."""
 
 from __future__ import annotations
 
 import atexit
 import contextlib
+import gc
 import os
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,8 +20,11 @@ from ._diagnosis import diagnose, say
 from ._library import Error
 from ._publisher import Publisher
 from ._startup._vramkeep_hook import when_torch_is_imported
+from ._ticker import Ticker
 
 MOST_EVENTS = 100_000_000
+_QUIET_SECONDS = 10
+_PLUGIN_WARNING = "warning: top cannot show PyTorch's counters beside a CUDAPluggableAllocator"
 
 
 class _Failure(NamedTuple):
@@ -28,6 +33,7 @@ class _Failure(NamedTuple):
     allowed: int
     free: int
     stats: dict[str, Any]
+    time: float
 
     def as_message(self, total: int) -> str:
         """In PyTorch's words, for when the program has kept the error to itself."""
@@ -68,6 +74,26 @@ class _Observer:
         self.pid: int | None = None  # of the process that started CUDA
         self.failure: _Failure | None = None
         self.diagnosing = threading.RLock()
+        self.diagnoses_when_quiet = True  # once, as a server may fail all day
+        self.ticker: Ticker | None = None
+        self.publisher: Publisher | None = None
+        self.has_plugin = False
+
+    def listen_for_plugins(self) -> None:
+        """A MemPool's allocator may wait for the GIL under PyTorch's lock, as vLLM's does. A tick
+        waits for that lock with the GIL, so there must be no more ticks."""
+
+        def on_plugin(*functions: int) -> Any:
+            if self.publisher and not self.has_plugin:
+                say(_PLUGIN_WARNING)
+            self.has_plugin = True
+            self.stop_ticking()
+            return make_plugin(*functions)
+
+        make_plugin = self.torch._C._cuda_customAllocator
+        self.torch._C._cuda_customAllocator = on_plugin
+        kind = self.torch.cuda.memory.CUDAPluggableAllocator
+        self.has_plugin = any(type(thing) is kind for thing in gc.get_referrers(kind))
 
     def start(self) -> None:
         """PyTorch calls this as it initialises CUDA."""
@@ -90,8 +116,42 @@ class _Observer:
                 )
             native._cuda_attach_out_of_memory_observer(self.note_failure)
             self.listen_for_endings()
-            with _harmless("publish PyTorch's counters"):
-                Publisher(native._cuda_getDeviceCount(), native._cuda_memoryStats).start()
+            if self.has_plugin:
+                say(_PLUGIN_WARNING)
+            else:
+                self.ticker = Ticker(self.on_tick)
+                with _harmless("publish PyTorch's counters"):
+                    self.publisher = Publisher(native._cuda_getDeviceCount(), self.read_stats)
+
+    def read_stats(self, device: int) -> dict[str, Any]:
+        stats: dict[str, Any] = self.torch._C._cuda_memoryStats(device)
+        return stats
+
+    def on_tick(self) -> None:
+        try:
+            if self.publisher:
+                self.publisher.publish()
+            age = time.monotonic() - failure.time if (failure := self.failure) else 0
+            if age > _QUIET_SECONDS and self.diagnoses_when_quiet and self.has_stalled():
+                self.diagnoses_when_quiet = False
+                with _harmless("diagnose the error"):
+                    self.diagnose("")
+        except Exception as error:
+            say(f"warning: cannot read PyTorch's counters: {error}")
+            self.stop_ticking()
+
+    def stop_ticking(self) -> None:
+        if self.ticker:
+            self.ticker.stop()
+        if self.publisher and self.pid == os.getpid():
+            self.publisher.withdraw()
+
+    def has_stalled(self) -> bool:
+        """Whether nothing has been allocated since a failure that is still to be diagnosed."""
+        if not (failure := self.failure) or self.pid != os.getpid():
+            return False
+        now = self.read_stats(failure.device)
+        return _count_allocations(now) == _count_allocations(failure.stats)
 
     def listen_for_endings(self) -> None:
         import multiprocessing.util
@@ -114,8 +174,8 @@ class _Observer:
 
     def note_failure(self, device: int, request: int, allowed: int, free: int) -> None:
         with _harmless("note an out-of-memory error"):
-            stats = self.torch._C._cuda_memoryStats(device)
-            self.failure = _Failure(device, request, allowed, free, stats)
+            stats = self.read_stats(device)
+            self.failure = _Failure(device, request, allowed, free, stats, time.monotonic())
             if self.diagnoses_next:
                 self.diagnoses_next = False
                 self.diagnose("")
@@ -139,12 +199,11 @@ class _Observer:
                 self.diagnose(message)
 
     def on_exit(self) -> None:
+        self.stop_ticking()
         self.on_error(sys.exc_info()[1] or getattr(sys, "last_value", None))
         with _harmless("diagnose the error"):
-            if self.pid == os.getpid() and (failure := self.failure):
-                stats = self.torch._C._cuda_memoryStats(failure.device)
-                if _count_allocations(stats) == _count_allocations(failure.stats):
-                    self.diagnose("")
+            if self.has_stalled():
+                self.diagnose("")
 
     def diagnose(self, message: str) -> None:
         if self.pid != os.getpid():
@@ -174,6 +233,9 @@ def observe(
     def attach(torch: Any) -> None:
         if not getattr(torch.cuda, "_is_observed_by_vramkeep", False):
             torch.cuda._is_observed_by_vramkeep = True
-            torch.cuda._lazy_call(_Observer(torch, folder, events, stacks, caught).start)
+            observer = _Observer(torch, folder, events, stacks, caught)
+            if hasattr(torch._C, "_cuda_customAllocator"):  # a build with no CUDA lacks it
+                observer.listen_for_plugins()
+            torch.cuda._lazy_call(observer.start)
 
     when_torch_is_imported(attach)

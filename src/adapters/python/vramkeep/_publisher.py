@@ -4,18 +4,14 @@ The library is not loaded for this, so it and its settings cannot affect the job
 
 from __future__ import annotations
 
-import atexit
 import ctypes
 import mmap
 import os
-import signal
 import struct
-import threading
 import uuid
 from collections.abc import Callable
 from typing import Any
 
-_PERIOD_SECONDS = 0.1
 _VERSION = 1
 _FIGURE_COUNT = 8
 _HEADER = struct.Struct(f"=8s7I{_FIGURE_COUNT}I4x")
@@ -58,11 +54,9 @@ def _map_new_file(size: int) -> mmap.mmap:
         os.close(descriptor)
 
 
-class Publisher(threading.Thread):
+class Publisher:
     def __init__(self, device_count: int, read_stats: Callable[[int], dict[str, Any]]) -> None:
-        super().__init__(name="vramkeep", daemon=True)
         self.read_stats = read_stats
-        self.stopping = threading.Event()
         self.published: list[list[int]] = [[] for _ in range(device_count)]
         self.changes = 0
         labels = _labels(device_count)
@@ -73,8 +67,6 @@ class Publisher(threading.Thread):
         places = _HEADER.size, _SLOT_SIZE, _FIGURE_COUNT, *range(_LABEL.size, _SLOT_SIZE, 8)
         header = _HEADER.pack(b"vramkeep", _VERSION, 0, os.getpid(), device_count, *places)
         self.image[: len(header)] = header
-        self.publish()
-        atexit.register(self.stopping.set)
 
     def publish(self) -> None:
         for device, before in enumerate(self.published):
@@ -91,10 +83,6 @@ class Publisher(threading.Thread):
                 end = _HEADER.size + (device + 1) * _SLOT_SIZE
                 self.image[end - _FIGURES.size : end] = _FIGURES.pack(*figures, self.changes)
 
-    def run(self) -> None:
-        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # they are the job's
-        try:
-            while not self.stopping.wait(_PERIOD_SECONDS):
-                self.publish()
-        except Exception:
-            self.image[:8] = bytes(8)  # no figures are better than stale ones
+    def withdraw(self) -> None:
+        """No figures are better than stale ones."""
+        self.image[:8] = bytes(8)
