@@ -40,12 +40,17 @@ vrk_status vrk_recorded_allocate(vrk_allocator *allocator, size_t size, vrk_stre
     vrk_guards *guards = recorder->guards;
     uint32_t tag_in_force = vrk_thread_site;
     vrk_thread_site = site_of_call(recorder, options->tag, from);
+    vrk_thread_options = vrk_entry_options_for(options);
     vrk_nvtx_begin(recorder->nvtx, "vrk_malloc", size);
     vrk_status status = vrk_allocate(allocator, caller, size, stream, options, pointer, shortage);
     if (status == VRK_ERROR_OUT_OF_MEMORY && guards && vrk_guards_drain(guards, shortage->cache)) {
         status = vrk_allocate(allocator, caller, size, stream, options, pointer, shortage);
     }
     vrk_thread_site = tag_in_force;
+    vrk_thread_options = (vrk_entry_options){0};
+    if (status == VRK_OK && recorder->events.grown) {
+        vrk_event_log_add_outside(&recorder->events);
+    }
     if (status == VRK_OK || status == VRK_ERROR_OUT_OF_MEMORY) {
         vrk_nvtx_start(recorder->nvtx);
     }
@@ -92,9 +97,20 @@ vrk_status vrk_recorded_trim(vrk_cache *cache, size_t target)
     vrk_status status = vrk_cache_trim(cache, target);
     if (status == VRK_OK && target == 0) {
         vrk_event_log_add(&recorder->events, cache, (vrk_entry){.kind = VRK_ENTRY_EMPTIED});
+    } else if (status == VRK_OK) {
+        vrk_event_log_add_named(&recorder->events, cache,
+                                (vrk_named_event){VRK_NAMED_TRIM, {target}});
     }
     end_call(recorder);
     return status;
+}
+
+void vrk_record_named(vrk_named_event event)
+{
+    vrk_recorder *recorder = vrk_process_recorder;
+    if (recorder) {
+        vrk_event_log_add_named(&recorder->events, NULL, event);
+    }
 }
 
 void vrk_record_oom(const vrk_shortage *shortage, const vrk_oom_info *info,
@@ -112,6 +128,8 @@ void vrk_record_oom(const vrk_shortage *shortage, const vrk_oom_info *info,
                                   .address = info->device_free_bytes,
                                   .size = shortage->requested,
                                   .stream = shortage->stream,
+                                  .pool = options->pool ? options->pool : vrk_this_thread.pool,
+                                  .options = vrk_entry_options_for(options),
                                   .site = site_of_call(recorder, options->tag, from)});
     vrk_trace_stream_flush(recorder->writer);
 

@@ -13,10 +13,11 @@ enum {
 
 _Atomic(vrk_recorder *) vrk_process_recorder;
 VRK_THREAD_LOCAL uint32_t vrk_thread_site;
+VRK_THREAD_LOCAL vrk_entry_options vrk_thread_options;
 
 static void notice(const vrk_cache_event *event, void *events)
 {
-    vrk_event_log_notice(event, events, vrk_thread_site);
+    vrk_event_log_notice(event, events, vrk_thread_site, vrk_thread_options);
 }
 
 void vrk_recorder_review(vrk_recorder *recorder, bool is_opening_scope)

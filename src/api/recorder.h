@@ -35,6 +35,9 @@ extern _Atomic(vrk_recorder *) vrk_process_recorder;
 /* The site of this thread's next allocation: its tag, and during a call its stack too. */
 extern VRK_THREAD_LOCAL uint32_t vrk_thread_site;
 
+/* The options of the allocation that this thread is making. */
+extern VRK_THREAD_LOCAL vrk_entry_options vrk_thread_options;
+
 /* Starts the allocator and makes the recorder, if need be. */
 vrk_status vrk_recorder_get(vrk_recorder **recorder);
 
@@ -60,6 +63,9 @@ vrk_status vrk_recorded_allocate(vrk_allocator *allocator, size_t size, vrk_stre
 vrk_status vrk_recorded_deallocate(vrk_allocator *allocator, void *pointer,
                                    vrk_free_request request, const void *from);
 vrk_status vrk_recorded_trim(vrk_cache *cache, size_t target);
+
+/* Logs it for every device, if anything is being recorded. */
+void vrk_record_named(vrk_named_event event);
 
 /* Logs a failure whose message is the draft, and adds to that where its snapshot went. */
 void vrk_record_oom(const vrk_shortage *shortage, const vrk_oom_info *info,

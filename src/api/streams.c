@@ -1,6 +1,6 @@
 /* The public calls about streams, captures and private pools. */
 #include "api/arguments.h"
-#include "api/process.h"
+#include "api/recorder.h"
 
 static vrk_status declare_use(void *ptr, vrk_stream stream, bool is_last)
 {
@@ -22,12 +22,18 @@ vrk_status vrk_mark_last_use(void *ptr, vrk_stream stream)
     return vrk_set_last_error(declare_use(ptr, stream, true));
 }
 
-vrk_status vrk_release_stream(vrk_stream stream)
+static vrk_status release_stream(vrk_stream stream)
 {
     vrk_allocator *allocator;
-    vrk_status status = vrk_process_start(&allocator);
-    return vrk_set_last_error(status == VRK_OK ? vrk_end_stream(allocator, &vrk_this_thread, stream)
-                                               : status);
+    VRK_TRY(vrk_process_start(&allocator));
+    VRK_TRY(vrk_end_stream(allocator, &vrk_this_thread, stream));
+    vrk_record_named((vrk_named_event){VRK_NAMED_RELEASE_STREAM, {(uintptr_t)stream}});
+    return VRK_OK;
+}
+
+vrk_status vrk_release_stream(vrk_stream stream)
+{
+    return vrk_set_last_error(release_stream(stream));
 }
 
 vrk_status vrk_pool_open(vrk_pool *pool, const char *name)
@@ -54,11 +60,20 @@ vrk_status vrk_pool_use(vrk_pool pool)
     return vrk_set_last_error(use_pool(pool));
 }
 
-vrk_status vrk_pool_release(vrk_pool pool)
+static vrk_status release_pool(vrk_pool pool)
 {
     vrk_allocator *allocator;
-    vrk_status status = vrk_process_start(&allocator);
-    return vrk_set_last_error(status == VRK_OK ? vrk_pools_release(allocator, pool) : status);
+    VRK_TRY(vrk_process_start(&allocator));
+    VRK_TRY(vrk_pools_release(allocator, pool));
+    if (vrk_pools_check(allocator, pool) != VRK_OK) {
+        vrk_record_named((vrk_named_event){VRK_NAMED_RELEASE_POOL, {pool}});
+    }
+    return VRK_OK;
+}
+
+vrk_status vrk_pool_release(vrk_pool pool)
+{
+    return vrk_set_last_error(release_pool(pool));
 }
 
 vrk_status vrk_suspend_sync(void)

@@ -14,6 +14,15 @@ enum {
 
 #define BIT(reader) (1U << (reader))
 
+#define NOTICEABLE_CHANGE (32 * VRK_MIB) /* in what others hold */
+
+vrk_entry_options vrk_entry_options_for(const vrk_alloc_options *options)
+{
+    bool is_aligned = options->alignment > VRK_BASE_ALIGNMENT;
+    return (vrk_entry_options){(uint16_t)options->flags,
+                               is_aligned ? (uint8_t)__builtin_ctzl(options->alignment) : 0};
+}
+
 static uint64_t now_us(void)
 {
     struct timespec now;
@@ -87,7 +96,8 @@ static void append(vrk_event_log *events, vrk_cache *cache, unsigned readers,
 }
 
 /* A block goes by its start, as in a snapshot's segments, wherever in it the pointer lies. */
-VRK_INLINE void describe(const vrk_cache_event *event, const vrk_device_log *log, vrk_entry *entry)
+VRK_INLINE void describe(const vrk_cache_event *event, const vrk_device_log *log,
+                         vrk_entry_options options, vrk_entry *entry)
 {
     const vrk_block *block = event->block;
     entry->time_us = log->time_us;
@@ -96,14 +106,16 @@ VRK_INLINE void describe(const vrk_cache_event *event, const vrk_device_log *log
     entry->stream = event->stream;
     entry->pool = event->pool;
     entry->site = block->note & VRK_BLOCK_SITE;
-    entry->kind = event->kind;
+    entry->kind = (uint8_t)event->kind;
+    entry->options = options;
 }
 
 VRK_NOINLINE static void log_block_for(const vrk_cache_event *event, vrk_event_log *events,
-                                       vrk_device_log *log, unsigned readers)
+                                       vrk_device_log *log, vrk_entry_options options,
+                                       unsigned readers)
 {
     vrk_entry entry;
-    describe(event, log, &entry);
+    describe(event, log, options, &entry);
     append(events, event->cache, readers & ~BIT(VRK_FOR_NVTX), &entry);
     if (readers & BIT(VRK_FOR_NVTX)) {
         entry.address = event->address;
@@ -126,7 +138,7 @@ VRK_INLINE void claim_ahead(const vrk_entry *entry)
 /* The exact clock costs as much as a cached call, so a burst of entries shares one reading. The
  * coarse clock, which is cheap, shows when the burst is over. */
 VRK_NOINLINE static void log_block(const vrk_cache_event *event, vrk_event_log *events,
-                                   vrk_device_log *log)
+                                   vrk_device_log *log, vrk_entry_options options)
 {
     struct timespec coarse;
     clock_gettime(CLOCK_REALTIME_COARSE, &coarse);
@@ -139,9 +151,9 @@ VRK_NOINLINE static void log_block(const vrk_cache_event *event, vrk_event_log *
     if (VRK_LIKELY(list->count < log->direct_end)) {
         vrk_entry *entry = &list->items[list->count++];
         claim_ahead(entry);
-        describe(event, log, entry);
+        describe(event, log, options, entry);
     } else {
-        log_block_for(event, events, log, log->readers);
+        log_block_for(event, events, log, options, log->readers);
     }
 }
 
@@ -167,7 +179,7 @@ VRK_NOINLINE static void log_completion(const vrk_cache_event *event, vrk_event_
         if (log->readers & BIT(readers[i]) &&
             !complete_last(&log->lists[readers[i]], event->block)) {
             read_clock(log);
-            log_block_for(event, events, log, BIT(readers[i]));
+            log_block_for(event, events, log, (vrk_entry_options){0}, BIT(readers[i]));
         }
     }
 }
@@ -178,13 +190,18 @@ VRK_COLD static void notice_segment(const vrk_cache_event *event, vrk_event_log 
     log->peak.reserved = vrk_max(log->peak.reserved, vrk_usage_at_event(event->cache).reserved);
     append(events, event->cache, log->readers,
            &(vrk_entry){read_clock(log), event->address, event->size, event->stream, event->pool,
-                        site, event->kind});
+                        site, .kind = (uint8_t)event->kind});
+    if (log->readers & ~BIT(VRK_FOR_NVTX) &&
+        (event->kind == VRK_EVENT_SEGMENT_ALLOC || event->kind == VRK_EVENT_SEGMENT_MAP)) {
+        events->grown |= (uint64_t)1 << event->device;
+    }
     if (log->readers & BIT(VRK_FOR_FILE)) {
         events->flush_due |= VRK_FLUSH_IF_IDLE; /* beside a driver call, a write is cheap */
     }
 }
 
-void vrk_event_log_notice(const vrk_cache_event *event, vrk_event_log *events, uint32_t site)
+void vrk_event_log_notice(const vrk_cache_event *event, vrk_event_log *events, uint32_t site,
+                          vrk_entry_options options)
 {
     vrk_cache_event_kind kind = event->kind;
     if (VRK_UNLIKELY(event->device == VRK_NO_DEVICE)) {
@@ -209,7 +226,7 @@ void vrk_event_log_notice(const vrk_cache_event *event, vrk_event_log *events, u
         return;
     }
     if (log->readers) {
-        log_block(event, events, log);
+        log_block(event, events, log, options);
     }
 }
 
@@ -247,6 +264,49 @@ void vrk_event_log_add(vrk_event_log *events, vrk_cache *cache, vrk_entry entry)
 {
     if (vrk_cache_kind(cache) == VRK_MEMORY_DEVICE) {
         visit_log(events, vrk_cache_device(cache), add_entry, VRK_FOR_HISTORY, &entry);
+    }
+}
+
+void vrk_event_log_add_named(vrk_event_log *events, vrk_cache *cache, vrk_named_event event)
+{
+    vrk_entry entry = {.kind = (uint8_t)(VRK_ENTRY_NAMED + event.name),
+                       .address = event.numbers[0],
+                       .size = event.numbers[1],
+                       .stream = event.numbers[2]};
+    VRK_EACH_CACHE (each, events->allocator) {
+        if (!cache || each == cache) {
+            vrk_event_log_add(events, each, entry);
+        }
+    }
+}
+
+static void add_outside_if_changed(vrk_cache *cache, void *argument)
+{
+    const log_visit *visit = argument;
+    size_t outside = ((const vrk_entry *)visit->data)->address;
+    if (vrk_max(outside, visit->log->outside) - vrk_min(outside, visit->log->outside) >=
+        NOTICEABLE_CHANGE) {
+        visit->log->outside = outside;
+        add_entry(cache, argument);
+    }
+}
+
+void vrk_event_log_add_outside(vrk_event_log *events)
+{
+    vrk_driver *driver = vrk_allocator_driver(events->allocator);
+    for (uint64_t grown = atomic_exchange(&events->grown, 0); grown; grown &= grown - 1) {
+        int device = __builtin_ctzll(grown);
+        vrk_cache *cache = vrk_allocator_find_cache(events->allocator, device, VRK_MEMORY_DEVICE);
+        vrk_context *context = vrk_cache_context(cache);
+        size_t reserved = vrk_read_activity(cache).usage.reserved;
+        size_t free_bytes;
+        if (context && driver->ops.free_bytes(driver, context, &free_bytes) == VRK_OK &&
+            reserved == vrk_read_activity(cache).usage.reserved) {
+            vrk_entry entry = {
+                .kind = VRK_ENTRY_NAMED + VRK_NAMED_OUTSIDE,
+                .address = vrk_excess(vrk_cache_facts(cache)->total_bytes, free_bytes + reserved)};
+            visit_log(events, device, add_outside_if_changed, VRK_FOR_HISTORY, &entry);
+        }
     }
 }
 
@@ -303,6 +363,7 @@ static void copy_device(vrk_cache *cache, void *argument)
     size_t length = history_length(visit->log);
     copy->history = (vrk_entries){malloc((length + 1) * sizeof(vrk_entry)), 0, length};
     copy->has_wrapped = visit->log->has_wrapped;
+    copy->outside = visit->log->outside;
     if (!copy->history.items) {
         visit->status = vrk_fail_host_memory();
         return;
@@ -381,18 +442,39 @@ static void stop_queue(vrk_cache *cache, void *argument)
     exchange_list(cache, argument);
 }
 
+/* `first` is the first block of its run. */
+static void enqueue_run(vrk_device_log *log, const vrk_block_copy *first, const vrk_block_copy *end)
+{
+    vrk_entry entry = {log->time_us,
+                       first->address,
+                       0,
+                       first->stream,
+                       first->pool,
+                       .kind =
+                           first->is_expandable ? VRK_EVENT_SEGMENT_MAP : VRK_EVENT_SEGMENT_ALLOC};
+    for (const vrk_block_copy *block = first; block < end && block->run == first->run; block++) {
+        entry.size += block->size;
+    }
+    enqueue(log, VRK_FOR_FILE, &entry);
+}
+
 static void start_queue(vrk_cache *cache, void *argument)
 {
     const log_visit *visit = argument;
     vrk_device_log *log = visit->log;
+    bool is_file = visit->reader == VRK_FOR_FILE;
     vrk_block_list list = {0};
     stop_queue(cache, argument);
+    read_clock(log);
     log->has_lost_entries = cache && vrk_list_blocks_at_event(cache, &list) != VRK_OK;
     for (size_t i = 0; i < list.count; i++) {
         const vrk_block_copy *block = &list.blocks[i];
-        vrk_entry entry = {read_clock(log), block->address, block->requested,
-                           block->stream,   block->pool,    block->note & VRK_BLOCK_SITE,
-                           VRK_EVENT_ALLOC};
+        if (is_file && (i == 0 || block->run != block[-1].run)) {
+            enqueue_run(log, block, list.blocks + list.count);
+        }
+        vrk_entry entry = {log->time_us,           block->address, block->requested,
+                           block->stream,          block->pool,    block->note & VRK_BLOCK_SITE,
+                           .kind = VRK_EVENT_ALLOC};
         if (block->state != VRK_BLOCK_FREE) {
             enqueue(log, visit->reader, &entry);
         }
@@ -401,6 +483,10 @@ static void start_queue(vrk_cache *cache, void *argument)
             enqueue(log, visit->reader, &entry);
         }
     }
+    if (is_file && list.count > 0) {
+        enqueue(log, VRK_FOR_FILE, &(vrk_entry){log->time_us, .kind = VRK_ENTRY_HISTORY});
+    }
+    log->outside = 0; /* so that it is logged again */
     free(list.blocks);
     set_reader(log, visit->reader, true);
     review_direct(log);

@@ -7,12 +7,21 @@
 #define VRK_RECORD_EVENT_LOG_H
 
 #include "cache/inspect.h"
+#include "format/events.h"
 #include "record/call_sites.h"
 
-/* The kinds of entry are those of vrk_cache_event, and this. */
+/* The kinds of entry are those of vrk_cache_event, and these. */
 enum {
-    VRK_ENTRY_EMPTIED = 32
+    VRK_ENTRY_EMPTIED = 32,
+    VRK_ENTRY_HISTORY, /* those before it set out what was there already */
+    VRK_ENTRY_NAMED    /* plus a vrk_event_name; its numbers are the address, size and stream */
 };
+
+/* What the cache's events do not tell of a request. */
+typedef struct vrk_entry_options {
+    uint16_t flags;
+    uint8_t alignment_bits; /* 0 for none */
+} __attribute__((packed)) vrk_entry_options;
 
 typedef struct vrk_entry {
     uint64_t time_us;
@@ -21,8 +30,23 @@ typedef struct vrk_entry {
     uint64_t stream;
     vrk_pool pool;
     uint32_t site;
-    uint32_t kind;
+    uint8_t kind;
+    vrk_entry_options options;
 } vrk_entry;
+
+vrk_entry_options vrk_entry_options_for(const vrk_alloc_options *options);
+
+static inline vrk_request_options vrk_options_of_entry(const vrk_entry *entry)
+{
+    uint8_t bits = entry->options.alignment_bits;
+    return (vrk_request_options){entry->pool, bits ? (uint64_t)1 << bits : 0, entry->options.flags};
+}
+
+static inline vrk_named_event vrk_named_of_entry(const vrk_entry *entry)
+{
+    return (vrk_named_event){(vrk_event_name)(entry->kind - VRK_ENTRY_NAMED),
+                             {entry->address, entry->size, entry->stream}};
+}
 
 typedef struct vrk_entries {
     vrk_entry *items;
@@ -50,6 +74,7 @@ typedef struct vrk_device_log {
     bool has_wrapped;
     bool has_lost_entries; /* a queue could not grow */
     vrk_usage peak;        /* since a scope last asked */
+    size_t outside;        /* as last logged */
 } vrk_device_log;
 
 /* What the next call that holds no lock should do about the file's queue. */
@@ -64,11 +89,13 @@ typedef struct vrk_event_log {
     vrk_call_sites *sites;
     atomic_bool has_notes; /* every block's note is set */
     atomic_uint flush_due;
+    _Atomic uint64_t grown; /* a bit for each device, until vrk_event_log_add_outside() */
     vrk_device_log logs[VRK_MAX_DEVICES];
 } vrk_event_log;
 
-/* The observer's work. `site` is that of the calling thread. */
-void vrk_event_log_notice(const vrk_cache_event *event, vrk_event_log *events, uint32_t site);
+/* The observer's work. `site` and `options` are those of the calling thread. */
+void vrk_event_log_notice(const vrk_cache_event *event, vrk_event_log *events, uint32_t site,
+                          vrk_entry_options options);
 
 /* Sets the observer, which may be none. Having notes costs a visit to every block, once. */
 void vrk_event_log_attach(vrk_event_log *events, vrk_observer observer, bool wants_notes);
@@ -76,7 +103,8 @@ void vrk_event_log_attach(vrk_event_log *events, vrk_observer observer, bool wan
 /* Keeps the latest `capacity` entries of each device, and with 0 drops them all. */
 vrk_status vrk_event_log_keep_history(vrk_event_log *events, size_t capacity);
 
-/* Starts or stops a queue. It starts with an allocation for each block that is in use. */
+/* Starts or stops a queue. It starts with the blocks in use, and for the file their segments too.
+ */
 void vrk_event_log_set_queue(vrk_event_log *events, vrk_reader reader, bool is_on);
 
 /* Exchanges a queue for `spare`, whose entries are dropped. False if some have been lost. */
@@ -89,6 +117,7 @@ typedef struct vrk_device_copy {
     vrk_block_list list;
     vrk_entries history; /* oldest first */
     bool has_wrapped;    /* older entries have gone */
+    size_t outside;
 } vrk_device_copy;
 
 vrk_status vrk_event_log_copy(vrk_event_log *events, const vrk_cache *cache, vrk_device_copy *copy);
@@ -98,6 +127,12 @@ vrk_usage vrk_event_log_take_peak(vrk_event_log *events, const vrk_cache *cache,
 
 /* Logs something that the cache does not announce. */
 void vrk_event_log_add(vrk_event_log *events, vrk_cache *cache, vrk_entry entry);
+
+/* With no cache, it is logged for every device in use. */
+void vrk_event_log_add_named(vrk_event_log *events, vrk_cache *cache, vrk_named_event event);
+
+/* Logs what others hold of each device that has grown, if that has changed. It may block. */
+void vrk_event_log_add_outside(vrk_event_log *events);
 
 /* Gives a time that is later than every entry so far, and earlier than every one to come. */
 uint64_t vrk_event_log_fix_time(vrk_event_log *events);

@@ -11,7 +11,8 @@ typedef struct device_copy {
     const vrk_cache *cache; /* NULL if the device has not been used */
     vrk_block_list list;
     vrk_entries history;
-    uint64_t since_us; /* if older entries have gone */
+    uint64_t since_us; /* these two count if older entries have gone */
+    size_t outside;
 } device_copy;
 
 typedef struct snapshot {
@@ -48,6 +49,7 @@ static vrk_status copy_device(vrk_event_log *events, vrk_cache *cache, device_co
     *copy = (device_copy){.cache = cache, .list = taken.list, .history = taken.history};
     if (status == VRK_OK) {
         copy->since_us = taken.has_wrapped ? copy->history.items[0].time_us : 0;
+        copy->outside = taken.has_wrapped ? taken.outside : 0;
         qsort(copy->list.blocks, copy->list.count, sizeof(vrk_block_copy), by_address);
     }
     return status;
@@ -80,7 +82,7 @@ static void put_segments(vrk_snapshot_writer *out, int device, const vrk_block_l
     }
 }
 
-static void put_history(vrk_snapshot_writer *out, const vrk_entries *history)
+static void put_history(vrk_snapshot_writer *out, const device_copy *copy)
 {
     static const vrk_snapshot_action actions[] = {
         [VRK_EVENT_ALLOC] = VRK_ACTION_ALLOC,
@@ -93,17 +95,27 @@ static void put_history(vrk_snapshot_writer *out, const vrk_entries *history)
         [VRK_EVENT_SEGMENT_UNMAP] = VRK_ACTION_SEGMENT_UNMAP,
         [VRK_EVENT_OOM] = VRK_ACTION_OOM};
     vrk_snapshot_begin_history(out);
-    for (size_t i = 0; i < history->count; i++) {
-        const vrk_entry *e = &history->items[i];
-        vrk_snapshot_event event = {e->time_us,        e->address,
-                                    e->size,           e->stream,
-                                    {.pool = e->pool}, vrk_site_of(out->sites, e->site)->id};
+    if (copy->outside) {
+        vrk_snapshot_add_named(out, copy->since_us,
+                               &(vrk_named_event){VRK_NAMED_OUTSIDE, {copy->outside}});
+    }
+    for (size_t i = 0; i < copy->history.count; i++) {
+        const vrk_entry *e = &copy->history.items[i];
+        if (e->kind >= VRK_ENTRY_EMPTIED) {
+            vrk_named_event named = vrk_named_of_entry(e);
+            vrk_snapshot_add_named(out, e->time_us, e->kind == VRK_ENTRY_EMPTIED ? NULL : &named);
+            continue;
+        }
+        vrk_snapshot_event event = {e->time_us,
+                                    e->address,
+                                    e->size,
+                                    e->stream,
+                                    vrk_options_of_entry(e),
+                                    vrk_site_of(out->sites, e->site)->id};
         if (e->kind == VRK_EVENT_FREED) {
             vrk_snapshot_add_event(out, VRK_ACTION_FREE_REQUESTED, event);
         }
-        if (e->kind != VRK_ENTRY_EMPTIED) {
-            vrk_snapshot_add_event(out, actions[e->kind], event);
-        }
+        vrk_snapshot_add_event(out, actions[e->kind], event);
     }
 }
 
@@ -116,7 +128,7 @@ static vrk_status put_snapshot(snapshot *s, FILE *file, const vrk_markers *marke
         put_segments(&s->out, device, &s->devices[device].list);
     }
     for (int device = 0; device < s->device_count; device++) {
-        put_history(&s->out, &s->devices[device].history);
+        put_history(&s->out, &s->devices[device]);
     }
     vrk_snapshot_begin_markers(&s->out);
     vrk_snapshot_device used[VRK_MAX_DEVICES];

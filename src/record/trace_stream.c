@@ -111,25 +111,47 @@ VRK_INLINE void put_block(vrk_trace_writer *lines, vrk_trace_kind kind, const vr
                           entry->address, entry->size, entry->stream, entry->site);
 }
 
-/* Segments are left out, since a replay makes its own. */
+VRK_INLINE void introduce_site(vrk_trace_stream *stream, uint32_t site)
+{
+    if (site && !(stream->described_sites[site / 8] >> site % 8 & 1)) {
+        describe_site(stream, site);
+    }
+}
+
+VRK_COLD static void put_rare_entry(vrk_trace_stream *stream, const vrk_entry *entry)
+{
+    vrk_trace_writer *lines = vrk_trace_at(&stream->lines, entry->time_us);
+    bool is_added = entry->kind == VRK_EVENT_SEGMENT_ALLOC || entry->kind == VRK_EVENT_SEGMENT_MAP;
+    bool is_pages = entry->kind == VRK_EVENT_SEGMENT_MAP || entry->kind == VRK_EVENT_SEGMENT_UNMAP;
+    if (entry->kind >= VRK_ENTRY_NAMED) {
+        vrk_trace_write_named(lines, vrk_named_of_entry(entry));
+    } else if (entry->kind == VRK_ENTRY_EMPTIED || entry->kind == VRK_ENTRY_HISTORY) {
+        VRK_TRACE_WRITE(lines,
+                        entry->kind == VRK_ENTRY_EMPTIED ? VRK_TRACE_EMPTIED : VRK_TRACE_HISTORY);
+    } else if (entry->kind == VRK_EVENT_OOM) {
+        introduce_site(stream, entry->site);
+        VRK_TRACE_WRITE(vrk_trace_with(lines, vrk_options_of_entry(entry)), VRK_TRACE_OOM,
+                        {entry->size, entry->stream, entry->address, entry->site});
+    } else if (is_added || is_pages || entry->kind == VRK_EVENT_SEGMENT_FREE) {
+        VRK_TRACE_WRITE(vrk_trace_with(lines, vrk_options_of_entry(entry)),
+                        is_added ? VRK_TRACE_ADDED : VRK_TRACE_RELEASED,
+                        {entry->address, entry->size, entry->stream},
+                        is_pages ? "expandable" : NULL);
+    }
+}
+
 VRK_INLINE void put_entry(vrk_trace_stream *stream, const vrk_entry *entry)
 {
     vrk_trace_writer *lines = &stream->lines;
-    uint32_t site = entry->site;
     if (entry->kind == VRK_EVENT_ALLOC) {
-        if (site && !(stream->described_sites[site / 8] >> site % 8 & 1)) {
-            describe_site(stream, site);
-        }
-        put_block(lines, VRK_TRACE_ALLOC, entry);
+        introduce_site(stream, entry->site);
+        put_block(vrk_trace_with(lines, vrk_options_of_entry(entry)), VRK_TRACE_ALLOC, entry);
     } else if (entry->kind == VRK_EVENT_FREED || entry->kind == VRK_EVENT_FREE_COMPLETED) {
         put_block(lines, VRK_TRACE_FREE, entry);
     } else if (entry->kind == VRK_EVENT_FREE_REQUESTED) {
         put_block(lines, VRK_TRACE_PENDING, entry);
-    } else if (entry->kind == VRK_ENTRY_EMPTIED) {
-        VRK_TRACE_WRITE(vrk_trace_at(lines, entry->time_us), VRK_TRACE_EMPTIED);
-    } else if (entry->kind == VRK_EVENT_OOM) {
-        VRK_TRACE_WRITE(vrk_trace_at(lines, entry->time_us), VRK_TRACE_OOM,
-                        {entry->size, entry->stream, entry->address});
+    } else {
+        put_rare_entry(stream, entry);
     }
 }
 

@@ -62,6 +62,93 @@ TEST(file_has_every_kind_of_line)
     assert_int_equal(count_steps(TRACE, 1), 2);
 }
 
+static void assert_replays_exactly(const char *path)
+{
+    const command_result *run = run_vramkeep("replay", path, "--json");
+    assert_contains(run->out, "\"match\": \"exact\"");
+}
+
+/* The model is the library itself: a replay must make its driver calls, and meet its failures. */
+static void use_everything_at_random(uint64_t seed)
+{
+    void *live[30] = {0};
+    vrk_pool pool;
+    assert_ok(vrk_pool_open(&pool, NULL));
+    for (int i = 0; i < 1500; i++) {
+        vrk_stream stream = (vrk_stream)(0x100 * random_below(&seed, 3));
+        size_t choice = random_below(&seed, 100);
+        if (choice < 2) {
+            assert_ok(vrk_trim(0, choice * 200 * MIB));
+        } else if (choice < 4 && stream) {
+            assert_ok(vrk_release_stream(stream));
+        } else if (choice == 4) {
+            assert_ok(vrk_pool_release(pool));
+            assert_ok(vrk_pool_open(&pool, NULL));
+        }
+        vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
+        options.pool = choice % 4 == 0 ? pool : VRK_POOL_DEFAULT;
+        options.alignment = choice % 5 == 0 ? MIB : 0;
+        options.flags = choice % 5 == 1 ? VRK_ALLOC_SHAREABLE : 0;
+        void **block = &live[random_below(&seed, VRK_COUNT(live))];
+        assert_ok(vrk_free(*block));
+        vrk_status status = vrk_malloc_ex(block, random_size(&seed, 28), stream, &options);
+        assert_true(status == VRK_OK || status == VRK_ERROR_OUT_OF_MEMORY);
+    }
+}
+
+static void assert_recordings_hold_everything(const char *settings, uint64_t seed)
+{
+    configure(
+        "driver:sim,sim_capacity_mb:1024,sim_outside_mb:400,record_events:100000,%s,record_file:%s",
+        settings, TRACE);
+    use_everything_at_random(seed);
+    assert_true(stats_of(0).num_ooms > 0);
+    assert_ok(vrk_flush_recording());
+    assert_ok(vrk_save_snapshot(scratch_path("all.pickle")));
+    assert_replays_exactly(TRACE);
+    assert_replays_exactly(scratch_path("all.pickle"));
+}
+
+TEST(pools_alignment_trims_and_released_streams_replay_exactly)
+{
+    assert_recordings_hold_everything("max_split_size_mb:128", 1);
+}
+
+TEST(so_they_do_with_expandable_segments)
+{
+    assert_recordings_hold_everything("expandable_segments:True", 2);
+}
+
+TEST(a_run_that_never_fails_still_records_its_real_room)
+{
+    configure("driver:sim,sim_capacity_mb:1024,sim_outside_mb:400,record_events:4,record_file:%s",
+              TRACE);
+    churn(10);
+    assert_ok(vrk_flush_recording());
+    assert_ok(vrk_save_snapshot(scratch_path("ring.pickle")));
+    assert_int_equal(json_count(run_vramkeep("tune", TRACE, "--json")->json, "capacity_bytes"),
+                     624 * MIB);
+    assert_int_equal(json_count(run_vramkeep("tune", scratch_path("ring.pickle"), "--json")->json,
+                                "capacity_bytes"),
+                     624 * MIB);
+}
+
+TEST(a_trace_that_starts_mid_run_has_the_cache_as_it_was)
+{
+    configure("driver:sim");
+    void *first = allocate(3 * MIB, NULL);
+    allocate(3 * MIB, NULL);
+    assert_ok(vrk_free(first));
+    assert_ok(vrk_free(allocate(100 * MIB, NULL)));
+    configure("record_file:%s", TRACE);
+    allocate(16 * MIB, NULL);
+    assert_ok(vrk_flush_recording());
+    assert_replays_exactly(TRACE);
+    assert_int_equal(
+        json_count(run_vramkeep("replay", TRACE, "--json")->json, "peak_reserved_bytes"),
+        120 * MIB);
+}
+
 TEST(recording_starts_and_stops_mid_run)
 {
     configure("driver:sim");
@@ -325,6 +412,10 @@ int run_file_tests(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(replay_of_the_file_matches_the_run),
         cmocka_unit_test(file_has_every_kind_of_line),
+        cmocka_unit_test(pools_alignment_trims_and_released_streams_replay_exactly),
+        cmocka_unit_test(so_they_do_with_expandable_segments),
+        cmocka_unit_test(a_run_that_never_fails_still_records_its_real_room),
+        cmocka_unit_test(a_trace_that_starts_mid_run_has_the_cache_as_it_was),
         cmocka_unit_test(recording_starts_and_stops_mid_run),
         cmocka_unit_test(threads_lose_nothing),
         cmocka_unit_test(slow_reader_loses_nothing),
