@@ -5,6 +5,7 @@ check_real_packages.py runs the same tests on the real one."""
 import collections
 import ctypes
 import os
+import re
 import sys
 from types import SimpleNamespace
 
@@ -12,7 +13,11 @@ __version__ = "stand-in"
 uint8 = None
 
 _TOTAL = 1 << 30
-_splits = "expandable_segments:True" not in os.environ.get("PYTORCH_CUDA_ALLOC_CONF", "")
+_settings = os.environ.get("PYTORCH_CUDA_ALLOC_CONF", "")
+_split_limit = re.search(r"max_split_size_mb:(\d+)", _settings)
+_splits_below = int(_split_limit[1]) << 20 if _split_limit else _TOTAL
+if "expandable_segments:True" in _settings:
+    _splits_below = 0  # which frees as much
 _segments, _observers, _queued = [], [], []
 _state = SimpleNamespace(started=False, history=None, stacks=False, top=1 << 40, count=0, ooms=0)
 _peaks = collections.Counter()
@@ -98,7 +103,7 @@ class empty:
             (block, segment["blocks"])
             for segment in _segments
             for block in segment["blocks"]
-            if _is_free(block) and (block["size"] == size or _splits and block["size"] > size)
+            if _is_free(block) and (block["size"] == size or size < block["size"] < _splits_below)
         ]
         block, blocks = min(fits, key=lambda fit: fit[0]["size"]) if fits else _grow(size)
         if block["size"] > size:
