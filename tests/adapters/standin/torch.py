@@ -87,7 +87,7 @@ def _grow(size):
         )
     address = _state.top = _state.top - size
     segment = dict(device=0, address=address, total_size=size, stream=0, segment_type="large")
-    _segments.append({**segment, "blocks": [_block(address, size)]})
+    _segments.append({**segment, "is_expandable": False, "blocks": [_block(address, size)]})
     _note("segment_alloc", size, addr=address)
     return _segments[-1]["blocks"][0], _segments[-1]["blocks"]
 
