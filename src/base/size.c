@@ -156,13 +156,21 @@ static size_t unit_size(const char *name)
 
 bool vrk_parse_size(const char *text, size_t default_unit, size_t *bytes)
 {
+    char plain[80];
     double number;
     text += strspn(text, " \t");
-    if (!vrk_scan_decimal(&text, &number)) {
+    /* 1.024 is a fraction, as in C. 1,024 is not, but 1,024G could be either. */
+    bool has_comma = text[strspn(text, "0123456789")] == ',';
+    size_t length = vrk_ungroup_digits(text, has_comma, plain, sizeof plain);
+    const char *rest = plain;
+    if (text[length] || !vrk_scan_decimal(&rest, &number)) {
         return false;
     }
-    text += strspn(text, " \t");
-    size_t unit = *text ? unit_size(text) : default_unit;
+    rest += strspn(rest, " \t");
+    size_t unit = *rest ? unit_size(rest) : default_unit;
+    if (has_comma && unit >= VRK_GIB && strlen(plain) + 1 == length) {
+        return false;
+    }
     double total = number * (double)unit;
     if (unit == 0 || total > LARGEST_EXACT) {
         return false;

@@ -139,6 +139,10 @@ static vrk_status apply_pair(parser *p, const vrk_pair *pair)
     if (distance != 0) {
         return refuse_key(p, pair, key);
     }
+    if (setting == &vrk_setting_table[VRK_SETTING_memory_limit] && pair->value_length &&
+        pair->value[pair->value_length - 1] == '%') {
+        setting = &vrk_setting_table[VRK_SETTING_memory_fraction];
+    }
     size_t row = (size_t)(setting - vrk_setting_table);
     char value[VRK_SETTINGS_MAX_LENGTH + 1] = "";
     vrk_append(value, sizeof value, "%.*s", (int)pair->value_length, pair->value);

@@ -47,6 +47,14 @@ TEST(every_clear_spelling_works)
     }
     assert_int_equal(parsed("max_split_size_mb:1G").max_split_size, GIB);
     assert_true(parsed("garbage_collection_threshold:0,6,caching:True").gc_threshold == 0.6);
+    assert_int_equal(parsed("memory_limit_mb:20,000,caching:True").memory_limit, 20000 * MIB);
+    assert_int_equal(parsed("memory_limit_mb:20 000").memory_limit, 20000 * MIB);
+    assert_int_equal(parsed("memory_limit_mb:20.000").memory_limit, 20 * MIB);
+    assert_int_equal(parsed("memory_limit_mb:1,5G").memory_limit, 1536 * MIB);
+    assert_true(parsed("memory_limit_mb:50%").memory_fraction == 0.5);
+    assert_int_equal(parsed("record_events:1,000,000").record_events, 1000000);
+    assert_int_equal(parsed("record_events:1_000_000").record_events, 1000000);
+    assert_int_equal(parsed("record_events:1.000.000").record_events, 1000000);
     assert_true(parsed("per_process_memory_fraction:50%").memory_fraction == 0.5);
     assert_int_equal(parsed("large_segment_size_mb:64").max_non_split_rounding, 64 * MIB);
     assert_int_equal(parsed("max_split_size_mb:12,large_segment_size_mb:12").max_split_size,
@@ -76,7 +84,7 @@ TEST(a_refusal_gives_the_cause_and_a_fix_that_works)
         {"max_split_size_mb:19", "at least 20", "max_split_size_mb:20"},
         {"max_split_size_mb:0", "from 20 to", "max_split_size_mb:unlimited"},
         {"max_split_size_mb:-1", "from 20 to", "max_split_size_mb:unlimited"},
-        {"max_split_size_mb:1,024", "not \"1,024\"", "max_split_size_mb:512"},
+        {"max_split_size_mb:1,024G", "not \"1,024G\"", "max_split_size_mb:512"},
         {"max_split_size_mb:99999999999999999999", "from 20 to", "max_split_size_mb:512"},
         {"max_split_size_mb", "must be a size", "max_split_size_mb:512"},
         {"expandable_segments:Flase", "True or False", "expandable_segments:False"},
