@@ -92,14 +92,91 @@ TEST(a_log_reads_the_same_however_it_was_saved)
     free(floats);
 }
 
+static void assert_same_curves(const char *clean_text, const char *const *saved, size_t count)
+{
+    char *clean = curves_of_log(clean_text);
+    for (size_t i = 0; i < count; i++) {
+        char *other = curves_of_log(saved[i]);
+        assert_string_equal(other, clean);
+        free(other);
+    }
+    free(clean);
+}
+
+TEST(dates_and_grouped_digits_are_read_where_the_file_settles_them)
+{
+    static const char *const saved[] = {
+        "time,scope,used_bytes\n12/25/2026 8:39:23 PM,gpu,\"3,221,225,472\"\n",
+        "time;scope;used_bytes\n25.12.2026 20:39:23;gpu;3.221.225.472\n",
+        "time;scope;used_bytes\n25/12/26 20:39:23;gpu;3\u202f221\u202f225\u202f472,00\n"};
+    assert_same_curves("time,scope,used_bytes\n2026-12-25T20:39:23Z,gpu,3221225472\n", saved,
+                       VRK_COUNT(saved));
+    static const char *const overnight[] = {
+        "time,scope,used_bytes\n1/2/2026 11:59 PM,gpu,1\n1/3/2026 12:01 AM,gpu,2\n",
+        "time,scope,used_bytes\n02/01/2026 23:59,gpu,1\n03/01/2026 00:01,gpu,2\n"};
+    assert_same_curves(
+        "time,scope,used_bytes\n2026-01-02 23:59:00,gpu,1\n2026-01-03 00:01:00,gpu,2\n", overnight,
+        VRK_COUNT(overnight));
+}
+
+TEST(logs_of_nvidia_smi_give_the_curves_of_ours)
+{
+    static const char *const theirs[] = {
+        "timestamp, index, memory.used [MiB], utilization.memory [%], power.draw [W]\n"
+        "2026/01/01 10:00:00.000, 0, 1000 MiB, 9 %, 70.25 W\n2026/01/01 10:00:00.000, 1, 1 MiB, 9 "
+        "%, [N/A]\n"
+        "2026/01/01 10:00:01.000, 0, 3000, 9, 71\n2026/01/01 10:00:01.000, 1, 2, 9, [Not "
+        "Supported]\n"
+        "2026/01/01 10:00:02.000, 0, 3000, 9, 71\n2026/01/01 10:00:02.000, 1, 2, 9, "
+        "[N/A]\n2026/01/01 10",
+        "timestamp, memory.used [MiB], power.draw [W]\n"
+        "2026/01/01 10:00:00, 1000, 70\n2026/01/01 10:00:00, 1,\n2026/01/01 10:00:01, 3000, 71\n"
+        "2026/01/01 10:00:01, 2,\n2026/01/01 10:00:02, 3000, 71\n2026/01/01 10:00:02, 2,\n",
+        "#Date       Time        gpu   pwr  mem     fb\n#YYYYMMDD   HH:MM:SS    Idx     W    %     "
+        "MB\n"
+        " 20260101   10:00:00      0    70    9   1000\n 20260101   10:00:00      1     -    9     "
+        " 1\n"
+        "#Date       Time        gpu   pwr  mem     fb\n#YYYYMMDD   HH:MM:SS    Idx     W    %     "
+        "MB\n"
+        " 20260101   10:00:01      0    71    9   3000\n 20260101   10:00:01      1     -    9     "
+        " 2\n"
+        " 20260101   10:00:02      0    71    9   3000\n 20260101   10:00:02      1     -    9     "
+        " 2\n"};
+    assert_same_curves(
+        "time,scope,device,used_bytes,power_watts\n"
+        "2026-01-01T10:00:00Z,gpu,0,1048576000,70\n2026-01-01T10:00:00Z,gpu,1,1048576,\n"
+        "2026-01-01T10:00:01Z,gpu,0,3145728000,71\n2026-01-01T10:00:01Z,gpu,1,2097152,\n"
+        "2026-01-01T10:00:02Z,gpu,0,3145728000,71\n2026-01-01T10:00:02Z,gpu,1,2097152,\n",
+        theirs, VRK_COUNT(theirs));
+    expect(0, "report", CASE("smi.csv"), "-o", PAGE);
+    assert_false(json_flag(data_of_page(PAGE), "lacks_times"));
+    expect(0, "report", CASE("dmon.log"), "-o", PAGE);
+    assert_true(json_flag(data_of_page(PAGE), "lacks_times"));
+    assert_contains(expect(2, "tune", CASE("dmon.log"))->err, "vramkeep report draws it");
+}
+
+/* 1 MiB stays behind each second, on a device of 1 GiB. */
+TEST(a_leak_has_a_rate_and_a_time_until_the_device_is_full)
+{
+    char leak[8192] = "c 1073741824\n";
+    for (int i = 1; i <= 64; i++) {
+        vrk_append(leak, sizeof leak, "t %d000000\na 0 9000\na %d 1048576\nf 0\n", i, i);
+    }
+    expect(0, "report", scratch_text("in", leak), "-o", PAGE);
+    assert_contains(json_text(data_of_page(PAGE), "story"),
+                    "MiB a minute. At that rate the device is full about 16 minutes after");
+}
+
 TEST(a_bad_log_is_refused_by_line)
 {
     static const char *const cases[][2] = {
         {"time,scope,used_bytes\n", "no rows"},
         {"scope,used_bytes\ngpu,1\n", "needs the columns"},
-        {"time,scope,used_bytes\n01/02/2026 10:00,gpu,1\n", "line 2: time is \"01/02/2026 10:00\""},
+        {"time,scope,used_bytes\n01/02/2026 10:00,gpu,1\n",
+         "whether the day or the month comes first"},
+        {"time,scope,used_bytes\n39:23.4,gpu,1\n", "line 2: time is \"39:23.4\""},
         {"time,scope,used_bytes\n2026-01-01T00:00:01Z,gpu,lots\n", "used_bytes is \"lots\""},
-        {"time;scope;used_bytes\n2026-01-01T00:00:01Z;gpu;1.024\n", "used_bytes is \"1.024\""},
+        {"time;scope;used_bytes\n2026-01-01T00:00:01Z;gpu;1.5\n", "used_bytes is \"1.5\""},
         {"format,time,scope,used_bytes\nvramkeep-top-2,,gpu,1\n", "reads vramkeep-top-1"},
     };
     for (size_t i = 0; i < VRK_COUNT(cases); i++) {
@@ -169,6 +246,26 @@ TEST(a_browser_draws_a_log_of_version_1)
     json_decref(seen);
 }
 
+TEST(a_browser_shows_a_logs_leak_and_the_peaks_between_its_samples)
+{
+    char log[16384] =
+        "time,scope,device,used_bytes,total_bytes,allocated_bytes,peak_allocated_bytes\n";
+    for (size_t minute = 0; minute < 60; minute++) {
+        size_t used = (1000 + 10 * minute) * MIB;
+        vrk_append(log, sizeof log, "2026-01-01T10:%02zu:00Z,gpu,0,%zu,%zu,,\n", minute, used,
+                   4590 * MIB);
+        vrk_append(log, sizeof log, "2026-01-01T10:%02zu:00Z,process,0,%zu,,%zu,%zu\n", minute,
+                   used, used, minute < 30 ? used : 4 * GIB);
+    }
+    expect(0, "report", scratch_text("log", log), "-o", PAGE);
+    json_t *seen = drive(SCRIPT("drive_log.js"));
+    assert_contains(
+        json_text(seen, "story"),
+        "grows by 600.00 MiB an hour. At that rate the GPU is full about 5 hours after");
+    assert_int_equal(json_count(seen, "highest_drawn"), 4 * GIB);
+    json_decref(seen);
+}
+
 int run_page_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -176,9 +273,13 @@ int run_page_tests(void)
         cmocka_unit_test(other_settings_or_another_device_are_drawn_from_a_replay),
         cmocka_unit_test(thinning_keeps_order_ends_and_extremes),
         cmocka_unit_test(a_log_reads_the_same_however_it_was_saved),
+        cmocka_unit_test(dates_and_grouped_digits_are_read_where_the_file_settles_them),
+        cmocka_unit_test(logs_of_nvidia_smi_give_the_curves_of_ours),
+        cmocka_unit_test(a_leak_has_a_rate_and_a_time_until_the_device_is_full),
         cmocka_unit_test(a_bad_log_is_refused_by_line),
         cmocka_unit_test(a_browser_draws_zooms_and_keeps_text_as_text),
         cmocka_unit_test(a_browser_draws_a_log_of_version_1),
+        cmocka_unit_test(a_browser_shows_a_logs_leak_and_the_peaks_between_its_samples),
     };
     return run_isolated(tests);
 }

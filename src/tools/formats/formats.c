@@ -1,10 +1,11 @@
 #include "tools/formats/formats.h"
 
+#include "tools/formats/log_headers.h"
 #include "tools/formats/oom_messages.h"
 #include "tools/formats/output.h"
 #include "tools/formats/rmm_log.h"
 #include "tools/formats/snapshot.h"
-#include "tools/formats/table.h"
+
 #include "tools/formats/trace.h"
 #include "tools/formats/unusable.h"
 
@@ -23,11 +24,6 @@ static bool is_json(const char *head)
     return head[0] == '{' || head[0] == '[';
 }
 
-static bool is_monitor_log(const char *head)
-{
-    return vrk_head_has_header(head, "scope", "bytes");
-}
-
 /* clang-format off */
 const vrk_file_format vrk_file_formats[VRK_FILE_FORMAT_COUNT] = {
     [VRK_FILE_PICKLE] = {"a snapshot", {".pickle", ".pkl"}, is_pickle,
@@ -36,7 +32,7 @@ const vrk_file_format vrk_file_formats[VRK_FILE_FORMAT_COUNT] = {
                        vrk_read_json, vrk_write_as_json, .needs_segments = true},
     [VRK_FILE_VIEWER_PAGE] = {"a page of PyTorch's viewer", .sniff = vrk_is_viewer_page, vrk_read_viewer_page},
     [VRK_FILE_RMM_LOG] = {"a log of RMM", .sniff = vrk_is_rmm_log, vrk_read_rmm_log},
-    [VRK_FILE_MONITOR_LOG] = {"a log of vramkeep top", .sniff = is_monitor_log},
+    [VRK_FILE_MONITOR_LOG] = {"a log of vramkeep top or nvidia-smi", .sniff = vrk_is_monitor_log},
     [VRK_FILE_TRACE] = {"a trace", {".trace", ".txt"}, NULL,
                         vrk_read_trace, vrk_write_as_trace, .needs_segments = false},
 };

@@ -93,7 +93,7 @@ vrk_status vrk_table_split_header(vrk_table_reader *t)
 size_t vrk_table_find_column(const vrk_table_reader *t, const char *names)
 {
     for (size_t i = 0; i < t->fields.count; i++) {
-        if (vrk_is_one_of(t->fields.items[i], names)) {
+        if (*t->fields.items[i] && vrk_is_one_of(t->fields.items[i], names)) {
             return i;
         }
     }

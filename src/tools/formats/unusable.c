@@ -70,6 +70,8 @@ const char *vrk_unusable_text(const char *head)
          "it is PyTorch's memory_stats, which has only totals; " TAKE_A_SNAPSHOT},
         {"Self CPU %", "it is the profiler's table of totals; use its export_chrome_trace"},
         {"<title>vramkeep report", "it is a page that vramkeep report wrote; open it in a browser"},
+        {" MiB, ",
+         "if it is from nvidia-smi, it lacks the header that names its columns; " TAKE_A_LOG},
         {"version https://git-lfs", "it is a Git LFS pointer; fetch the file with: git lfs pull"},
     };
     for (size_t i = 0; i < VRK_COUNT(texts); i++) {

@@ -8,7 +8,10 @@ enum {
     DIGIT_BITS = 5,
     MORE = 1 << DIGIT_BITS,
     MOST_DIGITS = 13,
-    MOST_WIDTH = 16
+    MOST_WIDTH = 16,
+    TREND_PARTS = 8,
+    WARM_UP_PARTS = 2,
+    SHARE_OF_PEAK = 20 /* a smaller climb than this part of the peak is noise */
 };
 
 vrk_status vrk_packed_rows_add(vrk_packed_rows *columns, const int64_t *row)
@@ -52,6 +55,46 @@ bool vrk_packed_rows_thin(vrk_packed_rows *columns, size_t most, size_t first_cu
     }
     columns->cells.count = kept * columns->width;
     return true;
+}
+
+vrk_climb vrk_packed_rows_climb(const vrk_packed_rows *columns, size_t column)
+{
+    size_t length = vrk_packed_rows_length(columns);
+    vrk_climb climb = {0};
+    int64_t first = 0;
+    int64_t last = -1;
+    for (size_t part = WARM_UP_PARTS; part < TREND_PARTS && length >= (size_t)2 * TREND_PARTS;
+         part++) {
+        int64_t low = INT64_MAX;
+        climb.latest_peak = 0;
+        for (size_t row = part * length / TREND_PARTS; row < (part + 1) * length / TREND_PARTS;
+             row++) {
+            int64_t value = vrk_packed_rows_row(columns, row)[column];
+            if (value >= 0) {
+                climb.last_row = value < low ? row : climb.last_row;
+                climb.latest_peak = vrk_max(climb.latest_peak, (size_t)value);
+                low = value < low ? value : low;
+            }
+        }
+        if (low <= last || low == INT64_MAX) {
+            return (vrk_climb){0};
+        }
+        first = last < 0 ? low : first;
+        climb.first_row = last < 0 ? climb.last_row : climb.first_row;
+        last = low;
+    }
+    climb.bytes = last > first && (size_t)(last - first) > climb.latest_peak / SHARE_OF_PEAK
+                      ? (size_t)(last - first)
+                      : 0;
+    return climb;
+}
+
+double vrk_climb_rate(const vrk_packed_rows *columns, vrk_climb climb, size_t column)
+{
+    int64_t span = climb.bytes ? vrk_packed_rows_row(columns, climb.last_row)[column] -
+                                     vrk_packed_rows_row(columns, climb.first_row)[column]
+                               : 0;
+    return span > 0 ? (double)climb.bytes / (double)span : 0;
 }
 
 /* Each number is its difference from the last, with the sign in the lowest bit, in digits of five

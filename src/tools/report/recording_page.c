@@ -13,8 +13,6 @@ enum {
 enum {
     MOST_FLAGS = 5000, /* markers and failures on the curves */
     MOST_FRAMES_SHOWN = 12,
-    TREND_PARTS = 8,
-    WARM_UP_PARTS = 2,
     FEW_FLUSHES = 2
 };
 
@@ -91,26 +89,6 @@ static vrk_status follow(survey *s)
     return VRK_OK;
 }
 
-/* How far the troughs of allocated memory rose, if they rose in every part after the warm-up. */
-static size_t steady_rise(const survey *s)
-{
-    size_t part = vrk_packed_rows_length(&s->curves) / TREND_PARTS;
-    size_t first = 0;
-    size_t last = 0;
-    for (size_t i = WARM_UP_PARTS; i < TREND_PARTS && part > 1; i++) {
-        size_t trough = SIZE_MAX;
-        for (size_t row = i * part; row < (i + 1) * part; row++) {
-            trough = vrk_min(trough, (size_t)vrk_packed_rows_row(&s->curves, row)[ALLOCATED]);
-        }
-        if (i > WARM_UP_PARTS && trough <= last) {
-            return 0;
-        }
-        first = i == WARM_UP_PARTS ? trough : first;
-        last = trough;
-    }
-    return last - first > s->peak_allocated / 20 ? last - first : 0;
-}
-
 /* The times that segments went back to the driver, though the program had not asked for it. */
 static size_t count_flushes(const survey *s)
 {
@@ -175,12 +153,47 @@ static const char *explain_failure(const survey *s, char *story)
     return "Out of memory: live allocations fill the device";
 }
 
+static vrk_number_text rough_span(double seconds)
+{
+    static const struct {
+        double seconds;
+        const char *name;
+    } units[] = {{86400, "days"}, {3600, "hours"}, {60, "minutes"}, {1, "seconds"}};
+    size_t unit = 0;
+    while (unit + 1 < VRK_COUNT(units) && seconds < 2 * units[unit].seconds) {
+        unit++;
+    }
+    vrk_number_text span = vrk_decimal(seconds / units[unit].seconds, seconds < 2);
+    vrk_append(span.text, sizeof span.text, " %s", units[unit].name);
+    return span;
+}
+
+static void explain_climb(const survey *s, vrk_climb climb, char *story)
+{
+    double per_second = 1e6 * vrk_climb_rate(&s->curves, climb, TIME);
+    double per_event = vrk_climb_rate(&s->curves, climb, EVENT);
+    double rate = per_second > 0 ? 60 * per_second : 1000 * per_event;
+    size_t room = vrk_room_under_limits(s->page->conditions);
+    double left = (double)vrk_excess(room, climb.latest_peak);
+    SAY(" The low points of allocated memory rose steadily, by %s, which is %s %s.",
+        vrk_bytes(climb.bytes).text, vrk_bytes(rate < 1e18 ? (size_t)rate : SIZE_MAX).text,
+        per_second > 0 ? "a minute" : "in 1,000 events");
+    if (room != VRK_ROOMY_CAPACITY && !s->failure.at.note && rate > 0) {
+        SAY(" At that rate the device is full about %s%s after the recording ends.",
+            per_second > 0 ? rough_span(left / per_second).text
+                           : vrk_decimal(left / per_event, 0).text,
+            per_second > 0 ? "" : " events");
+    }
+    SAY(" If that is not meant, look at who holds memory at the end.");
+}
+
 static void emit_verdict(const survey *s)
 {
     char story[VRK_MESSAGE_MAX] = "";
     size_t idle = vrk_excess(s->peak_reserved, s->peak_allocated);
     bool is_wasteful = idle > s->peak_reserved / 5 && idle > 64 * VRK_MIB;
-    size_t rise = steady_rise(s);
+    vrk_climb climb = vrk_packed_rows_climb(&s->curves, ALLOCATED);
+    size_t rise = climb.bytes;
     size_t flushes = count_flushes(s);
     bool ran_short = flushes > FEW_FLUSHES;
     const char *headline = rise          ? "No failure, but allocated memory keeps climbing"
@@ -198,9 +211,7 @@ static void emit_verdict(const survey *s)
             flushes);
     }
     if (rise) {
-        SAY(" The low points of allocated memory rose steadily, by %s; if that is not meant, look "
-            "at who holds memory at the end.",
-            vrk_bytes(rise).text);
+        explain_climb(s, climb, story);
     }
     vrk_emit_text(s->emitter, "tone", NULL,
                   s->failure.at.note                 ? "bad"

@@ -21,7 +21,7 @@ static vrk_status draw_log(const vrk_arguments *arguments, vrk_input *input, vrk
     vrk_status status = vrk_monitor_log_read(input, warner, &log);
     for (int flag = CONF; flag <= SKIP_FAILURES && status == VRK_OK; flag++) {
         if (arguments->flags[flag]) {
-            status = vrk_refuse("%s is a log of vramkeep top, so no flag but -o applies to it",
+            status = vrk_refuse("%s is a monitor's log, so no flag but -o applies to it",
                                 input->name.text);
         }
     }

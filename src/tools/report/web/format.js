@@ -2,7 +2,7 @@
 
 const DIGITS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
-// Undoes pack() in columns.c. It multiplies, since shifts stop at 32 bits.
+// Undoes pack() in packed_rows.c. It multiplies, since shifts stop at 32 bits.
 function unpack(text) {
   const worth = new Uint8Array(128);
   [...DIGITS].forEach((digit, i) => { worth[digit.charCodeAt(0)] = i; });
@@ -45,6 +45,12 @@ function duration(time, step) {
   const seconds = (time % 60e6 / 1e6).toFixed(decimals(1e6));
   const minutes = String(Math.floor(time / 60e6) % 60).padStart(2, "0");
   return `${Math.floor(time / 3600e6)}:${minutes}:${seconds < 10 ? "0" : ""}${seconds}`;
+}
+
+function roughSpan(seconds) {
+  const [unit, name] = [[86400, "day"], [3600, "hour"], [60, "minute"], [1, "second"]]
+    .find(([length]) => seconds >= 2 * length || length === 1);
+  return counted(Math.round(seconds / unit), name);
 }
 
 function element(tag, properties, ...children) {
