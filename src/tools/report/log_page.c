@@ -12,8 +12,8 @@ static double find_rate(const vrk_log_subject *subject)
     const vrk_packed_rows *rows = &subject->numbers;
     bool has_allocated =
         vrk_packed_rows_row(rows, vrk_packed_rows_length(rows) - 1)[VRK_LOG_ALLOCATED] >= 0;
-    return vrk_climb_rate(
-        rows, vrk_packed_rows_climb(rows, has_allocated ? VRK_LOG_ALLOCATED : VRK_LOG_USED),
+    return vrk_rise_rate(
+        rows, vrk_packed_rows_rise(rows, has_allocated ? VRK_LOG_ALLOCATED : VRK_LOG_USED),
         VRK_LOG_TIME);
 }
 

@@ -57,10 +57,10 @@ bool vrk_packed_rows_thin(vrk_packed_rows *columns, size_t most, size_t first_cu
     return true;
 }
 
-vrk_climb vrk_packed_rows_climb(const vrk_packed_rows *columns, size_t column)
+vrk_rise vrk_packed_rows_rise(const vrk_packed_rows *columns, size_t column)
 {
     size_t length = vrk_packed_rows_length(columns);
-    vrk_climb climb = {0};
+    vrk_rise climb = {0};
     int64_t first = 0;
     int64_t last = -1;
     for (size_t part = WARM_UP_PARTS; part < TREND_PARTS && length >= (size_t)2 * TREND_PARTS;
@@ -77,7 +77,7 @@ vrk_climb vrk_packed_rows_climb(const vrk_packed_rows *columns, size_t column)
             }
         }
         if (low <= last || low == INT64_MAX) {
-            return (vrk_climb){0};
+            return (vrk_rise){0};
         }
         first = last < 0 ? low : first;
         climb.first_row = last < 0 ? climb.last_row : climb.first_row;
@@ -89,7 +89,7 @@ vrk_climb vrk_packed_rows_climb(const vrk_packed_rows *columns, size_t column)
     return climb;
 }
 
-double vrk_climb_rate(const vrk_packed_rows *columns, vrk_climb climb, size_t column)
+double vrk_rise_rate(const vrk_packed_rows *columns, vrk_rise climb, size_t column)
 {
     int64_t span = climb.bytes ? vrk_packed_rows_row(columns, climb.last_row)[column] -
                                      vrk_packed_rows_row(columns, climb.first_row)[column]

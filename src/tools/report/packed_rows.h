@@ -28,16 +28,16 @@ vrk_status vrk_packed_rows_add(vrk_packed_rows *columns, const int64_t *row);
 bool vrk_packed_rows_thin(vrk_packed_rows *columns, size_t most, size_t first_curve);
 
 /* A steady climb of the low points of a column, after the first quarter of the rows. */
-typedef struct vrk_climb {
+typedef struct vrk_rise {
     size_t bytes; /* 0 if there is none */
     size_t first_row, last_row;
     size_t latest_peak;
-} vrk_climb;
+} vrk_rise;
 
-vrk_climb vrk_packed_rows_climb(const vrk_packed_rows *columns, size_t column);
+vrk_rise vrk_packed_rows_rise(const vrk_packed_rows *columns, size_t column);
 
 /* Its bytes for each unit of that other column; 0 if that stands still. */
-double vrk_climb_rate(const vrk_packed_rows *columns, vrk_climb climb, size_t column);
+double vrk_rise_rate(const vrk_packed_rows *columns, vrk_rise climb, size_t column);
 
 /* An object with a text for each column, which unpack() in format.js reads. */
 vrk_status vrk_packed_rows_emit(const vrk_packed_rows *columns, const char *key,

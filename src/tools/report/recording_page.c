@@ -168,10 +168,10 @@ static vrk_number_text rough_span(double seconds)
     return span;
 }
 
-static void explain_climb(const survey *s, vrk_climb climb, char *story)
+static void explain_climb(const survey *s, vrk_rise climb, char *story)
 {
-    double per_second = 1e6 * vrk_climb_rate(&s->curves, climb, TIME);
-    double per_event = vrk_climb_rate(&s->curves, climb, EVENT);
+    double per_second = 1e6 * vrk_rise_rate(&s->curves, climb, TIME);
+    double per_event = vrk_rise_rate(&s->curves, climb, EVENT);
     double rate = per_second > 0 ? 60 * per_second : 1000 * per_event;
     size_t room = vrk_room_under_limits(s->page->conditions);
     double left = (double)vrk_excess(room, climb.latest_peak);
@@ -192,7 +192,7 @@ static void emit_verdict(const survey *s)
     char story[VRK_MESSAGE_MAX] = "";
     size_t idle = vrk_excess(s->peak_reserved, s->peak_allocated);
     bool is_wasteful = idle > s->peak_reserved / 5 && idle > 64 * VRK_MIB;
-    vrk_climb climb = vrk_packed_rows_climb(&s->curves, ALLOCATED);
+    vrk_rise climb = vrk_packed_rows_rise(&s->curves, ALLOCATED);
     size_t rise = climb.bytes;
     size_t flushes = count_flushes(s);
     bool ran_short = flushes > FEW_FLUSHES;
