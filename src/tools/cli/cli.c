@@ -156,3 +156,23 @@ vrk_status vrk_cli_size(const char *text, const char *flag, size_t *bytes)
     }
     return VRK_OK;
 }
+
+vrk_status vrk_cli_seconds(const char *text, const char *flag, double *seconds)
+{
+    static const struct {
+        const char *name;
+        double seconds;
+    } units[] = {{"", 1}, {"s", 1}, {"ms", 0.001}, {"m", 60}, {"min", 60}, {"h", 3600}};
+    const char *rest = text + strspn(text, " ");
+    double number;
+    bool is_number = vrk_scan_decimal(&rest, &number);
+    for (size_t i = 0; is_number && i < VRK_COUNT(units); i++) {
+        *seconds = number * units[i].seconds;
+        if (!strcmp(rest + strspn(rest, " "), units[i].name) && *seconds >= 0.01 &&
+            *seconds <= 86400) {
+            return VRK_OK;
+        }
+    }
+    return vrk_refuse("%s is \"%s\", and must be from 10ms to 24h: seconds, or with a unit", flag,
+                      vrk_show(text, strlen(text)).text);
+}

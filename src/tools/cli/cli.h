@@ -67,4 +67,7 @@ vrk_status vrk_cli_settings(const char *text, const char *origin, vrk_settings *
 /* Reads a flag's SIZE, which is more than 0. */
 vrk_status vrk_cli_size(const char *text, const char *flag, size_t *bytes);
 
+/* Reads a flag's time, from 10 ms to a day. */
+vrk_status vrk_cli_seconds(const char *text, const char *flag, double *seconds);
+
 #endif

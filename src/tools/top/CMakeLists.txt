@@ -1,5 +1,5 @@
 # Watching GPUs and other processes. Only the live view needs ncurses.
-file(GLOB sources CONFIGURE_DEPENDS *.c output/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c output/*.c ../pick/*.c)
 add_library(vrk_monitor STATIC ${sources})
 target_link_libraries(vrk_monitor PUBLIC vrk_internal vramkeep_static)
 

@@ -31,27 +31,6 @@ typedef struct plan {
     vrk_selection selection;
 } plan;
 
-static vrk_status read_interval(const char *text, double *seconds)
-{
-    static const struct {
-        const char *name;
-        double seconds;
-    } units[] = {{"", 1}, {"s", 1}, {"ms", 0.001}, {"m", 60}, {"min", 60}, {"h", 3600}};
-    const char *rest = text + strspn(text, " ");
-    double number;
-    bool is_number = vrk_scan_decimal(&rest, &number);
-    for (size_t i = 0; is_number && i < VRK_COUNT(units); i++) {
-        *seconds = number * units[i].seconds;
-        if (!strcmp(rest + strspn(rest, " "), units[i].name) && *seconds >= 0.01 &&
-            *seconds <= 86400) {
-            return VRK_OK;
-        }
-    }
-    return vrk_fail(VRK_ERROR_INVALID_ARGUMENT,
-                    "--interval is \"%s\", and must be from 10ms to 24h: seconds, or with a unit",
-                    vrk_show(text, strlen(text)).text);
-}
-
 static vrk_status read_count(const char *text, unsigned long long *count)
 {
     *count = text[strspn(text, "0123456789")] ? 0 : strtoull(text, NULL, 10);
@@ -102,7 +81,8 @@ static vrk_status read_plan(const char *const *flags, plan *p)
         flags[INTERVAL] || p->csv || (p->prometheus && !is_standard_output(p->prometheus));
     p->count = flags[ONCE] || !repeats;
     VRK_TRY(flags[COUNT] ? read_count(flags[COUNT], &p->count) : VRK_OK);
-    VRK_TRY(flags[INTERVAL] ? read_interval(flags[INTERVAL], &p->interval) : VRK_OK);
+    VRK_TRY(flags[INTERVAL] ? vrk_cli_seconds(flags[INTERVAL], "--interval", &p->interval)
+                            : VRK_OK);
     return read_selection(flags, &p->selection);
 }
 
