@@ -57,6 +57,13 @@ TEST(an_old_profiler_trace_pairs_its_frees_by_size)
     path = scratch_text("none.json", "{\"traceEvents\": [" SPAN("cpu_op", "aten::add", 1, 1, 1) "]}");
     assert_contains(expect(2, "replay", path)->err, "profile_memory=True");
 }
+TEST(what_the_profiler_writes_against_the_rules_of_json_is_mended)
+{
+    const char *path = scratch_text("odd.json", "{\"traceName\": \"C:\\users\\x\\\\\", \"traceEvents\": ["
+        "{\"ph\": \"X\", \"name\": \"a\tb \\\" nan\", \"args\": {\"a\": inf, \"b\": -nan, \"c\": [NaN, -Infinity, null]}},"
+        SPAN("cpu_op", "infer nan", 0, 9, 1) "," MEMORY(1, 1, ON_GPU(512) ", \"Addr\": 512") "]}");
+    assert_contains(expect(0, "convert", path, "-o", "-")->out, "s 1 infer nan\n");
+}
 /* clang-format on */
 
 static vrk_status forget_events(void *document, vrk_value *dict)
@@ -165,6 +172,7 @@ int run_source_tests(void)
         cmocka_unit_test(a_profiler_trace_replays_to_its_own_totals),
         cmocka_unit_test(operators_hold_what_is_allocated_within_them_on_their_thread),
         cmocka_unit_test(an_old_profiler_trace_pairs_its_frees_by_size),
+        cmocka_unit_test(what_the_profiler_writes_against_the_rules_of_json_is_mended),
         cmocka_unit_test(json_is_read_as_a_stream),
         cmocka_unit_test(a_viewer_page_is_the_snapshot_in_it),
         cmocka_unit_test(a_log_of_rmm_replays),

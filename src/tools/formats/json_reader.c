@@ -2,6 +2,7 @@
 #include "tools/formats/document.h"
 
 #if VRK_WITH_YAJL
+#include <ctype.h>
 #include <errno.h>
 #include <string.h>
 #include <yajl/yajl_parse.h>
@@ -20,6 +21,12 @@ typedef struct json_reader {
     } levels[VRK_DOCUMENT_MAX_DEPTH];
     size_t idle_bytes; /* since the last value, to within a chunk */
     size_t line;
+    enum {
+        BETWEEN_TEXTS,
+        IN_TEXT,
+        AFTER_BACKSLASH,
+        IN_BARE_WORD
+    } place;
 } json_reader;
 
 static vrk_status attach(json_reader *r, vrk_value value)
@@ -134,6 +141,38 @@ static int on_end(void *reader)
     return goes_on(r, attach(r, r->levels[--r->depth].container));
 }
 
+static bool is_escape(const unsigned char *after, const unsigned char *end)
+{
+    for (const unsigned char *digit = after + 1; *after == 'u' && digit < after + 5 && digit < end;
+         digit++) {
+        if (!isxdigit(*digit)) {
+            return false;
+        }
+    }
+    return *after && strchr("\"\\/bfnrtu", *after);
+}
+
+/* PyTorch's profiler writes what JSON forbids: bare inf and nan, which become 0, and in texts raw
+ * controls and the backslashes of Windows. `end` points at the byte that comes next. */
+static void mend(json_reader *r, unsigned char *at, const unsigned char *end)
+{
+    for (; at < end; at++) {
+        if (r->place == IN_TEXT) {
+            *at = *at < ' ' ? ' ' : *at == '\\' && !is_escape(at + 1, end) ? '/' : *at;
+            r->place = *at == '"' ? BETWEEN_TEXTS : *at == '\\' ? AFTER_BACKSLASH : IN_TEXT;
+        } else if (r->place == AFTER_BACKSLASH) {
+            r->place = IN_TEXT;
+        } else if (r->place == IN_BARE_WORD && *at && strchr("aNnfity", *at)) {
+            *at = ' ';
+        } else if ((tolower(*at) == 'i' && at[1] == 'n') || (tolower(*at) == 'n' && at[1] == 'a')) {
+            *at = '0';
+            r->place = IN_BARE_WORD;
+        } else {
+            r->place = *at == '"' ? IN_TEXT : BETWEEN_TEXTS;
+        }
+    }
+}
+
 static void count_lines(json_reader *r, const unsigned char *bytes, size_t size)
 {
     for (size_t i = 0; i < size; i++) {
@@ -165,6 +204,8 @@ static vrk_status parse(json_reader *r, yajl_handle parser, const vrk_input *inp
                               vrk_bytes(VRK_DOCUMENT_MAX_TEXT).text);
         }
         r->idle_bytes += size;
+        chunk[size] = (unsigned char)ungetc(getc(input->bytes), input->bytes);
+        mend(r, chunk, chunk + size);
         yajl_status parsed = yajl_parse(parser, chunk, size);
         count_lines(r, chunk, parsed ? vrk_min(yajl_get_bytes_consumed(parser), size) : size);
         if (parsed != yajl_status_ok) {
@@ -188,7 +229,7 @@ vrk_status vrk_document_read_json(const vrk_input *input, vrk_document *document
                                              .yajl_start_array = on_list,
                                              .yajl_end_array = on_end};
     json_reader r = {.document = document, .line = 1};
-    unsigned char *chunk = malloc(CHUNK_SIZE);
+    unsigned char *chunk = malloc(CHUNK_SIZE + 1);
     yajl_handle parser = chunk ? yajl_alloc(&callbacks, NULL, &r) : NULL;
     if (!parser) {
         free(chunk);

@@ -128,7 +128,8 @@ static vrk_status read_lines(rmm_reader *r)
         }
         if (!vrk_is_digit(*line) && vrk_is_rmm_log(line)) {
             VRK_TRY(read_header(r));
-        } else if (r->table.separator && *line != '#') {
+        } else if (r->table.separator && strchr(line, r->table.separator) &&
+                   strncmp(line, "# ", 2) != 0) {
             VRK_TRY(vrk_table_split(&r->table));
             /* A program that is killed leaves half a row. */
             bool is_torn = r->table.is_unfinished &&
