@@ -236,6 +236,35 @@ TEST(a_browser_draws_zooms_and_keeps_text_as_text)
     json_decref(seen);
 }
 
+TEST(a_browser_lays_out_any_moment_as_the_command_does)
+{
+    static const char *const confs[] = {"", "expandable_segments:True"};
+    for (size_t i = 0; i < VRK_COUNT(confs); i++) {
+        expect(0, "report", random_trace(i, 200, 27), "-o", PAGE, "--no-tune", "--conf", confs[i],
+               "--capacity", "400MiB");
+        json_t *seen = drive(SCRIPT("drive_layout.js"));
+        assert_int_equal(json_count(seen, "agreeing"), 2);
+        assert_contains(json_text(seen, "summary"), "Event 100: ");
+        json_decref(seen);
+    }
+}
+
+TEST(a_browser_shows_what_changed_between_two_recordings)
+{
+    const char *first =
+        scratch_text("first", "s 1 weights\ns 2 cache\na 1 20971520 0 1\na 2 20971520 0 2\n");
+    const char *second =
+        scratch_text("second", "s 1 cache\ns 2 weights\na 1 62914560 0 1\na 2 20971520 0 2\n");
+    expect(0, "report", first, second, "-o", PAGE);
+    json_t *seen = drive(SCRIPT("drive_comparison.js"));
+    assert_string_equal(json_text(seen, "headline"), "The second run reserves 40.00 MiB more");
+    assert_string_equal(json_text(seen, "first_change"), "cache|20.00 MiB|60.00 MiB|+40.00 MiB");
+    assert_int_equal(json_count(seen, "maps"), 2);
+    json_decref(seen);
+    assert_contains(expect(2, "report", first, CASE("smi.csv"), "-o", PAGE)->err,
+                    "only recordings");
+}
+
 TEST(a_browser_draws_a_log_of_version_1)
 {
     expect(0, "report", FIXTURE("top-1.csv"), "-o", PAGE);
@@ -278,6 +307,8 @@ int run_page_tests(void)
         cmocka_unit_test(a_leak_has_a_rate_and_a_time_until_the_device_is_full),
         cmocka_unit_test(a_bad_log_is_refused_by_line),
         cmocka_unit_test(a_browser_draws_zooms_and_keeps_text_as_text),
+        cmocka_unit_test(a_browser_lays_out_any_moment_as_the_command_does),
+        cmocka_unit_test(a_browser_shows_what_changed_between_two_recordings),
         cmocka_unit_test(a_browser_draws_a_log_of_version_1),
         cmocka_unit_test(a_browser_shows_a_logs_leak_and_the_peaks_between_its_samples),
     };

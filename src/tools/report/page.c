@@ -36,6 +36,12 @@ vrk_status vrk_page_write(const void *subject, FILE *out)
     vrk_emit_text(&emitter, "file", NULL, page->file_name);
     vrk_warnings_emit(page->warnings, &emitter);
     vrk_status status = (page->log ? vrk_page_emit_log : vrk_page_emit_recording)(page, &emitter);
+    if (status == VRK_OK && page->second) {
+        vrk_emit_object(&emitter, "second", NULL);
+        vrk_emit_text(&emitter, "file", NULL, page->second->file_name);
+        status = vrk_page_emit_recording(page->second, &emitter);
+        vrk_emit_end(&emitter);
+    }
     if (status == VRK_OK) {
         status = vrk_emit_finish(&emitter);
     }

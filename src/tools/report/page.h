@@ -25,6 +25,9 @@ typedef struct vrk_report_page {
     size_t event_count;
     const vrk_note *failure;  /* the one to explain; may be NULL */
     const vrk_tuning *tuning; /* may be NULL */
+    vrk_notes totals;         /* of reserved memory, to be drawn in place of a replay's; or none */
+
+    const struct vrk_report_page *second; /* a recording to compare; may be NULL */
 } vrk_report_page;
 
 /* A vrk_output_writer, of a vrk_report_page. */
@@ -32,5 +35,9 @@ vrk_status vrk_page_write(const void *subject, FILE *out);
 
 vrk_status vrk_page_emit_recording(const vrk_report_page *page, vrk_emitter *emitter);
 vrk_status vrk_page_emit_log(const vrk_report_page *page, vrk_emitter *emitter);
+
+/* A recording may be too long for that, and then the page has only its key moments. */
+vrk_status vrk_page_emit_history(const vrk_recording *recording, vrk_emitter *emitter,
+                                 bool *has_history);
 
 #endif

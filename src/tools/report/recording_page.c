@@ -35,7 +35,8 @@ typedef struct survey {
     moment failure; /* if `at.note` is set */
     moment peak;
     moment end;
-    bool *is_shown; /* by origin */
+    bool *is_shown;   /* by origin */
+    bool has_history; /* so all are shown */
 } survey;
 
 static void emit_flag(survey *s, const moment *now)
@@ -57,6 +58,8 @@ static vrk_status follow(survey *s)
     const vrk_recording *recording = s->recording;
     size_t allocated = 0;
     size_t reserved = 0;
+    const vrk_notes *totals = &s->page->totals;
+    size_t next_total = 0;
     moment now = {0};
     VRK_TRY(vrk_packed_rows_add(&s->curves, (int64_t[CURVE_COUNT]){0}));
     while (vrk_cursor_next(&now.at, recording)) {
@@ -64,8 +67,11 @@ static vrk_status follow(survey *s)
         uint64_t time_us = note ? note->time_us : recording->details[now.at.steps - 1].time_us;
         s->start_us = s->start_us ? s->start_us : time_us;
         now.time_us = vrk_max(now.time_us, vrk_excess(time_us, s->start_us));
+        while (next_total < totals->count && totals->items[next_total].step < now.at.steps) {
+            reserved = vrk_reserved_after(&totals->items[next_total++], reserved);
+        }
         if (note) {
-            reserved = vrk_reserved_after(note, reserved);
+            reserved = totals->count ? reserved : vrk_reserved_after(note, reserved);
         } else {
             const vrk_step *step = &recording->steps[now.at.steps - 1];
             allocated += step->kind == VRK_STEP_ALLOC ? step->size : -step->size;
@@ -279,7 +285,7 @@ static void emit_origins(const survey *s)
     vrk_emit_object(emitter, "origins", NULL);
     for (uint32_t number = 1; number <= s->recording->origins.list.count; number++) {
         const vrk_origin *origin = vrk_origin_at(&s->recording->origins, number);
-        if (!s->is_shown[number]) {
+        if (!s->is_shown[number] && !s->has_history) {
             continue;
         }
         vrk_emit_object(emitter, vrk_decimal(number, 0).text, NULL);
@@ -323,6 +329,8 @@ static void emit_facts(const survey *s)
     }
     vrk_emit_bytes(emitter, "peak_allocated", NULL, s->peak_allocated);
     vrk_emit_bytes(emitter, "peak_reserved", NULL, s->peak_reserved);
+    vrk_emit_count(emitter, "flushes", NULL, (int64_t)count_flushes(s));
+    vrk_emit_count(emitter, "failures", NULL, (int64_t)vrk_recording_count_failures(s->recording));
     vrk_emit_count(emitter, "flags_left_out", NULL, (int64_t)vrk_excess(s->flag_count, MOST_FLAGS));
     if (page->tuning) {
         vrk_emit_object(emitter, "tuning", NULL);
@@ -351,6 +359,7 @@ static vrk_status emit_all(survey *s)
 
     emit_verdict(s);
     emit_facts(s);
+    VRK_TRY(vrk_page_emit_history(s->recording, emitter, &s->has_history));
     emit_origins(s);
     vrk_emit_bool(emitter, "thinned", NULL,
                   vrk_packed_rows_thin(&s->curves, VRK_PAGE_MOST_POINTS, ALLOCATED));

@@ -58,9 +58,10 @@ const MARGIN = {left: 66, right: 10, top: 20, bottom: 22};
 class Chart {
   // `curves` are {name, label, colour}, naming columns in which a negative value is unknown.
   // The values are bytes unless there is a `unit`. No curve is drawn across more than `longestGap`.
-  // A `ceiling` far above the curves is left out, unless `isToScale`.
+  // A `ceiling` far above the curves is left out, unless `isToScale`. The scale reaches at least
+  // `leastTop`. `pick` is told of a click, by the index of the last point before it.
   constructor(axis, columns, curves, options) {
-    Object.assign(this, {axis, columns, curves, flags: [], longestGap: Infinity}, options);
+    Object.assign(this, {axis, columns, curves, flags: [], longestGap: Infinity, leastTop: 1}, options);
     this.canvas = element("canvas", {role: "img", ariaLabel: curves.map(c => c.label).join(", ")});
     this.cursor = element("div", {className: "cursor", hidden: true});
     this.element = box("canvas chart", this.canvas, this.cursor);
@@ -110,7 +111,7 @@ class Chart {
     const pen = penFor(this.canvas, this.height);
     this.width = Math.max(this.canvas.clientWidth - MARGIN.left - MARGIN.right, 1);
     const ranges = this.curves.map(curve => this.ranges(curve));
-    const peak = Math.max(...ranges.map(range => highest(range.highs)), 1);
+    const peak = Math.max(...ranges.map(range => highest(range.highs)), this.leastTop, 1);
     const showsCeiling = this.ceiling > 0 && (this.isToScale || this.ceiling < 2 * peak);
     const top = 1.04 * Math.max(peak, showsCeiling ? this.ceiling : 0);
     const floor = this.height - MARGIN.bottom;
@@ -227,7 +228,11 @@ class Chart {
     };
     canvas.onpointerup = event => {
       const ends = [start ?? pixelOf(event), pixelOf(event)].sort((a, b) => a - b);
-      if (ends[1] - ends[0] > 4) axis.show(this.valueAt(ends[0]), this.valueAt(ends[1]));
+      if (ends[1] - ends[0] > 4) {
+        axis.show(this.valueAt(ends[0]), this.valueAt(ends[1]));
+      } else if (!event.shiftKey) {
+        this.pick?.(Math.max(countUpTo(this.columns[axis.name], this.valueAt(ends[0])) - 1, 0));
+      }
       canvas.onpointerleave(event);
     };
     canvas.onpointerleave = event => {

@@ -25,7 +25,7 @@ function recordingVerdict(data) {
     figure("Events", count(data.events))]);
 }
 
-function curvesSection(data) {
+function curvesSection(data, showEvent, leastTop = 1) {
   const columns = unpackAll(data.curves), axis = new Axis();
   const scales = [
     {title: "Time", name: "time", label: duration, second: 1e6},
@@ -35,14 +35,21 @@ function curvesSection(data) {
   const curves = [{name: "reserved", label: "Reserved", colour: "reserved"},
                   {name: "allocated", label: "Allocated", colour: "allocated"}];
   axis.use(scales[0]);
-  const chart = new Chart(axis, columns, curves,
-                          {height: 250, flags: data.flags, ceiling: data.room, ceilingLabel: "room"});
+  const pick = showEvent && (index => {
+    const event = columns.event[index];
+    chart.flags = [...data.flags, {event, time: columns.time[index], text: "map", is_failure: false}];
+    chart.draw();
+    showEvent(event);
+  });
+  const chart = new Chart(axis, columns, curves, {
+    height: 250, flags: data.flags, ceiling: data.room, ceilingLabel: "room", leastTop, pick});
   return section(
     box("bar", heading(scales.length > 1 ? "Memory over time" : "Memory, event by event"),
         chart.keys(), choices(scales.map(scale => scale.title), i => axis.use(scales[i])),
         axis.buttons()),
     chart.element,
-    soft(ZOOM_HINT, data.thinned && " Points are thinned, with highs and lows kept.",
+    soft(showEvent && "Click for the map of that moment. ", ZOOM_HINT,
+         data.thinned && " Points are thinned, with highs and lows kept.",
          data.flags_left_out > 0 && ` ${counted(data.flags_left_out, "later marker")} left out.`));
 }
 
@@ -126,10 +133,18 @@ function momentSections(data) {
   };
   update();
   const scales = [1, 4, 16];
-  return [
+  const buttons = choices(moments.map(each => each.title), i => { moment = moments[i]; update(); });
+  let history = null;
+  const showEvent = data.steps && (event => {
+    history ??= [data.steps, data.segment_changes].map(unpackAll);
+    moment = momentAt(...history, event);
+    for (const button of buttons.children) button.setAttribute("aria-pressed", false);
+    update();
+  });
+  const sections = [
     section(
       box("bar", heading("Segments and holes"), key("holder0", "Live, by holder"), key("hole", "Hole"),
-          choices(moments.map(each => each.title), i => { moment = moments[i]; update(); }),
+          buttons,
           choices(scales.map(scale => `${scale}\u00d7`),
                   i => Object.assign(map, {lines: 10 * scales[i]}).draw())),
       map.element, summary),
@@ -137,6 +152,7 @@ function momentSections(data) {
       box("bar", heading("Biggest holders"), when,
           choices(ways.map(way => way.title), i => { grouping = ways[i]; update(); })),
       list)];
+  return {sections, showEvent};
 }
 
 function tuningSection({tuning}) {
@@ -155,12 +171,16 @@ function tuningSection({tuning}) {
            "Modelled cost", "Host waits"], rows));
 }
 
+function sourceBadge(data) {
+  return data.replayed ? badge("segments from a simulated replay")
+                       : data.simulated && badge("simulated device");
+}
+
 function recordingPage(data) {
+  const {sections, showEvent} = momentSections(data);
   return [
-    header(data, soft(`${data.writer}, device ${data.device}`),
-           data.replayed ? badge("segments from a simulated replay")
-                         : data.simulated && badge("simulated device")),
-    recordingVerdict(data), curvesSection(data), ...momentSections(data),
+    header(data, soft(`${data.writer}, device ${data.device}`), sourceBadge(data)),
+    recordingVerdict(data), curvesSection(data, showEvent), ...sections,
     data.tuning && tuningSection(data),
     footer(data, "Allocated counts the bytes that the program asked for. " +
                  `Settings: ${data.settings || "the defaults"}.`)];
