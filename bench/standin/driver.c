@@ -123,6 +123,12 @@ static int stream_context(uintptr_t stream, uintptr_t *context)
     return primary_context(context, stream > 2 ? (int)(stream & 1) : standin_device);
 }
 
+static int stream_contexts(uintptr_t stream, uintptr_t *context, uintptr_t *green)
+{
+    *green = 0;
+    return stream_context(stream, context);
+}
+
 static int stream_id(uintptr_t stream, uintptr_t *id)
 {
     return STANDIN_ANSWER(id, stream);
@@ -139,7 +145,7 @@ static int capture_status(uintptr_t stream, int *status)
     X(succeed, "cuInit cuDevicePrimaryCtxRelease cuCtxSynchronize cuMemAddressFree cuMemMap " \
                "cuMemUnmap cuMemSetAccess cuStreamDestroy cuStreamWaitEvent cuEventDestroy "  \
                "cuEventRecord cuEventQuery cuEventSynchronize cuLaunchKernel "                \
-               "cuThreadExchangeStreamCaptureMode")                                           \
+               "cuThreadExchangeStreamCaptureMode cuCtxRecordEvent")                          \
     X(make_handle, "cuStreamCreate cuEventCreate cuModuleLoadData cuModuleGetFunction")       \
     X(error_name, "cuGetErrorName cuGetErrorString")                                          \
     X(device_count, "cuDeviceGetCount")                                                       \
@@ -156,11 +162,12 @@ static int capture_status(uintptr_t stream, int *status)
     X(context_device, "cuCtxGetDevice")                                                       \
     X(context_id, "cuCtxGetId")                                                               \
     X(standin_memory_info, "cuMemGetInfo")                                                    \
-    X(standin_allocate, "cuMemAlloc cuMemCreate")                                             \
-    X(standin_free, "cuMemFree cuMemRelease")                                                 \
+    X(standin_allocate, "cuMemAlloc cuMemCreate cuMemHostAlloc")                              \
+    X(standin_free, "cuMemFree cuMemRelease cuMemFreeHost")                                   \
     X(granularity, "cuMemGetAllocationGranularity")                                           \
     X(reserve, "cuMemAddressReserve")                                                         \
     X(stream_context, "cuStreamGetCtx")                                                       \
+    X(stream_contexts, "cuStreamGetCtx_v2")                                                   \
     X(stream_id, "cuStreamGetId")                                                             \
     X(capture_status, "cuStreamIsCapturing cuStreamGetCaptureInfo")
 
@@ -194,7 +201,8 @@ STANDIN_EXPORT CUresult cuGetProcAddress_v2(const char *symbol, void **pfn, int 
                                             cuuint64_t flags,
                                             CUdriverProcAddressQueryResult *symbolStatus)
 {
-    (void)cudaVersion, (void)flags;
-    *pfn = standin_find(symbol);
+    (void)flags;
+    bool tells_of_green = !strcmp(symbol, "cuStreamGetCtx") && cudaVersion >= 12050;
+    *pfn = standin_find(tells_of_green ? "cuStreamGetCtx_v2" : symbol);
     return STANDIN_ANSWER(symbolStatus, CU_GET_PROC_ADDRESS_SUCCESS);
 }

@@ -8,14 +8,17 @@
  * least 256 bytes. Size 0 gives NULL, and so does a failure. */
 VRK_API vrk_status vrk_malloc(void **ptr, size_t size, vrk_stream stream);
 
-/* Frees in the order of the allocating stream, as cudaFreeAsync would. It does NOT wait as
- * cudaFree does: work on any other stream must be declared with vrk_record_stream(). */
+/* Returns at once, and frees in the order of the allocating stream, like cudaFreeAsync. cudaFree
+ * waits for the GPU, and this does not: declare work on other streams with vrk_record_stream(). */
 VRK_API vrk_status vrk_free(void *ptr);
 
 /* Frees after the work queued so far on `stream`, as well as that on the allocating stream. */
 VRK_API vrk_status vrk_free_on_stream(void *ptr, vrk_stream stream);
 
-/* Waits for the whole context, then frees, as cudaFree does. It fails during a capture. */
+/* The pair that means just what cudaMalloc and cudaFree mean. The block is on the current device,
+ * and any stream or cudaMemcpy may use it at once. The free waits for all work in the context, and
+ * so fails during a capture. It takes any block. */
+VRK_API vrk_status vrk_malloc_sync(void **ptr, size_t size);
 VRK_API vrk_status vrk_free_sync(void *ptr);
 
 /* Frees with no driver call, as a host callback (cudaLaunchHostFunc) must. */

@@ -12,6 +12,12 @@ VRK_API vrk_status vrk_record_stream(void *ptr, vrk_stream stream);
  * reuse the block early, the allocating stream may be made to wait for this point. */
 VRK_API vrk_status vrk_mark_last_use(void *ptr, vrk_stream stream);
 
+/* Makes two promises: that vrk_release_stream() will come before the stream is destroyed, and that
+ * each of its captures will be between vrk_suspend_sync() and vrk_resume_sync(). In return, cached
+ * calls on it ask the driver nothing, and its free memory passes to other streams without a
+ * synchronisation. The setting debug:True reports a broken promise. */
+VRK_API vrk_status vrk_register_stream(vrk_stream stream);
+
 /* Declares that no more work will be queued on `stream`: call it just before destroying one.
  * Its cache then passes to other streams, and its handle is never touched again. */
 VRK_API vrk_status vrk_release_stream(vrk_stream stream);
@@ -32,13 +38,15 @@ VRK_API vrk_status vrk_pool_release(vrk_pool pool);
  * names its stream, and a synchronisation would spoil it. They nest.
  *
  * They keep no memory for the graph. To free an earlier block during a capture that uses it, name
- * the capturing stream: with vrk_free_on_stream(), or in any call since the capture began. */
+ * the capturing stream: with vrk_free_on_stream(), or in any call since the capture began. A block
+ * of a registered stream that is capturing needs neither. */
 VRK_API vrk_status vrk_suspend_sync(void);
 VRK_API vrk_status vrk_resume_sync(void);
 
 #ifdef VRK_PER_THREAD_DEFAULT_STREAM
 #define vrk_record_stream(ptr, stream) vrk_record_stream(ptr, vrk_caller_stream(stream))
 #define vrk_mark_last_use(ptr, stream) vrk_mark_last_use(ptr, vrk_caller_stream(stream))
+#define vrk_register_stream(stream) vrk_register_stream(vrk_caller_stream(stream))
 #define vrk_release_stream(stream) vrk_release_stream(vrk_caller_stream(stream))
 #endif
 

@@ -77,7 +77,7 @@ static vrk_status check_options(const vrk_allocator *allocator, const vrk_alloc_
 }
 
 static vrk_status allocate(void **ptr, size_t size, vrk_stream stream,
-                           const vrk_alloc_options *given, const void *from)
+                           const vrk_alloc_options *given, uint64_t own_flags, const void *from)
 {
     if (!ptr) {
         return vrk_fail_as_null("ptr");
@@ -90,6 +90,7 @@ static vrk_status allocate(void **ptr, size_t size, vrk_stream stream,
         VRK_TRY(vrk_read_struct(&options, sizeof options, given));
         VRK_TRY(check_options(allocator, &options));
     }
+    options.flags |= own_flags;
     for (int attempt = 1; size > 0; attempt++) {
         vrk_shortage shortage;
         vrk_oom_info info;
@@ -112,24 +113,59 @@ static vrk_status allocate(void **ptr, size_t size, vrk_stream stream,
     return VRK_OK;
 }
 
+/* These are reached by a jump, so the return address is that of the public call. */
+
 VRK_NOINLINE static vrk_status allocate_and_publish(void **ptr, size_t size, vrk_stream stream,
-                                                    const vrk_alloc_options *options)
+                                                    const vrk_alloc_options *given,
+                                                    uint64_t own_flags)
 {
-    return vrk_set_last_error(allocate(ptr, size, stream, options, __builtin_return_address(0)));
+    return vrk_set_last_error(
+        allocate(ptr, size, stream, given, own_flags, __builtin_return_address(0)));
+}
+
+/* Whether the options are valid at a glance, and ask for nothing that only the slow path gives or
+ * records. */
+static bool are_usual(const vrk_alloc_options *options)
+{
+    return options->struct_size == sizeof *options && !options->tag &&
+           !(options->flags & ~(uint64_t)VRK_ALLOC_NO_WAIT) &&
+           options->device >= VRK_DEVICE_OF_STREAM &&
+           !(options->alignment & (options->alignment - 1)) &&
+           options->alignment <= LARGEST_ALIGNMENT &&
+           !((options->alignment | options->flags) && vrk_process_recorder);
 }
 
 vrk_status vrk_malloc_ex(void **ptr, size_t size, vrk_stream stream,
                          const vrk_alloc_options *options)
 {
-    return allocate_and_publish(ptr, size, stream, options);
+    const vrk_alloc_options *chosen = options ? options : &vrk_plain_options;
+    if (VRK_LIKELY(ptr && are_usual(chosen) &&
+                   (*ptr = vrk_allocate_cached(&vrk_this_thread, size, stream, VRK_NO_STREAM_KEY,
+                                               chosen)))) {
+        return VRK_OK;
+    }
+    return allocate_and_publish(ptr, size, stream, options, 0);
+}
+
+vrk_status vrk_malloc_sync(void **ptr, size_t size)
+{
+    static const vrk_alloc_options for_context = {.device = VRK_DEVICE_OF_STREAM,
+                                                  .flags = VRK_ALLOC_FOR_CONTEXT};
+    if (VRK_LIKELY(ptr && !vrk_process_recorder &&
+                   (*ptr = vrk_allocate_cached(&vrk_this_thread, size, NULL, VRK_NO_STREAM_KEY,
+                                               &for_context)))) {
+        return VRK_OK;
+    }
+    return allocate_and_publish(ptr, size, NULL, NULL, VRK_ALLOC_FOR_CONTEXT);
 }
 
 vrk_status vrk_malloc(void **ptr, size_t size, vrk_stream stream)
 {
-    void *cached = VRK_LIKELY(ptr) ? vrk_allocate_fast(&vrk_this_thread, size, stream) : NULL;
-    if (VRK_UNLIKELY(!cached)) {
-        return allocate_and_publish(ptr, size, stream, NULL);
+    vrk_stream_key key = VRK_NO_STREAM_KEY;
+    if (VRK_LIKELY(ptr && ((*ptr = vrk_allocate_fast(&vrk_this_thread, size, stream, &key)) ||
+                           (*ptr = vrk_allocate_cached(&vrk_this_thread, size, stream, key,
+                                                       &vrk_plain_options))))) {
+        return VRK_OK;
     }
-    *ptr = cached;
-    return VRK_OK;
+    return allocate_and_publish(ptr, size, stream, NULL, 0);
 }

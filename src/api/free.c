@@ -1,4 +1,5 @@
 /* The public calls that free blocks, and that give cached memory back. */
+#include "api/lifecycle.h"
 #include "api/recorder.h"
 #include "cache/fast_path.h"
 
@@ -10,16 +11,18 @@ VRK_NOINLINE static vrk_status deallocate(void *ptr, vrk_free_kind kind, vrk_str
     vrk_allocator *allocator;
     vrk_status status = vrk_process_owner_of(ptr, &allocator);
     if (status == VRK_OK) {
-        status = vrk_recorded_deallocate(allocator, ptr,
-                                         (vrk_free_request){.kind = kind, .stream = stream},
-                                         __builtin_return_address(0));
+        status = vrk_recorded_deallocate(
+            allocator, ptr,
+            (vrk_free_request){.kind = kind, .is_alone = vrk_caller_is_alone(), .stream = stream},
+            __builtin_return_address(0));
     }
     return vrk_set_last_error(status);
 }
 
 vrk_status vrk_free(void *ptr)
 {
-    if (VRK_LIKELY(vrk_deallocate_fast(&vrk_this_thread, ptr))) {
+    vrk_cache *cache = vrk_this_thread.last_cache;
+    if (VRK_LIKELY(cache && vrk_deallocate_fast(cache, &vrk_this_thread, ptr, NULL))) {
         return VRK_OK;
     }
     return deallocate(ptr, VRK_FREE_PLAIN, NULL);
@@ -27,6 +30,14 @@ vrk_status vrk_free(void *ptr)
 
 vrk_status vrk_free_on_stream(void *ptr, vrk_stream stream)
 {
+    vrk_caller *caller = &vrk_this_thread;
+    vrk_cache *cache = caller->last_cache;
+    if (VRK_LIKELY(cache && ptr)) {
+        vrk_stream_name named = vrk_name_for(caller, stream, vrk_identify(cache, caller, stream));
+        if (VRK_LIKELY(vrk_deallocate_fast(cache, caller, ptr, &named))) {
+            return VRK_OK;
+        }
+    }
     return deallocate(ptr, VRK_FREE_ON_STREAM, stream);
 }
 

@@ -11,7 +11,9 @@
 #include <inttypes.h>
 #include <link.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 enum {
     EXIT_PATIENCE_SECONDS = 5
@@ -21,7 +23,7 @@ atomic_size_t vrk_live_callers;
 
 static pthread_key_t ending_key;
 static bool has_ending_key;
-static VRK_THREAD_LOCAL bool has_called, is_counted;
+static VRK_THREAD_LOCAL bool has_called, is_counted, is_main_thread;
 
 /* Threads, fork and the driver all keep pointers to our code, and the cache holds device memory. So
  * a plug-in with the static library in it must stay loaded, as the shared library does. */
@@ -45,6 +47,29 @@ static void end_caller(void *unused)
     vrk_recorder *recorder = --vrk_live_callers == 0 ? vrk_process_recorder : NULL;
     if (recorder) {
         vrk_trace_stream_end_thread(recorder->writer);
+    }
+}
+
+/* As C++ ends a thread's objects. That is before the destructors of keys, by which time the driver
+ * may have ended the per-thread stream. */
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+extern int __cxa_thread_atexit_impl(void (*)(void *), void *, void *) __attribute__((weak));
+extern void *__dso_handle;
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+static void end_own_streams(void *unused)
+{
+    (void)unused;
+    vrk_allocator *allocator = vrk_process_allocator();
+    if (allocator) {
+        vrk_end_thread(allocator, &vrk_this_thread);
+    }
+}
+
+static void expect_end_of_thread(void)
+{
+    if (__cxa_thread_atexit_impl) {
+        __cxa_thread_atexit_impl(end_own_streams, NULL, &__dso_handle);
     }
 }
 
@@ -73,7 +98,14 @@ void vrk_note_caller(void)
         has_called = true;
         is_counted = has_ending_key && pthread_setspecific(ending_key, &ending_key) == 0;
         vrk_live_callers += is_counted;
+        is_main_thread = syscall(SYS_gettid) == getpid();
+        vrk_this_thread.on_own_stream = is_main_thread ? NULL : expect_end_of_thread;
     }
+}
+
+bool vrk_caller_is_alone(void)
+{
+    return is_main_thread && vrk_live_callers == 1;
 }
 
 static bool is_idle(vrk_mutex *mutex)

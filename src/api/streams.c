@@ -22,6 +22,20 @@ vrk_status vrk_mark_last_use(void *ptr, vrk_stream stream)
     return vrk_set_last_error(declare_use(ptr, stream, true));
 }
 
+static vrk_status register_stream(vrk_stream stream)
+{
+    vrk_allocator *allocator;
+    VRK_TRY(vrk_process_start(&allocator));
+    VRK_TRY(vrk_add_registration(allocator, &vrk_this_thread, stream));
+    vrk_record_named((vrk_named_event){VRK_NAMED_REGISTER_STREAM, {(uintptr_t)stream}});
+    return VRK_OK;
+}
+
+vrk_status vrk_register_stream(vrk_stream stream)
+{
+    return vrk_set_last_error(register_stream(stream));
+}
+
 static vrk_status release_stream(vrk_stream stream)
 {
     vrk_allocator *allocator;
@@ -43,21 +57,12 @@ vrk_status vrk_pool_open(vrk_pool *pool, const char *name)
     return vrk_set_last_error(status == VRK_OK ? vrk_pools_open(allocator, name, pool) : status);
 }
 
-static vrk_status use_pool(vrk_pool pool)
-{
-    vrk_allocator *allocator;
-    VRK_TRY(vrk_process_start(&allocator));
-    if (pool != VRK_POOL_DEFAULT) {
-        VRK_TRY(vrk_pools_check(allocator, pool));
-    }
-    vrk_this_thread.pool = pool;
-    vrk_this_thread.cache = NULL; /* the fast path knows only the default pool */
-    return VRK_OK;
-}
-
 vrk_status vrk_pool_use(vrk_pool pool)
 {
-    return vrk_set_last_error(use_pool(pool));
+    vrk_allocator *allocator;
+    vrk_status status = vrk_process_start(&allocator);
+    return vrk_set_last_error(status == VRK_OK ? vrk_pools_use(allocator, &vrk_this_thread, pool)
+                                               : status);
 }
 
 static vrk_status release_pool(vrk_pool pool)
@@ -81,7 +86,7 @@ vrk_status vrk_suspend_sync(void)
     vrk_allocator *allocator;
     vrk_status status = vrk_process_start(&allocator);
     if (status == VRK_OK) {
-        vrk_captures_suspend(allocator);
+        vrk_captures_suspend(allocator, &vrk_this_thread);
     }
     return vrk_set_last_error(status);
 }
@@ -90,5 +95,6 @@ vrk_status vrk_resume_sync(void)
 {
     vrk_allocator *allocator;
     vrk_status status = vrk_process_start(&allocator);
-    return vrk_set_last_error(status == VRK_OK ? vrk_captures_resume(allocator) : status);
+    return vrk_set_last_error(status == VRK_OK ? vrk_captures_resume(allocator, &vrk_this_thread)
+                                               : status);
 }

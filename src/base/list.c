@@ -8,3 +8,13 @@ void vrk_list_remove(vrk_list *link)
     link->next->prev = link->prev;
     vrk_list_init(link);
 }
+
+vrk_list *vrk_list_rotate(vrk_list *list)
+{
+    vrk_list *first = list->next;
+    if (first != list->prev) {
+        vrk_list_remove(first);
+        vrk_list_append(list, first);
+    }
+    return first;
+}

@@ -47,6 +47,24 @@ static inline void *vrk_list_item(const vrk_list *list, vrk_list *link, size_t o
 #define VRK_LIST_AFTER(list, link, type, member) \
     ((type *)vrk_list_item(list, (link)->next, offsetof(type, member)))
 
+#define VRK_LIST_FIRST(list, type, member) VRK_LIST_AFTER(list, list, type, member)
+
+/* Moves the first link of a list that is not empty to its end, and gives it. */
+vrk_list *vrk_list_rotate(vrk_list *list);
+
+/* Visits items from the front, once each, while `budget` lasts, and moves each to the back. So a
+ * long list is covered over several visits. The body may remove the current item, and no other. */
+#define VRK_LIST_ROTATE(type, item, list, member, budget)                                      \
+    for (type *item##_last = vrk_list_item(list, (list)->prev, offsetof(type, member)), *item; \
+         item##_last && (budget) > 0 &&                                                        \
+         (item = VRK_CONTAINER(vrk_list_rotate(list), type, member),                           \
+         item##_last = item == item##_last ? NULL : item##_last, (budget)--);)
+
+/* Visits each item. The body may change the list, so long as the current item stays in it. */
+#define VRK_LIST_WALK(type, item, list, member)                 \
+    for (type *item = VRK_LIST_FIRST(list, type, member); item; \
+         item = VRK_LIST_AFTER(list, &item->member, type, member))
+
 /* Visits each item. The body may remove or free the current one, and no other. */
 #define VRK_LIST_EACH(type, item, list, member)                                            \
     for (type *item = VRK_LIST_AFTER(list, list, type, member), *item##_after = NULL;      \

@@ -7,7 +7,7 @@
 
 enum {
     SPIN_ROUNDS = 10,
-    YIELD_ROUNDS = 4,
+    YIELD_ROUNDS = VRK_SLEEPING_ROUND - SPIN_ROUNDS,
     LONGEST_SLEEP_SHIFT = 9,
     MOST_PAUSES = 2000
 };
@@ -39,6 +39,21 @@ void vrk_pause(unsigned round)
         long nanoseconds = 1000L << (shift < LONGEST_SLEEP_SHIFT ? shift : LONGEST_SLEEP_SHIFT);
         nanosleep(&(struct timespec){.tv_nsec = nanoseconds}, NULL);
     }
+}
+
+bool vrk_patience_pause(vrk_patience *patience)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    int64_t now = time.tv_sec * 1000000 + time.tv_nsec / 1000;
+    if (patience->round == 0) {
+        patience->deadline = now + patience->microseconds;
+    }
+    if (now > patience->deadline) {
+        return false;
+    }
+    vrk_pause(patience->round++);
+    return true;
 }
 
 void vrk_lock_contended(vrk_lock *lock)

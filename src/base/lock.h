@@ -8,14 +8,15 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 /* Innermost first: a thread may wait for a lock only if all that it holds have higher ranks.
  * src/cache/README.md says what each one guards. */
 typedef enum vrk_rank {
     VRK_RANK_LEAF,
+    VRK_RANK_CACHE,
     VRK_RANK_DRIVER_RELEASES,
     VRK_RANK_DRIVER_CONTEXTS,
-    VRK_RANK_CACHE,
     VRK_RANK_CAPTURES,
     VRK_RANK_GROWTH,
     VRK_RANK_ALLOCATOR,
@@ -108,5 +109,19 @@ static inline void vrk_mutex_unlock(vrk_mutex *mutex)
 /* One pause in a polling loop. Pauses grow with `round`, which counts from 0, to half a
  * millisecond. */
 void vrk_pause(unsigned round);
+
+/* The first round in which a pause sleeps. */
+enum {
+    VRK_SLEEPING_ROUND = 14
+};
+
+/* A bounded wait. Each vrk_patience_pause() pauses and gives true, until the time is up. */
+typedef struct vrk_patience {
+    int64_t microseconds;
+    int64_t deadline;
+    unsigned round;
+} vrk_patience;
+
+bool vrk_patience_pause(vrk_patience *patience);
 
 #endif

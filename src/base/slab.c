@@ -26,7 +26,7 @@ static bool add_chunk(vrk_slab *slab)
     return true;
 }
 
-bool vrk_slab_reserve(vrk_slab *slab, size_t count)
+bool vrk_slab_refill(vrk_slab *slab, size_t count)
 {
     size_t found = 0;
     for (void *item = slab->spare; item && found < count; found++) {

@@ -16,7 +16,12 @@ typedef struct vrk_slab {
 } vrk_slab;
 
 /* Makes sure of `count` spare items, or returns false. */
-bool vrk_slab_reserve(vrk_slab *slab, size_t count);
+bool vrk_slab_refill(vrk_slab *slab, size_t count);
+VRK_INLINE bool vrk_slab_reserve(vrk_slab *slab, size_t count)
+{
+    return (count == 1 && slab->spare) || vrk_slab_refill(slab, count);
+}
+
 void vrk_slab_destroy(vrk_slab *slab);
 
 /* There must be a spare item. Its contents are left over. */

@@ -2,39 +2,64 @@
 #include "cache/fast_path.h"
 #include "cache/supply/supply.h"
 
+const vrk_alloc_options vrk_plain_options = VRK_ALLOC_OPTIONS_INIT;
+
+enum {
+    PRUNING_CREDIT = 64 /* for a growth, which is slow anyway */
+};
+
 /* Other streams can have this one's free segments only after a fence that only it can record. */
 static vrk_status offer_free_segments(const vrk_search *search)
 {
-    const vrk_cache *cache = search->cache;
     vrk_stream_state *stream = search->stream;
-    bool is_alone = cache->streams.next == cache->streams.prev;
-    if (is_alone || search->capture || !search->arena->style->packs_segments ||
-        stream->fence_count > 0 || !vrk_stream_has_unproven(stream)) {
+    bool is_alone = search->cache->stream_count <= 1 && vrk_list_is_empty(&stream->whole->arenas);
+    if (is_alone || stream->kind != VRK_PLAIN_STATE || !search->arena->style->packs_segments ||
+        stream->fence_count > 0 ||
+        !vrk_stream_may_have_unproven(stream, vrk_search_budget(search->size))) {
         return VRK_OK;
     }
-    vrk_status status = vrk_fence_record(stream);
-    return vrk_is_fatal(status) ? status : VRK_OK;
+    return vrk_fence_try(stream);
+}
+
+static bool adopt(vrk_search *search)
+{
+    vrk_cache_begin_growth(search->cache);
+    bool has_found = vrk_search_fit(search) || vrk_adopt_idle(search);
+    vrk_cache_end_growth(search->cache);
+    return has_found;
 }
 
 /* Memory that the cache already holds, though not yet in this heap. */
 static vrk_status recycle(vrk_search *search)
 {
     vrk_cache *cache = search->cache;
-    VRK_TRY(vrk_cache_poll(cache));
-    if (vrk_search_fit(search) || !cache->policy->shares_memory) {
+    size_t budget = vrk_search_budget(search->size);
+    VRK_TRY(vrk_cache_poll(cache, budget));
+    if (vrk_search_fit(search)) {
         return VRK_OK;
     }
-    while (vrk_borrow_marked(search->heap, search->size)) {
-        if (vrk_search_fit(search)) {
+    if (cache->policy->shares_memory) {
+        while (vrk_borrow_marked(search->heap, search->size)) {
+            if (vrk_search_fit(search)) {
+                return VRK_OK;
+            }
+        }
+        VRK_TRY(offer_free_segments(search));
+        if (adopt(search)) {
             return VRK_OK;
         }
     }
-    VRK_TRY(offer_free_segments(search));
-    vrk_cache_begin_growth(cache);
-    if (!vrk_search_fit(search)) {
-        vrk_adopt_idle(search);
+    /* A fence that is recorded now on an idle stream may have finished as soon as it is polled. */
+    uint64_t before = cache->clock;
+    VRK_TRY(search->capture
+                ? VRK_OK
+                : vrk_seek_proof_before_growth(cache, search->unproven, search->may_wait));
+    if (cache->clock != before || !vrk_list_is_empty(&cache->due)) {
+        VRK_TRY(vrk_cache_poll(cache, budget));
+        if (!vrk_search_fit(search) && cache->policy->shares_memory) {
+            adopt(search);
+        }
     }
-    vrk_cache_end_growth(cache);
     return VRK_OK;
 }
 
@@ -52,6 +77,8 @@ static vrk_status find_block(vrk_search *search)
 
     vrk_cache_begin_growth(cache);
     vrk_cache_prune(cache);
+    vrk_streams_prune_if_due(cache, PRUNING_CREDIT);
+    vrk_shed_host_memory(search);
     vrk_status status = vrk_search_fit(search) ? VRK_OK : vrk_grow(search);
     vrk_cache_end_growth(cache);
     return status == VRK_ERROR_OUT_OF_MEMORY ? cache->policy->relieve_pressure(search) : status;
@@ -78,6 +105,10 @@ static vrk_status hand_out(const vrk_search *search, size_t requested, size_t pa
         block->flags |= VRK_BLOCK_OVERSIZE;
         vrk_gauge_rise(&cache->counters->oversize_allocations, 1);
     }
+    if (!search->capture && !vrk_is_context_state(search->stream) &&
+        cache->allocator->captures.open_count > 0) {
+        vrk_note_birth(block, search->caller);
+    }
     vrk_notify_of_block(cache, VRK_EVENT_ALLOC, block);
     *pointer = (void *)aligned;
     return VRK_OK;
@@ -90,7 +121,7 @@ static vrk_status allocate_in_style(vrk_search *search, const vrk_style *style, 
     bool is_guarded = search->cache->slow_path_reasons & VRK_SLOW_FOR_DEBUG &&
                       !(options->flags & VRK_ALLOC_SHAREABLE);
     size_t guard = is_guarded ? VRK_GUARD_SIZE : 0;
-    search->arena = vrk_arena_for(search->stream, options->pool, style);
+    search->arena = vrk_arena_for(search->stream, search->pool, style);
     if (!search->arena) {
         return vrk_fail_host_memory();
     }
@@ -100,74 +131,87 @@ static vrk_status allocate_in_style(vrk_search *search, const vrk_style *style, 
                                            : vrk_block_size_for(guarded, &search->cache->settings));
     search->exact_size = guarded + padding;
     search->heap = &search->arena->heaps[search->size > VRK_SMALL_MAX];
-    search->arena->searches++;
+    search->arena->references++;
     vrk_status status = find_block(search);
-    search->arena->searches--;
+    search->arena->references--;
     return status == VRK_OK ? hand_out(search, requested, padding, guard, pointer) : status;
 }
 
-/* Lets the stream's next plain allocation take the fast path, if nothing else is due. */
-static void open_fast_path(const vrk_search *search)
+/* An integrated GPU may refuse one large allocation, and yet have the pages for it. */
+static vrk_status allocate_in_some_style(vrk_search *search, size_t size,
+                                         const vrk_alloc_options *options, void **pointer)
 {
-    const vrk_cache *cache = search->cache;
-    vrk_arena *arena = search->arena;
-    bool must_poll = cache->policy->polls_first && cache->fence_count > 0;
-    if (arena->frees_fast && arena->pool == VRK_POOL_DEFAULT && !must_poll &&
-        !search->stream->wants_fence && !search->stream->is_released &&
-        arena->style == vrk_style_for(cache, false, 0)) {
-        search->stream->fast_arena = arena;
+    vrk_cache *cache = search->cache;
+    const vrk_style *style = vrk_style_for(cache, search->capture, options->flags);
+    bool has_pages_too = cache->facts.is_integrated && style == &vrk_fixed_style &&
+                         vrk_can_expand(cache, search->capture);
+    if (has_pages_too && size >= cache->refused_segment) {
+        style = &vrk_expandable_style;
     }
+    vrk_status status = allocate_in_style(search, style, size, options, pointer);
+    if (status == VRK_ERROR_NOT_SUPPORTED && style->backing->is_expandable) {
+        return allocate_in_style(search, &vrk_fixed_style, size, options, pointer);
+    }
+    if (status == VRK_ERROR_OUT_OF_MEMORY && has_pages_too && style == &vrk_fixed_style &&
+        !search->met_limit &&
+        allocate_in_style(search, &vrk_expandable_style, size, options, pointer) == VRK_OK) {
+        cache->refused_segment = size;
+        return VRK_OK;
+    }
+    return status;
 }
 
 static vrk_status allocate_on(vrk_search *search, size_t size, const vrk_alloc_options *options,
                               void **pointer)
 {
-    if (search->stream->wants_fence) {
-        vrk_status status = vrk_fence_record(search->stream);
-        if (vrk_is_fatal(status)) {
-            return status;
-        }
+    vrk_cache *cache = search->cache;
+    if (!search->capture && cache->allocator->captures.open_count > 0) {
+        vrk_cache_unlock(cache);
+        vrk_captures_refresh(&cache->allocator->captures);
+        vrk_cache_lock(cache);
+        vrk_settle_provisional(search->stream);
     }
-    const vrk_style *style = vrk_style_for(search->cache, search->capture, options->flags);
-    vrk_status status = allocate_in_style(search, style, size, options, pointer);
-    if (status == VRK_ERROR_NOT_SUPPORTED && style->backing->is_expandable) {
-        status = allocate_in_style(search, &vrk_fixed_style, size, options, pointer);
+    cache->is_interrupted = false;
+    VRK_TRY(vrk_stream_answer(search->stream));
+    vrk_status status = allocate_in_some_style(search, size, options, pointer);
+    if (status == VRK_ERROR_OUT_OF_MEMORY && !search->may_wait && !search->capture) {
+        VRK_TRY(vrk_seek_all_proofs(search->stream));
     }
-    if (status == VRK_OK) {
-        open_fast_path(search);
-    }
+    vrk_cache_review(cache);
     return status;
 }
 
-static vrk_status choose_pool(vrk_allocator *allocator, vrk_caller *caller, vrk_pool *pool)
+/* A thread's pool lapses at its last release. */
+static vrk_status choose_pool(vrk_allocator *allocator, vrk_caller *caller, vrk_pool named,
+                              vrk_named_pool **pool)
 {
-    if (*pool != VRK_POOL_DEFAULT) {
-        return vrk_pools_check(allocator, *pool);
-    }
-    if (caller->pool != VRK_POOL_DEFAULT && vrk_pools_check(allocator, caller->pool) != VRK_OK) {
+    vrk_status status = vrk_pools_take(allocator, named ? named : caller->pool, pool);
+    if (status != VRK_OK && !named) {
         caller->pool = VRK_POOL_DEFAULT;
+        return VRK_OK;
     }
-    *pool = caller->pool;
-    return VRK_OK;
+    return status;
 }
 
 vrk_status vrk_allocate(vrk_allocator *allocator, vrk_caller *caller, size_t size,
                         vrk_stream stream, const vrk_alloc_options *options, void **pointer,
                         vrk_shortage *shortage)
 {
-    vrk_alloc_options chosen = *options;
-    vrk_stream_state *state;
-    VRK_TRY(choose_pool(allocator, caller, &chosen.pool));
-    VRK_TRY(vrk_stream_enter(allocator, caller, stream, chosen.device, chosen.kind, &state));
-    vrk_search search = {.cache = state->cache,
-                         .stream = state,
-                         .capture = vrk_is_capturing_state(state) ? state->capture : NULL,
-                         .needed = size};
-    search.may_wait = !(chosen.flags & VRK_ALLOC_NO_WAIT) && !search.capture;
+    vrk_search search = {.caller = caller, .needed = size};
+    VRK_TRY(choose_pool(allocator, caller, options->pool, &search.pool));
+    vrk_status status = vrk_stream_enter(allocator, caller, stream, options, &search.stream);
+    if (status != VRK_OK) {
+        vrk_pools_let_go(search.pool);
+        return status;
+    }
+    vrk_stream_state *state = search.stream;
+    search.cache = state->cache;
+    search.capture = state->capture;
+    search.may_wait = !(options->flags & VRK_ALLOC_NO_WAIT) && !search.capture;
     vrk_caller_remember(caller, search.cache);
 
-    vrk_status status = size > VRK_REQUEST_MAX ? VRK_ERROR_OUT_OF_MEMORY
-                                               : allocate_on(&search, size, &chosen, pointer);
+    status = size > VRK_REQUEST_MAX ? VRK_ERROR_OUT_OF_MEMORY
+                                    : allocate_on(&search, size, options, pointer);
     if (status == VRK_ERROR_OUT_OF_MEMORY) {
         *shortage = (vrk_shortage){.allocator = allocator,
                                    .cache = search.cache,
@@ -181,6 +225,7 @@ vrk_status vrk_allocate(vrk_allocator *allocator, vrk_caller *caller, size_t siz
                                    .met_limit = search.met_limit};
     }
     vrk_stream_leave(state);
+    vrk_pools_let_go(search.pool);
     return status;
 }
 

@@ -16,6 +16,9 @@ vrk_status vrk_allocator_create(vrk_driver *driver, const vrk_settings *settings
     made->settings = *settings;
     made->mutex = (vrk_mutex)VRK_MUTEX(VRK_RANK_ALLOCATOR);
     vrk_list_init(&made->pools);
+    vrk_hash_init(&made->pools_by_id);
+    vrk_hash_init(&made->pools_by_name);
+    vrk_registry_init(&made->registry);
     vrk_captures_init(&made->captures, driver);
     *allocator = made;
     return VRK_OK;
@@ -29,6 +32,10 @@ static void destroy_cache(vrk_cache *cache)
     vrk_cache_end_growth(cache);
     vrk_cache_unlock(cache);
     vrk_table_destroy(&cache->live);
+    vrk_hash_destroy(&cache->streams_by_key);
+    vrk_hash_destroy(&cache->streams_by_handle);
+    vrk_hash_destroy(&cache->arenas_by_owner);
+    vrk_hash_destroy(&cache->uses_by_user);
     vrk_slab_destroy(&cache->block_records);
     vrk_slab_destroy(&cache->use_records);
     vrk_slab_destroy(&cache->fence_records);
@@ -45,6 +52,7 @@ void vrk_allocator_destroy(vrk_allocator *allocator)
         destroy_cache(cache);
     }
     vrk_captures_destroy(&allocator->captures);
+    vrk_registry_destroy(&allocator->registry);
     allocator->driver->ops.close(allocator->driver);
     free(allocator);
 }
@@ -89,7 +97,8 @@ static void configure_cache(vrk_cache *cache, const vrk_settings *settings)
     cache->limit = cache->set_limit = vrk_limit_for(cache);
     cache->rounds_up = memcmp(&cache->settings.divisions, &none, sizeof none) != 0;
     recount_oversize_segments(cache);
-    vrk_streams_close_fast_path(cache);
+    vrk_cache_choose_style(cache);
+    vrk_cache_review(cache);
 }
 
 void vrk_allocator_configure(vrk_allocator *allocator, const vrk_settings *settings)
@@ -112,10 +121,7 @@ void vrk_allocator_force_slow_path(vrk_allocator *allocator, unsigned reason, bo
     for (vrk_cache *cache = allocator->caches; cache; cache = cache->next) {
         vrk_cache_lock(cache);
         cache->slow_path_reasons = allocator->slow_path_reasons;
-        vrk_streams_close_fast_path(cache);
-        VRK_EACH_HEAP (heap, cache) {
-            vrk_arena_review(heap->owner);
-        }
+        vrk_cache_review(cache);
         vrk_cache_unlock(cache);
     }
     vrk_mutex_unlock(&allocator->mutex);
@@ -168,6 +174,7 @@ static vrk_status add_cache(vrk_allocator *allocator, int device, vrk_memory_kin
         .slow_path_reasons = allocator->slow_path_reasons,
         .facts = facts,
         .refused_range = SIZE_MAX,
+        .refused_segment = SIZE_MAX,
     };
     if (!vrk_table_expect(&cache->live, 1)) {
         free(cache);
@@ -175,12 +182,19 @@ static vrk_status add_cache(vrk_allocator *allocator, int device, vrk_memory_kin
     }
     vrk_counters *stored = allocator->counter_storage ? allocator->counter_storage(cache) : NULL;
     cache->counters = stored ? stored : &cache->own_counters;
-    vrk_list_init(&cache->streams);
-    vrk_list_init(&cache->graph_uses);
-    vrk_list_init(&cache->quarantine.uses);
+    vrk_list *lists[] = {&cache->streams, &cache->contexts,   &cache->fenced,         &cache->due,
+                         &cache->donors,  &cache->graph_uses, &cache->quarantine.uses};
+    for (size_t i = 0; i < VRK_COUNT(lists); i++) {
+        vrk_list_init(lists[i]);
+    }
+    vrk_hash_init(&cache->streams_by_key);
+    vrk_hash_init(&cache->streams_by_handle);
+    vrk_hash_init(&cache->arenas_by_owner);
+    vrk_hash_init(&cache->uses_by_user);
     cache->growth = (vrk_mutex)VRK_MUTEX(VRK_RANK_GROWTH);
     configure_cache(cache, &allocator->settings);
     allocator->caches = cache;
+    vrk_allocator_review(allocator); /* a capture may have been seen just before it was listed */
     *added = cache;
     return VRK_OK;
 }
@@ -241,7 +255,30 @@ void vrk_cache_end_growth(vrk_cache *cache)
 
 void vrk_caller_remember(vrk_caller *caller, vrk_cache *cache)
 {
+    caller->last_cache = cache;
     if (cache->kind == VRK_MEMORY_DEVICE && caller->pool == VRK_POOL_DEFAULT) {
-        caller->cache = cache;
+        caller->plain_cache = cache;
+    }
+}
+
+void vrk_cache_review(vrk_cache *cache)
+{
+    const vrk_allocator *allocator = cache->allocator;
+    bool has_registered = allocator->registry.count > 0;
+    bool is_suspended = allocator->captures.suspensions > 0;
+    bool slows_all = cache->slow_path_reasons || allocator->captures.open_count > 0;
+    cache->slows_frees = slows_all || (has_registered && is_suspended);
+    cache->slows_allocations = slows_all || cache->is_interrupted ||
+                               (cache->policy->polls_first && cache->fenced_count > 0);
+    cache->trusts_registry =
+        has_registered && !is_suspended && !(cache->slow_path_reasons & VRK_SLOW_FOR_DEBUG);
+}
+
+void vrk_allocator_review(vrk_allocator *allocator)
+{
+    VRK_EACH_CACHE (cache, allocator) {
+        vrk_cache_lock(cache);
+        vrk_cache_review(cache);
+        vrk_cache_unlock(cache);
     }
 }

@@ -14,10 +14,37 @@ typedef struct vrk_cache vrk_cache;
 
 /* What an allocator remembers of one calling thread. Start it zeroed. */
 typedef struct vrk_caller {
-    vrk_cache *cache; /* where the fast path looks; NULL sends every call down the slow path */
-    uint64_t thread;
+    vrk_cache *last_cache;  /* where a call looks first */
+    vrk_cache *plain_cache; /* the last of device memory, or NULL while the thread has a pool */
+    uint64_t thread;        /* 0 until it names a stream */
     vrk_pool pool;
+    unsigned suspensions;
+    bool has_ended;
+    void (*on_own_stream)(
+        void); /* if set, called once, when it first names its per-thread stream */
+    struct {
+        uint64_t version;
+        struct vrk_known_handle {
+            vrk_stream handle;
+            vrk_stream_key key; /* none if it is not registered */
+        } handles[8];
+    } registry;
 } vrk_caller;
+
+/* What tells one stream from all others. */
+typedef struct vrk_stream_name {
+    vrk_stream_key key;
+    uint64_t thread; /* the owner of a per-thread stream, VRK_EVERY_THREAD for a context, else 0 */
+} vrk_stream_name;
+
+#define VRK_EVERY_THREAD UINT64_MAX
+
+/* An option flag of our own, with the legacy stream: the block is for any stream of its context. */
+#define VRK_ALLOC_FOR_CONTEXT 0x4000U
+
+enum {
+    VRK_LONGEST_POOL_NAME = 63
+};
 
 /* ---- The allocator and its caches ---- */
 
@@ -87,12 +114,20 @@ typedef struct vrk_shortage {
     bool met_limit;
 } vrk_shortage;
 
+extern const vrk_alloc_options vrk_plain_options;
+
 /* `size` is not 0, and the options are valid. VRK_ERROR_OUT_OF_MEMORY comes with `*shortage`
  * and no message; it is not counted until vrk_count_oom(), since the caller may try again. */
 vrk_status vrk_allocate(vrk_allocator *allocator, vrk_caller *caller, size_t size,
                         vrk_stream stream, const vrk_alloc_options *options, void **pointer,
                         vrk_shortage *shortage);
 void vrk_count_oom(const vrk_shortage *shortage);
+
+/* What vrk_allocate() would give if that takes no new memory, or else NULL. It is quicker, and
+ * leaves out all that the API layer may want to see. `key` is the stream's, or none if not known.
+ */
+void *vrk_allocate_cached(vrk_caller *caller, size_t size, vrk_stream stream, vrk_stream_key key,
+                          const vrk_alloc_options *options);
 
 typedef enum vrk_free_kind {
     VRK_FREE_PLAIN,
@@ -104,6 +139,7 @@ typedef enum vrk_free_kind {
 typedef struct vrk_free_request {
     vrk_free_kind kind;
     bool quarantines;  /* see order/quarantine.h */
+    bool is_alone;     /* no other thread is thought to be capturing */
     vrk_stream stream; /* only with VRK_FREE_ON_STREAM */
 } vrk_free_request;
 
@@ -120,12 +156,15 @@ vrk_status vrk_fail_for_pointer(vrk_allocator *allocator, const void *pointer);
 /* ---- Streams, captures, contexts and private pools ---- */
 
 vrk_status vrk_end_stream(vrk_allocator *allocator, vrk_caller *caller, vrk_stream handle);
+vrk_status vrk_add_registration(vrk_allocator *allocator, vrk_caller *caller, vrk_stream handle);
+/* Releases the thread's per-thread streams, which must still exist. */
+void vrk_end_thread(vrk_allocator *allocator, vrk_caller *caller);
 vrk_status vrk_end_primary_context(vrk_allocator *allocator, int device);
 vrk_status vrk_end_current_context(vrk_allocator *allocator);
 
 /* The program's own word that a capture may be open. Suspending waits for lockouts to end. */
-void vrk_captures_suspend(vrk_allocator *allocator);
-vrk_status vrk_captures_resume(vrk_allocator *allocator);
+void vrk_captures_suspend(vrk_allocator *allocator, vrk_caller *caller);
+vrk_status vrk_captures_resume(vrk_allocator *allocator, vrk_caller *caller);
 
 /* A lockout brackets a driver call that would spoil a capture on the device. If one may be open,
  * beginning gives false, and there is nothing to end. */
@@ -135,6 +174,7 @@ void vrk_lockout_end(vrk_allocator *allocator);
 vrk_status vrk_pools_open(vrk_allocator *allocator, const char *name, vrk_pool *pool);
 vrk_status vrk_pools_release(vrk_allocator *allocator, vrk_pool pool);
 vrk_status vrk_pools_check(vrk_allocator *allocator, vrk_pool pool);
+vrk_status vrk_pools_use(vrk_allocator *allocator, vrk_caller *caller, vrk_pool pool);
 
 /* ---- A cache as a whole ---- */
 

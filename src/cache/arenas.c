@@ -3,26 +3,51 @@
 
 #include <stdlib.h>
 
-void vrk_arena_review(vrk_arena *arena)
+enum {
+    STEPS_IN_A_TURN = 2048
+};
+
+static uint64_t owner_hash(const vrk_stream_state *stream, vrk_pool pool,
+                           const vrk_capture *own_graph)
 {
-    const vrk_stream_state *stream = arena->stream;
-    arena->frees_fast = arena->style->is_cached && !stream->capture &&
-                        !vrk_is_capturing_state(stream) && !stream->cache->slow_path_reasons &&
-                        !vrk_cache_is_host_visible(stream->cache);
+    return (uintptr_t)stream + (pool << 40) + ((uintptr_t)own_graph << 12);
 }
 
-static vrk_arena *add_arena(vrk_stream_state *stream, vrk_pool pool, const vrk_style *style,
+vrk_arena *vrk_arena_find(const vrk_stream_state *stream, vrk_pool pool, const vrk_style *style,
+                          const vrk_capture *own_graph)
+{
+    uint64_t hash = owner_hash(stream, pool, own_graph);
+    VRK_HASH_EACH (vrk_arena, arena, &stream->cache->arenas_by_owner, hash, by_owner) {
+        if (arena->stream == stream && arena->pool == pool && arena->style == style &&
+            arena->own_graph == own_graph) {
+            return arena;
+        }
+    }
+    return NULL;
+}
+
+static vrk_arena *add_arena(vrk_stream_state *stream, vrk_named_pool *pool, const vrk_style *style,
                             vrk_capture *own_graph)
 {
-    vrk_streams_make_room(stream->cache);
+    vrk_cache *cache = stream->cache;
+    vrk_streams_prune_if_due(cache, 2);
     vrk_arena *arena = calloc(1, sizeof *arena);
     if (!arena) {
         return NULL;
     }
+    bool is_ordered =
+        style->is_cached && stream->kind == VRK_PLAIN_STATE && !vrk_cache_is_host_visible(cache);
+    arena->block_flags = !is_ordered      ? VRK_BLOCK_UNORDERED
+                         : stream->thread ? VRK_BLOCK_PER_THREAD
+                                          : 0;
     arena->stream = stream;
-    arena->pool = pool;
     arena->style = style;
     arena->own_graph = own_graph ? vrk_capture_retain(own_graph) : NULL;
+    if (pool) {
+        arena->pool = pool->id;
+        arena->named_pool = pool;
+        pool->references++;
+    }
     for (int is_large = 0; is_large < 2; is_large++) {
         vrk_heap *heap = &arena->heaps[is_large];
         vrk_heap_init(heap, is_large, style->backing->is_expandable);
@@ -31,38 +56,70 @@ static vrk_arena *add_arena(vrk_stream_state *stream, vrk_pool pool, const vrk_s
             heap->smallest_tail = SIZE_MAX;
         }
     }
-    vrk_arena_review(arena);
+    vrk_list_init(&arena->marks);
+    vrk_list_init(&arena->donor_link);
     vrk_list_append(&stream->arenas, &arena->link);
+    vrk_hash_add(&cache->arenas_by_owner, &arena->by_owner,
+                 owner_hash(stream, arena->pool, own_graph));
     return arena;
 }
 
-vrk_arena *vrk_arena_for(vrk_stream_state *stream, vrk_pool pool, const vrk_style *style)
+vrk_arena *vrk_arena_for(vrk_stream_state *stream, vrk_named_pool *pool, const vrk_style *style)
 {
-    vrk_capture *capture = vrk_is_capturing_state(stream) ? stream->capture : NULL;
-    vrk_capture *own_graph = pool == VRK_POOL_DEFAULT ? capture : NULL;
-    vrk_arena *found = NULL;
-    VRK_LIST_EACH (vrk_arena, arena, &stream->arenas, link) {
-        if (arena->pool == pool && arena->style == style && arena->own_graph == own_graph) {
-            found = arena;
-            break;
-        }
-    }
+    vrk_capture *own_graph = pool ? NULL : stream->capture;
+    vrk_arena *found = vrk_arena_find(stream, pool ? pool->id : VRK_POOL_DEFAULT, style, own_graph);
     if (!found) {
         found = add_arena(stream, pool, style, own_graph);
     }
-    return found && (!capture || vrk_arena_add_hold(found, capture)) ? found : NULL;
+    return found && (!stream->capture || vrk_arena_add_hold(found, stream->capture)) ? found : NULL;
+}
+
+void vrk_arena_set_reserved(vrk_arena *arena, size_t bytes)
+{
+    if (bytes == 0) {
+        vrk_list_remove(&arena->donor_link);
+    } else if (arena->reserved_bytes == 0) {
+        vrk_list_insert_after(&arena->stream->cache->donors, &arena->donor_link);
+    }
+    arena->reserved_bytes = bytes;
 }
 
 void vrk_arena_destroy(vrk_arena *arena)
 {
-    VRK_ASSERT(arena->reserved_bytes == 0 && arena->searches == 0);
+    VRK_ASSERT(arena->reserved_bytes == 0 && arena->references == 0);
     if (arena->stream->fast_arena == arena) {
         arena->stream->fast_arena = NULL;
     }
     vrk_arena_drop_holds(arena, true);
     vrk_capture_release(arena->own_graph);
+    vrk_pools_let_go(arena->named_pool);
+    vrk_heap_destroy(&arena->heaps[0]);
+    vrk_heap_destroy(&arena->heaps[1]);
+    vrk_hash_remove(&arena->stream->cache->arenas_by_owner, &arena->by_owner);
     vrk_list_remove(&arena->link);
     free(arena);
+}
+
+vrk_arena *vrk_cache_next_arena(const vrk_cache *cache, const vrk_arena *arena)
+{
+    vrk_stream_state *stream = arena ? arena->stream : NULL;
+    vrk_arena *next = arena ? VRK_LIST_AFTER(&stream->arenas, &arena->link, vrk_arena, link) : NULL;
+    while (!next &&
+           (stream = VRK_LIST_AFTER(&cache->streams, stream ? &stream->link : &cache->streams,
+                                    vrk_stream_state, link))) {
+        next = VRK_LIST_FIRST(&stream->arenas, vrk_arena, link);
+    }
+    return next;
+}
+
+void vrk_arena_give_turn(vrk_arena *arena, size_t *steps)
+{
+    if (++*steps >= STEPS_IN_A_TURN) {
+        *steps = 0;
+        arena->references++;
+        vrk_cache_pause(arena->stream->cache, VRK_SLEEPING_ROUND);
+        arena->references--;
+    }
 }
 
 vrk_heap *vrk_cache_next_heap(const vrk_cache *cache, const vrk_heap *heap)
@@ -70,18 +127,8 @@ vrk_heap *vrk_cache_next_heap(const vrk_cache *cache, const vrk_heap *heap)
     if (heap && !heap->is_large) {
         return &heap->owner->heaps[1];
     }
-    vrk_stream_state *stream = heap ? heap->owner->stream : NULL;
-    vrk_arena *arena =
-        heap ? VRK_LIST_AFTER(&stream->arenas, &heap->owner->link, vrk_arena, link) : NULL;
-    while (!arena) {
-        stream = VRK_LIST_AFTER(&cache->streams, stream ? &stream->link : &cache->streams,
-                                vrk_stream_state, link);
-        if (!stream) {
-            return NULL;
-        }
-        arena = VRK_LIST_AFTER(&stream->arenas, &stream->arenas, vrk_arena, link);
-    }
-    return &arena->heaps[0];
+    vrk_arena *arena = vrk_cache_next_arena(cache, heap ? heap->owner : NULL);
+    return arena ? &arena->heaps[0] : NULL;
 }
 
 vrk_block *vrk_cache_next_block(const vrk_cache *cache, const vrk_block *block)

@@ -13,8 +13,8 @@ static const char *audit_uses(const vrk_block *block)
         return "a block is pending on nothing";
     }
     for (const vrk_use *use = block->uses; use; use = use->next) {
-        if (use->block != block ||
-            vrk_list_is_empty(&use->link) != (block->state == VRK_BLOCK_LIVE)) {
+        if (use->block != block || *use->place != use ||
+            vrk_list_is_empty(&use->link) != (block->state == VRK_BLOCK_LIVE && !use->mark)) {
             return "a use is in the wrong list";
         }
     }
@@ -81,21 +81,45 @@ static const char *count_heap(const vrk_cache *cache, const vrk_heap *heap, sums
     return flaw;
 }
 
+static size_t pending_in(const sums by_size[2])
+{
+    return by_size[0].active_bytes + by_size[1].active_bytes - by_size[0].allocated_bytes -
+           by_size[1].allocated_bytes;
+}
+
 static const char *count_arena(const vrk_cache *cache, const vrk_arena *arena, sums by_size[2])
 {
     size_t reserved = by_size[0].reserved_bytes + by_size[1].reserved_bytes;
-    size_t pending =
-        by_size[0].active + by_size[1].active - by_size[0].allocation - by_size[1].allocation;
+    size_t pending = pending_in(by_size);
     for (int i = 0; i < 2; i++) {
+        size_t taken = by_size[i].active_bytes;
         const char *flaw = count_heap(cache, &arena->heaps[i], &by_size[i]);
-        if (flaw) {
-            return flaw;
+        if (flaw || by_size[i].active_bytes != taken + arena->heaps[i].taken_bytes) {
+            return flaw ? flaw : "a heap's total is wrong";
         }
     }
     if (by_size[0].reserved_bytes + by_size[1].reserved_bytes != reserved + arena->reserved_bytes ||
-        by_size[0].active + by_size[1].active - by_size[0].allocation - by_size[1].allocation !=
-            pending + arena->pending_blocks) {
+        pending_in(by_size) != pending + arena->pending_bytes ||
+        vrk_list_is_empty(&arena->donor_link) != (arena->reserved_bytes == 0)) {
         return "an arena's totals are wrong";
+    }
+    return NULL;
+}
+
+/* A use that is not in these lists would wait for ever. */
+static const char *audit_stream(const vrk_stream_state *stream)
+{
+    size_t fences = 0;
+    VRK_LIST_EACH (vrk_fence, fence, &stream->fences, link) {
+        fences++;
+    }
+    if (fences != stream->fence_count || vrk_list_is_empty(&stream->fenced_link) != (fences == 0)) {
+        return "a stream's count of fences is wrong";
+    }
+    const vrk_use *first = VRK_LIST_FIRST(&stream->waiting, vrk_use, link);
+    if (first && (first->until <= vrk_stream_proven(stream) ||
+                  (!vrk_is_context_state(stream) && vrk_list_is_empty(&stream->waiter_link)))) {
+        return "a use waits for a proof that will not reach it";
     }
     return NULL;
 }
@@ -103,10 +127,11 @@ static const char *count_arena(const vrk_cache *cache, const vrk_arena *arena, s
 static const char *audit_locked(const vrk_cache *cache)
 {
     sums by_size[2] = {{0}, {0}};
-    size_t fences = 0;
+    size_t fenced = 0;
     VRK_LIST_EACH (vrk_stream_state, stream, &cache->streams, link) {
-        VRK_LIST_EACH (vrk_fence, fence, &stream->fences, link) {
-            fences++;
+        fenced += stream->fence_count > 0;
+        if (audit_stream(stream)) {
+            return audit_stream(stream);
         }
         VRK_LIST_EACH (vrk_arena, arena, &stream->arenas, link) {
             const char *flaw = count_arena(cache, arena, by_size);
@@ -115,8 +140,8 @@ static const char *audit_locked(const vrk_cache *cache)
             }
         }
     }
-    if (fences != cache->fence_count) {
-        return "the count of fences is wrong";
+    if (fenced != cache->fenced_count) {
+        return "the count of fenced streams is wrong";
     }
     vrk_counters *counters = cache->counters;
     vrk_counters_catch_up(counters);

@@ -1,6 +1,13 @@
 /* The end of a context, whether the program tells of it or we find out. */
 #include "cache/supply/supply.h"
 
+void vrk_cache_tidy(vrk_cache *cache)
+{
+    vrk_streams_prune(cache);
+    vrk_cache_drop_spare_events(cache);
+    vrk_streams_prune(cache); /* a context's state can go only after its events */
+}
+
 /* The first block at or after `block` that the program has, or that waits for someone. */
 static vrk_block *first_taken(vrk_block *block)
 {
@@ -29,20 +36,18 @@ static void evict_blocks(vrk_heap *heap)
 
 void vrk_cache_drop_context(vrk_cache *cache, vrk_context *context)
 {
-    for (unsigned round = 0; cache->blocks_in_hand > 0; round++) {
+    for (unsigned round = 0; cache->calls_in_hand > 0; round++) {
         vrk_cache_pause(cache, round);
     }
     VRK_LIST_EACH (vrk_stream_state, stream, &cache->streams, link) {
         if (context && stream->context != context) {
             continue;
         }
-        vrk_stream_unlist(stream);
+        vrk_stream_make_stale(stream);
         stream->is_released = true;
         stream->is_dropped = true;
         vrk_stream_prove(stream, VRK_END_OF_TIME);
-        VRK_LIST_EACH (vrk_fence, fence, &stream->fences, link) {
-            vrk_fence_retire(stream, fence);
-        }
+        vrk_stream_drop_fences(stream);
         VRK_LIST_EACH (vrk_arena, arena, &stream->arenas, link) {
             vrk_arena_drop_holds(arena, true);
             evict_blocks(&arena->heaps[0]);
@@ -50,12 +55,12 @@ void vrk_cache_drop_context(vrk_cache *cache, vrk_context *context)
         }
     }
     vrk_reclaim(cache, (vrk_reclaim_rule){.only_context = context});
-    vrk_streams_prune(cache);
+    vrk_cache_tidy(cache);
 }
 
 static vrk_context *find_lost_context(const vrk_cache *cache)
 {
-    VRK_LIST_EACH (vrk_stream_state, stream, &cache->streams, link) {
+    VRK_LIST_EACH (vrk_stream_state, stream, &cache->contexts, context_link) {
         if (!stream->is_dropped && atomic_load(&stream->context->is_lost)) {
             return stream->context;
         }
@@ -67,9 +72,9 @@ void vrk_cache_prune(vrk_cache *cache)
 {
     /* This comes before any growth, as the driver may give out the same addresses again. */
     for (vrk_context *lost; (lost = find_lost_context(cache));) {
+        vrk_wait_for_guests(cache, lost);
         vrk_cache_drop_context(cache, lost);
     }
-    vrk_streams_prune(cache);
 }
 
 /* A stale block in one cache could otherwise pass for a new one, at its address, in another. */
@@ -86,6 +91,7 @@ void vrk_drop_lost_contexts(vrk_allocator *allocator)
         vrk_cache_end_growth(cache);
         vrk_cache_unlock(cache);
     }
+    vrk_registry_remove_context(allocator, NULL);
     allocator->contexts_dropped = lost;
 }
 
@@ -100,7 +106,14 @@ static vrk_status end_context(vrk_allocator *allocator, vrk_context *context)
     if (status != VRK_OK && status != VRK_ERROR_CONTEXT_LOST && !vrk_is_fatal(status)) {
         return status;
     }
-    for (vrk_cache *cache = allocator->caches; cache; cache = cache->next) {
+    VRK_EACH_CACHE (cache, allocator) {
+        vrk_cache_lock(cache);
+        status = vrk_wait_for_guests(cache, context);
+        vrk_cache_unlock(cache);
+        VRK_TRY(status);
+    }
+    vrk_registry_remove_context(allocator, context);
+    VRK_EACH_CACHE (cache, allocator) {
         vrk_cache_lock(cache);
         vrk_cache_begin_growth(cache);
         vrk_cache_drop_context(cache, context);

@@ -8,19 +8,44 @@
 
 void vrk_notify_of_block(const vrk_cache *cache, vrk_cache_event_kind kind, vrk_block *block);
 
-VRK_INLINE vrk_stream_state **vrk_stream_bucket(vrk_cache *cache, vrk_stream_key key)
+VRK_INLINE uint64_t vrk_name_hash(vrk_stream_name name)
 {
-    return &cache->stream_buckets[vrk_scatter(key) >> (64 - VRK_STREAM_BUCKET_BITS)];
+    return name.key + (name.thread << 32);
 }
 
-VRK_INLINE vrk_stream_state *vrk_stream_in_bucket(vrk_stream_state *stream, vrk_stream_key key,
-                                                  uint64_t thread)
+VRK_INLINE vrk_stream_state *vrk_stream_find(const vrk_cache *cache, vrk_stream_name name)
 {
-    while (stream &&
-           VRK_UNLIKELY(stream->key != key || (stream->thread && stream->thread != thread))) {
-        stream = stream->next_in_bucket;
+    uint64_t hash = vrk_name_hash(name);
+    VRK_HASH_EACH (vrk_stream_state, stream, &cache->streams_by_key, hash, by_key) {
+        if (VRK_LIKELY(stream->thread == name.thread)) {
+            return stream;
+        }
     }
-    return stream;
+    return NULL;
+}
+
+/* With no lock held. It gives no key if there is more to know, as in a capture. */
+VRK_INLINE vrk_stream_key vrk_identify(const vrk_cache *cache, vrk_caller *caller,
+                                       vrk_stream handle)
+{
+    return atomic_load_explicit(&cache->trusts_registry, memory_order_relaxed)
+               ? vrk_identify_by_registry(cache->allocator, caller, handle)
+               : cache->driver->ops.identify(cache->driver, handle);
+}
+
+VRK_INLINE vrk_stream_key vrk_identify_on(const vrk_cache *cache, vrk_caller *caller,
+                                          vrk_stream handle, int device)
+{
+    return device == VRK_DEVICE_OF_STREAM ||
+                   (!vrk_is_default_stream(handle) && !cache->driver->is_simulated)
+               ? vrk_identify(cache, caller, handle)
+               : cache->driver->ops.identify_on(cache->driver, handle, device);
+}
+
+VRK_INLINE vrk_stream_name vrk_name_for(const vrk_caller *caller, vrk_stream handle,
+                                        vrk_stream_key key)
+{
+    return (vrk_stream_name){key, handle == VRK_STREAM_PER_THREAD ? caller->thread : 0};
 }
 
 VRK_INLINE vrk_gauges *vrk_gauges_of(vrk_counters *counters, const vrk_heap *heap)
@@ -54,7 +79,8 @@ VRK_INLINE void vrk_hand_out(vrk_cache *cache, vrk_heap *heap, vrk_block *block,
     }
     vrk_heap_take(heap, &cache->block_records, block, size);
     block->state = VRK_BLOCK_LIVE;
-    block->flags = 0;
+    block->flags = heap->owner->block_flags;
+    heap->taken_bytes += size;
     block->pointer = pointer;
     block->requested = requested;
     block->uses = NULL;
@@ -88,6 +114,7 @@ VRK_INLINE void vrk_take_back(vrk_cache *cache, vrk_block *block, uint64_t stamp
     size_t requested = block->requested;
     VRK_ASSERT_HELD(&cache->lock);
     VRK_ASSERT(!block->uses && stamp <= cache->clock);
+    heap->taken_bytes -= size;
     VRK_FALL(counters, gauges, requested_bytes, requested);
     if (VRK_UNLIKELY(counters->pending_blocks)) {
         VRK_FALL(counters, gauges, active, 1);
@@ -113,48 +140,73 @@ VRK_INLINE void vrk_take_back(vrk_cache *cache, vrk_block *block, uint64_t stamp
     }
 }
 
-/* Gives NULL, having changed nothing, if the request needs vrk_allocate(). */
-VRK_INLINE void *vrk_allocate_fast(const vrk_caller *caller, size_t requested, vrk_stream handle)
+/* Hands out the arena's best fit, if there is nothing unusual about it. `padding` is 0, or an
+ * alignment greater than the driver's. */
+VRK_INLINE void *vrk_take_best_fit(vrk_cache *cache, vrk_arena *arena, size_t requested,
+                                   size_t padding)
 {
-    vrk_cache *cache = caller->cache;
+    size_t size = VRK_UNLIKELY(cache->rounds_up) ? vrk_block_size_for(requested, &cache->settings)
+                                                 : vrk_round_up(requested, VRK_BLOCK_UNIT);
+    vrk_heap *heap = &arena->heaps[size + padding > VRK_SMALL_MAX];
+    VRK_KEEP(heap);
+    vrk_block *block = vrk_heap_best_fit(heap, size + padding);
+    if (VRK_UNLIKELY(!block || block->size >= cache->settings.max_split_size ||
+                     !cache->block_records.spare)) {
+        return NULL;
+    }
+    uintptr_t pointer = padding ? vrk_round_up(block->address, padding) : block->address;
+    size += vrk_round_up(pointer - block->address, VRK_BLOCK_UNIT);
+    vrk_hand_out(cache, heap, block, size, requested, pointer);
+    if (VRK_UNLIKELY(cache->observer.notify)) {
+        vrk_notify_of_block(cache, VRK_EVENT_ALLOC, block);
+    }
+    return (void *)pointer;
+}
+
+/* Gives NULL, having changed nothing but `*key`, if the request needs more. */
+VRK_INLINE void *vrk_allocate_fast(vrk_caller *caller, size_t requested, vrk_stream handle,
+                                   vrk_stream_key *key)
+{
+    vrk_cache *cache = caller->plain_cache;
     if (VRK_UNLIKELY(!cache || requested - 1 >= VRK_REQUEST_MAX)) {
         return NULL;
     }
-    vrk_stream_key key = cache->driver->ops.identify(cache->driver, handle);
+    *key = vrk_identify(cache, caller, handle);
     void *pointer = NULL;
     vrk_lock_acquire(&cache->lock);
-    vrk_stream_state *stream =
-        vrk_stream_in_bucket(*vrk_stream_bucket(cache, key), key, caller->thread);
-    if (VRK_LIKELY(stream && stream->fast_arena && cache->block_records.spare)) {
-        size_t size = VRK_UNLIKELY(cache->rounds_up)
-                          ? vrk_block_size_for(requested, &cache->settings)
-                          : vrk_round_up(requested, VRK_BLOCK_UNIT);
-        vrk_heap *heap = &stream->fast_arena->heaps[size > VRK_SMALL_MAX];
-        VRK_KEEP(heap);
-        vrk_block *block = vrk_heap_best_fit(heap, size);
-        if (VRK_LIKELY(block && block->size < cache->settings.max_split_size)) {
-            pointer = (void *)block->address;
-            vrk_hand_out(cache, heap, block, size, requested, block->address);
-            if (VRK_UNLIKELY(cache->observer.notify)) {
-                vrk_notify_of_block(cache, VRK_EVENT_ALLOC, block);
-            }
-        }
+    vrk_stream_state *stream = vrk_stream_find(cache, vrk_name_for(caller, handle, *key));
+    if (VRK_LIKELY(stream && stream->fast_arena && !cache->slows_allocations)) {
+        pointer = vrk_take_best_fit(cache, stream->fast_arena, requested, 0);
     }
     vrk_lock_release(&cache->lock);
     return pointer;
 }
 
-/* Gives false, having changed nothing, if the pointer needs vrk_deallocate(). */
-VRK_INLINE bool vrk_deallocate_fast(const vrk_caller *caller, void *pointer)
+/* Whether the rule of order/users.c is sure to find nobody that the block must wait for. */
+VRK_INLINE bool vrk_is_plain_free(const vrk_cache *cache, const vrk_caller *caller,
+                                  const vrk_block *block)
 {
-    vrk_cache *cache = caller->cache;
-    if (VRK_UNLIKELY(!cache)) {
-        return false;
-    }
+    return VRK_LIKELY(!(block->flags | cache->slows_frees)) ||
+           (block->flags == VRK_BLOCK_PER_THREAD && !cache->slows_frees &&
+            block->heap->owner->stream->thread == caller->thread && !caller->has_ended);
+}
+
+VRK_INLINE bool vrk_is_own_stream(const vrk_block *block, vrk_stream_name name)
+{
+    const vrk_stream_state *own = block->heap->owner->stream;
+    return own->key == name.key && own->thread == name.thread;
+}
+
+/* Gives false, having changed nothing, if the pointer needs vrk_deallocate(). `named` is NULL, or
+ * the stream that the free must follow too. */
+VRK_INLINE bool vrk_deallocate_fast(vrk_cache *cache, const vrk_caller *caller, void *pointer,
+                                    const vrk_stream_name *named)
+{
     vrk_lock_acquire(&cache->lock);
     vrk_block **link = vrk_table_find(&cache->live, (uintptr_t)pointer);
     vrk_block *block = *link;
-    bool is_plain = block && !block->flags && block->heap->owner->frees_fast;
+    bool is_plain = block && vrk_is_plain_free(cache, caller, block) &&
+                    (!named || vrk_is_own_stream(block, *named));
     if (VRK_LIKELY(is_plain)) {
         if (VRK_UNLIKELY(cache->observer.notify)) {
             vrk_notify_of_block(cache, VRK_EVENT_FREED, block);

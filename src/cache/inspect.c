@@ -56,55 +56,53 @@ vrk_stats vrk_read_stats(vrk_allocator *allocator, vrk_cache *cache)
     return stats;
 }
 
-static size_t free_bytes(const vrk_heap *heap)
+static void add_up(const vrk_arena *arena, vrk_stream_stats *stats)
 {
-    size_t bytes = 0;
-    for (const vrk_block *block = vrk_heap_best_fit(heap, VRK_BLOCK_UNIT); block;
-         block = vrk_heap_next_fit(heap, block, VRK_BLOCK_UNIT)) {
-        bytes += block->size;
-    }
-    return bytes;
-}
-
-static vrk_stream_stats stats_of(const vrk_stream_state *stream)
-{
-    vrk_stream_stats stats = {.struct_size = sizeof stats};
-    VRK_LIST_EACH (vrk_arena, arena, &stream->arenas, link) {
-        stats.reserved_bytes += arena->reserved_bytes;
-        stats.cached_bytes += free_bytes(&arena->heaps[0]) + free_bytes(&arena->heaps[1]);
-    }
-    return stats;
+    stats->reserved_bytes += arena->reserved_bytes;
+    stats->cached_bytes += vrk_arena_free_bytes(arena);
 }
 
 vrk_status vrk_read_stream_stats(vrk_allocator *allocator, vrk_caller *caller, vrk_stream handle,
                                  vrk_stream_stats *stats)
 {
     vrk_stream_state *stream;
-    VRK_TRY(vrk_stream_enter(allocator, caller, handle, VRK_DEVICE_OF_STREAM, VRK_MEMORY_DEVICE,
-                             &stream));
-    *stats = stats_of(stream);
+    VRK_TRY(vrk_stream_enter(allocator, caller, handle, &vrk_plain_options, &stream));
+    *stats = (vrk_stream_stats){.struct_size = sizeof *stats};
+    VRK_LIST_EACH (vrk_arena, arena, &stream->arenas, link) {
+        add_up(arena, stats);
+    }
     vrk_stream_leave(stream);
     return VRK_OK;
 }
 
 vrk_status vrk_list_streams(vrk_cache *cache, vrk_stream_row **rows, size_t *count)
 {
-    *count = 0;
     vrk_cache_lock(cache);
-    size_t most = 1;
-    VRK_LIST_EACH (vrk_stream_state, stream, &cache->streams, link) {
-        most++;
+    size_t most = cache->arenas_by_owner.count; /* streams that come meanwhile may be left out */
+    vrk_cache_unlock(cache);
+    *count = 0;
+    *rows = malloc((most + 1) * sizeof **rows);
+    if (!*rows) {
+        return vrk_fail_host_memory();
     }
-    *rows = calloc(most, sizeof **rows);
-    VRK_LIST_EACH (vrk_stream_state, stream, &cache->streams, link) {
-        vrk_stream_row row = {stream->handle, vrk_is_capturing_state(stream), stream->is_released,
-                              stats_of(stream)};
-        if (*rows && row.stats.reserved_bytes > 0) {
-            (*rows)[(*count)++] = row;
+    const vrk_stream_state *last = NULL;
+    size_t steps = 0;
+    vrk_cache_lock(cache);
+    VRK_EACH_ARENA_IN_TURNS (arena, cache, &steps) {
+        const vrk_stream_state *stream = arena->stream;
+        if (arena->reserved_bytes > 0 && stream != last && *count < most) {
+            (*rows)[(*count)++] = (vrk_stream_row){stream->handle,
+                                                   vrk_is_capturing_state(stream),
+                                                   stream->is_released,
+                                                   {.struct_size = sizeof(vrk_stream_stats)}};
+            last = stream;
+        }
+        if (stream == last) {
+            add_up(arena, &(*rows)[*count - 1].stats);
         }
     }
     vrk_cache_unlock(cache);
-    return *rows ? VRK_OK : vrk_fail_host_memory();
+    return VRK_OK;
 }
 
 static vrk_block_copy copy_of(const vrk_block *block)
@@ -137,6 +135,7 @@ vrk_block_view vrk_view_of(const vrk_block *block)
                             .segment_address = block->segment->address,
                             .segment_size = block->segment->size,
                             .is_captured = vrk_is_capturing_state(stream),
+                            .is_for_context = vrk_is_context_state(stream),
                             .is_held_by_graph = vrk_arena_is_held(block->heap->owner)};
 }
 

@@ -94,6 +94,7 @@ typedef struct vrk_block_view {
     size_t segment_size;
     bool is_captured; /* it was allocated during a capture */
     bool is_held_by_graph;
+    bool is_for_context; /* it is from vrk_malloc_sync() */
 } vrk_block_view;
 
 /* The live block that starts at the pointer. */

@@ -25,6 +25,13 @@ static inline void vrk_cache_pause(vrk_cache *cache, unsigned round)
     vrk_cache_lock(cache);
 }
 
+/* How many records a search may look at for a request of this size. Beyond that, new memory is
+ * cheaper than looking further. */
+static inline size_t vrk_search_budget(size_t size)
+{
+    return 16 + size / (64 * VRK_KIB);
+}
+
 /* Calls the driver with the lock let go. The arguments are evaluated without it too. */
 #define VRK_UNLOCKED(cache, result, operation, ...)                         \
     do {                                                                    \
@@ -54,7 +61,16 @@ static inline bool vrk_block_is_taken(const vrk_block *block)
     for (vrk_heap *heap = vrk_cache_next_heap(cache, NULL); heap; \
          heap = vrk_cache_next_heap(cache, heap))
 
+/* The same for a walk that only reads. It unlocks now and then, and must be run to its end. */
+#define VRK_EACH_ARENA_IN_TURNS(arena, cache, steps)                  \
+    for (vrk_arena *arena = vrk_cache_next_arena(cache, NULL); arena; \
+         vrk_arena_give_turn(arena, steps), arena = vrk_cache_next_arena(cache, arena))
+
 /* allocator.c */
+
+/* Works out afresh which calls may take the fast path. The second starts with nothing locked. */
+void vrk_cache_review(vrk_cache *cache);
+void vrk_allocator_review(vrk_allocator *allocator);
 
 void vrk_cache_begin_growth(vrk_cache *cache); /* unlocks */
 void vrk_cache_end_growth(vrk_cache *cache);
@@ -64,9 +80,14 @@ void vrk_caller_remember(vrk_caller *caller, vrk_cache *cache);
 
 /* Finds or makes the arena, held by the graph if the stream is capturing. NULL for want of host
  * memory. */
-vrk_arena *vrk_arena_for(vrk_stream_state *stream, vrk_pool pool, const vrk_style *style);
-void vrk_arena_review(vrk_arena *arena);
+vrk_arena *vrk_arena_for(vrk_stream_state *stream, vrk_named_pool *pool, const vrk_style *style);
+vrk_arena *vrk_arena_find(const vrk_stream_state *stream, vrk_pool pool, const vrk_style *style,
+                          const vrk_capture *own_graph);
+void vrk_arena_set_reserved(vrk_arena *arena, size_t bytes);
 void vrk_arena_destroy(vrk_arena *arena);
+vrk_arena *vrk_cache_next_arena(const vrk_cache *cache, const vrk_arena *arena);
+/* Counts a step of a walk. After many, it lets other threads have the lock. */
+void vrk_arena_give_turn(vrk_arena *arena, size_t *steps);
 vrk_heap *vrk_cache_next_heap(const vrk_cache *cache, const vrk_heap *heap);
 /* Every block, segment by segment. Start with NULL. */
 vrk_block *vrk_cache_next_block(const vrk_cache *cache, const vrk_block *block);
@@ -74,7 +95,9 @@ vrk_block *vrk_cache_next_block(const vrk_cache *cache, const vrk_block *block);
 /* blocks.c */
 
 bool vrk_cache_reserve_blocks(vrk_cache *cache, size_t count);
-/* The two halves of a free. Between them the block is pending, or about to be. */
+/* The whole free of a block that waits for nobody. */
+void vrk_block_free_at_once(vrk_block *block, uint64_t freed_at);
+/* The two halves of any other, between which the block is pending. */
 void vrk_block_begin_free(vrk_block *block);
 void vrk_block_finish_free(vrk_block *block, uint64_t freed_at);
 /* Counts and announces memory that a heap has gained or lost. */
@@ -84,8 +107,10 @@ void vrk_note_reserved(vrk_heap *heap, vrk_cache_event_kind kind, uintptr_t addr
 
 /* All work in the context is over. NULL stands for every context. */
 void vrk_cache_drop_context(vrk_cache *cache, vrk_context *context);
-/* Drops what lost contexts and ended graphs leave behind. */
+/* Drops what lost contexts leave behind. */
 void vrk_cache_prune(vrk_cache *cache);
+/* Gives up every record and event that is not in use. It unlocks. */
+void vrk_cache_tidy(vrk_cache *cache);
 /* Prunes every cache, none of them locked, if another context has been found lost. */
 void vrk_drop_lost_contexts(vrk_allocator *allocator);
 
@@ -99,8 +124,15 @@ vrk_block *vrk_find_live(const vrk_cache *cache, const void *pointer);
 /* Starts with nothing locked. Gives the live block with its cache locked, or NULL. */
 vrk_block *vrk_lock_block(vrk_allocator *allocator, const vrk_caller *caller, const void *pointer);
 
+/* Starts and ends with nothing locked. NULL if no cache can have the block. */
+vrk_cache *vrk_cache_holding(vrk_allocator *allocator, const vrk_caller *caller,
+                             const void *pointer);
+
 /* named_pools.c */
 
+/* No lock is held in the first. It gives a reference, or NULL for the default pool. */
+vrk_status vrk_pools_take(vrk_allocator *allocator, vrk_pool id, vrk_named_pool **pool);
+void vrk_pools_let_go(vrk_named_pool *pool);
 void vrk_pools_destroy(vrk_allocator *allocator);
 
 #endif

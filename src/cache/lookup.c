@@ -19,11 +19,26 @@ static vrk_block *lock_in(vrk_cache *cache, const void *pointer)
 
 vrk_block *vrk_lock_block(vrk_allocator *allocator, const vrk_caller *caller, const void *pointer)
 {
-    vrk_block *block = caller->cache ? lock_in(caller->cache, pointer) : NULL;
+    vrk_block *block = caller->last_cache ? lock_in(caller->last_cache, pointer) : NULL;
     for (vrk_cache *cache = allocator->caches; cache && !block; cache = cache->next) {
-        block = cache == caller->cache ? NULL : lock_in(cache, pointer);
+        block = cache == caller->last_cache ? NULL : lock_in(cache, pointer);
     }
     return block;
+}
+
+vrk_cache *vrk_cache_holding(vrk_allocator *allocator, const vrk_caller *caller,
+                             const void *pointer)
+{
+    vrk_cache *only = allocator->caches;
+    if (only && !only->next) {
+        return only;
+    }
+    const vrk_block *block = vrk_lock_block(allocator, caller, pointer);
+    vrk_cache *cache = block ? vrk_cache_of(block) : NULL;
+    if (cache) {
+        vrk_cache_unlock(cache);
+    }
+    return cache;
 }
 
 static vrk_block *block_around(const vrk_cache *cache, uintptr_t address)

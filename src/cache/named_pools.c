@@ -5,42 +5,46 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum {
-    LONGEST_NAME = 63
-};
-
-typedef struct named_pool {
-    vrk_pool id; /* never reused, so a stale one is harmless */
-    size_t opens;
-    char name[LONGEST_NAME + 1];
-    vrk_list link;
-} named_pool;
+static uint64_t name_hash(const char *name)
+{
+    uint64_t hash = 0;
+    while (*name) {
+        hash = vrk_scatter(hash + (unsigned char)*name++);
+    }
+    return hash;
+}
 
 static vrk_status open_locked(vrk_allocator *allocator, const char *name, vrk_pool *id)
 {
-    VRK_LIST_EACH (named_pool, pool, &allocator->pools, link) {
-        if (*name && !strcmp(pool->name, name)) {
+    uint64_t hash = name_hash(name);
+    VRK_HASH_EACH (vrk_named_pool, pool, &allocator->pools_by_name, hash, by_name) {
+        if (!strcmp(pool->name, name)) {
             pool->opens++;
             *id = pool->id;
             return VRK_OK;
         }
     }
-    named_pool *pool = calloc(1, sizeof *pool);
+    vrk_named_pool *pool = calloc(1, sizeof *pool);
     if (!pool) {
         return vrk_fail_host_memory();
     }
     *id = pool->id = ++allocator->last_pool;
     pool->opens = 1;
+    pool->references = 1;
     snprintf(pool->name, sizeof pool->name, "%s", name);
     vrk_list_append(&allocator->pools, &pool->link);
+    vrk_hash_add(&allocator->pools_by_id, &pool->by_id, pool->id);
+    if (*name) {
+        vrk_hash_add(&allocator->pools_by_name, &pool->by_name, hash);
+    }
     return VRK_OK;
 }
 
 vrk_status vrk_pools_open(vrk_allocator *allocator, const char *name, vrk_pool *pool)
 {
-    if (name && strnlen(name, LONGEST_NAME + 1) > LONGEST_NAME) {
+    if (name && strnlen(name, VRK_LONGEST_POOL_NAME + 1) > VRK_LONGEST_POOL_NAME) {
         return vrk_fail(VRK_ERROR_INVALID_ARGUMENT, "a pool's name has at most %d bytes",
-                        LONGEST_NAME);
+                        VRK_LONGEST_POOL_NAME);
     }
     vrk_mutex_lock(&allocator->mutex);
     vrk_status status = open_locked(allocator, name ? name : "", pool);
@@ -48,49 +52,72 @@ vrk_status vrk_pools_open(vrk_allocator *allocator, const char *name, vrk_pool *
     return status;
 }
 
-static named_pool *find(const vrk_allocator *allocator, vrk_pool id)
+static vrk_status find(const vrk_allocator *allocator, vrk_pool id, vrk_named_pool **found)
 {
-    VRK_LIST_EACH (named_pool, pool, &allocator->pools, link) {
-        if (pool->id == id) {
-            return pool;
-        }
+    VRK_HASH_EACH (vrk_named_pool, pool, &allocator->pools_by_id, id, by_id) {
+        *found = pool;
+        return VRK_OK;
     }
-    return NULL;
+    return vrk_fail(VRK_ERROR_INVALID_ARGUMENT, "pool %" PRIu64 " is not open", id);
 }
 
-static vrk_status fail_as_closed(vrk_pool id)
+vrk_status vrk_pools_take(vrk_allocator *allocator, vrk_pool id, vrk_named_pool **pool)
 {
-    return vrk_fail(VRK_ERROR_INVALID_ARGUMENT, "pool %" PRIu64 " is not open", id);
+    *pool = NULL;
+    if (id == VRK_POOL_DEFAULT) {
+        return VRK_OK;
+    }
+    vrk_mutex_lock(&allocator->mutex);
+    vrk_status status = find(allocator, id, pool);
+    if (*pool) {
+        (*pool)->references++;
+    }
+    vrk_mutex_unlock(&allocator->mutex);
+    return status;
+}
+
+void vrk_pools_let_go(vrk_named_pool *pool)
+{
+    if (pool && --pool->references == 0) {
+        free(pool);
+    }
 }
 
 vrk_status vrk_pools_check(vrk_allocator *allocator, vrk_pool pool)
 {
-    vrk_mutex_lock(&allocator->mutex);
-    bool is_open = find(allocator, pool) != NULL;
-    vrk_mutex_unlock(&allocator->mutex);
-    return is_open ? VRK_OK : fail_as_closed(pool);
+    vrk_named_pool *found;
+    VRK_TRY(vrk_pools_take(allocator, pool, &found));
+    vrk_pools_let_go(found);
+    return VRK_OK;
 }
 
-static void abandon_arenas(vrk_allocator *allocator, vrk_pool id)
+vrk_status vrk_pools_use(vrk_allocator *allocator, vrk_caller *caller, vrk_pool pool)
 {
-    for (vrk_cache *cache = allocator->caches; cache; cache = cache->next) {
-        vrk_cache_lock(cache);
-        VRK_EACH_HEAP (heap, cache) {
-            heap->owner->is_abandoned |= heap->owner->pool == id;
-        }
-        vrk_cache_unlock(cache);
+    VRK_TRY(vrk_pools_check(allocator, pool));
+    caller->pool = pool;
+    caller->plain_cache = NULL;
+    if (caller->last_cache) {
+        vrk_caller_remember(caller, caller->last_cache);
     }
+    return VRK_OK;
+}
+
+static void close_pool(vrk_allocator *allocator, vrk_named_pool *pool)
+{
+    pool->is_released = true;
+    vrk_list_remove(&pool->link);
+    vrk_hash_remove(&allocator->pools_by_id, &pool->by_id);
+    vrk_hash_remove(&allocator->pools_by_name, &pool->by_name);
+    vrk_pools_let_go(pool);
 }
 
 vrk_status vrk_pools_release(vrk_allocator *allocator, vrk_pool pool)
 {
+    vrk_named_pool *found = NULL;
     vrk_mutex_lock(&allocator->mutex);
-    named_pool *found = find(allocator, pool);
-    vrk_status status = found ? VRK_OK : fail_as_closed(pool);
+    vrk_status status = find(allocator, pool, &found);
     if (found && --found->opens == 0) {
-        abandon_arenas(allocator, pool);
-        vrk_list_remove(&found->link);
-        free(found);
+        close_pool(allocator, found);
     }
     vrk_mutex_unlock(&allocator->mutex);
     return status;
@@ -98,7 +125,9 @@ vrk_status vrk_pools_release(vrk_allocator *allocator, vrk_pool pool)
 
 void vrk_pools_destroy(vrk_allocator *allocator)
 {
-    VRK_LIST_EACH (named_pool, pool, &allocator->pools, link) {
-        free(pool);
+    VRK_LIST_EACH (vrk_named_pool, pool, &allocator->pools, link) {
+        close_pool(allocator, pool);
     }
+    vrk_hash_destroy(&allocator->pools_by_id);
+    vrk_hash_destroy(&allocator->pools_by_name);
 }

@@ -47,5 +47,6 @@ void vrk_between_events(vrk_allocator *allocator, int device,
 
 void vrk_interrupt_at_event(vrk_cache *cache)
 {
-    vrk_streams_close_fast_path(cache);
+    cache->is_interrupted = true;
+    vrk_cache_review(cache);
 }

@@ -8,18 +8,17 @@ vrk_status vrk_restore_segment(vrk_allocator *allocator, vrk_caller *caller, vrk
 {
     vrk_stream_state *state;
     restoring->rest = NULL;
-    VRK_TRY(vrk_stream_enter(allocator, caller, stream, VRK_DEVICE_OF_STREAM, VRK_MEMORY_DEVICE,
-                             &state));
+    VRK_TRY(vrk_stream_enter(allocator, caller, stream, &vrk_plain_options, &state));
     vrk_search search = {.cache = state->cache, .stream = state, .size = size};
-    search.arena = vrk_arena_for(state, VRK_POOL_DEFAULT, &vrk_fixed_style);
+    search.arena = vrk_arena_for(state, NULL, &vrk_fixed_style);
     vrk_status status = search.arena ? VRK_OK : vrk_fail_host_memory();
     if (search.arena) {
         search.heap = &search.arena->heaps[size > VRK_SEGMENT_UNIT];
-        search.arena->searches++;
+        search.arena->references++;
         vrk_cache_begin_growth(search.cache);
         status = vrk_grow_segment(&search, size);
         vrk_cache_end_growth(search.cache);
-        search.arena->searches--;
+        search.arena->references--;
         restoring->rest = search.found;
     }
     vrk_stream_leave(state);

@@ -4,6 +4,7 @@
 
 #include "cache/inspect.h"
 #include "cache/order/captures.h"
+#include "cache/order/registry.h"
 #include "cache/policy.h"
 #include "heap/heap.h"
 #include "heap/live_table.h"
@@ -12,99 +13,153 @@ typedef struct vrk_stream_state vrk_stream_state;
 
 #define VRK_END_OF_TIME UINT64_MAX
 
+/* A private pool. It lasts while it is open or has an arena. */
+typedef struct vrk_named_pool {
+    vrk_pool id; /* never reused, so a stale one is harmless */
+    char name[VRK_LONGEST_POOL_NAME + 1];
+    atomic_size_t references;
+    atomic_bool is_released;
+
+    /* Guarded by the allocator's mutex. */
+    size_t opens;
+    vrk_hash_link by_id, by_name;
+    vrk_list link;
+} vrk_named_pool;
+
 /* One stream's memory in one pool, in one style. */
 typedef struct vrk_arena {
-    bool frees_fast;   /* a free needs nothing but a return to the heap */
-    bool is_abandoned; /* its named pool has been released */
+    uint8_t block_flags; /* that its blocks start with */
     const vrk_style *style;
     vrk_pool pool;
+    vrk_named_pool *named_pool; /* NULL for the default pool */
     vrk_stream_state *stream;
     vrk_capture *own_graph; /* if it serves just one capture, which named no pool */
     vrk_use *graph_holds;   /* the graphs that may touch any of it, free or not */
     size_t reserved_bytes;
-    size_t pending_blocks;
-    unsigned searches; /* allocations under way in it */
+    size_t pending_bytes;
+    unsigned references; /* calls under way in it */
+    vrk_list marks;      /* the marked uses of its pending blocks */
     vrk_list link;
+    vrk_list donor_link; /* while it has memory */
+    vrk_hash_link by_owner;
     vrk_heap heaps[2]; /* small, large */
 } vrk_arena;
 
-/* What a cache knows of a stream. A capturing stream cannot be asked who it is, so it gets a
- * second state, its capturing state, which goes by the handle and is proven only by
- * synchronisation. */
-struct vrk_stream_state {
-    vrk_stream_key key; /* none for a capturing state */
-    uint64_t thread;    /* the owner of a per-thread stream, else 0 */
-    vrk_arena
-        *fast_arena; /* the default arena, unless the next call has more to do than allocate */
-    vrk_stream_state *next_in_bucket;
+typedef enum vrk_stream_kind {
+    VRK_PLAIN_STATE,
+    /* A capturing stream cannot be asked who it is, so it gets a second state, found by handle. */
+    VRK_CAPTURING_STATE,
+    /* Stands for every stream of a context at once, those that we have never met too. */
+    VRK_CONTEXT_STATE,
+} vrk_stream_kind;
 
+/* What a cache knows of a stream. */
+struct vrk_stream_state {
+    vrk_hash_link by_key;
+    uint64_t thread;       /* as in vrk_stream_name */
+    vrk_arena *fast_arena; /* the default one, unless the next call has more to do than allocate */
+
+    vrk_stream_kind kind;
     vrk_cache *cache;
     vrk_context *context;
-    vrk_stream handle;    /* to be used only in a call that supplied it, or for a recorded use */
-    vrk_capture *capture; /* the last seen on this handle, until it is known to have ended */
+    vrk_stream_state *whole; /* the context's state, whose proofs hold for this one */
+    vrk_stream_state *twin;  /* joins the plain and capturing states of one stream */
+    vrk_stream handle;       /* README.md says when it may be used */
+    vrk_stream_key key;      /* for a capturing state, one that is higher than its stream's */
+    vrk_stream_key identity;
+    vrk_capture *capture; /* of a capturing state: the last seen on its handle */
     uint64_t named_by;    /* the thread of the latest call that took the slow path */
     bool wants_fence;
+    bool is_registered;
     bool is_released; /* the program has promised to queue nothing after `released_at` */
+    bool is_stale;    /* its handle has become another stream's */
     bool is_dropped;  /* its context has gone */
+    bool is_polled;   /* only the thread that set this may retire its fences */
     uint64_t released_at;
     uint64_t proven;
-    unsigned references;   /* calls under way, and uses */
-    unsigned handle_users; /* threads that are recording on the handle right now */
+    size_t unfenced_bytes; /* of the blocks that wait for a fence which has not been recorded */
+    unsigned references;   /* calls under way, uses, and a context's streams */
+    unsigned handle_users; /* threads that are using the handle right now */
     size_t fence_count;
-    vrk_list fences;  /* oldest first */
-    vrk_list waiting; /* uses of freed blocks, earliest first */
+    vrk_list fences;      /* earliest first */
+    vrk_list waiting;     /* uses, earliest first */
+    vrk_list provisional; /* the provisional uses of its pending blocks */
     vrk_list arenas;
-    vrk_list link;
+    vrk_list link, fenced_link, due_link, waiter_link;
+    vrk_hash_link by_handle;
+
+    /* Only in a context's state. */
+    vrk_list context_link;
+    vrk_list waiters;      /* its streams that uses may be waiting for */
+    vrk_list spare_fences; /* each with an event to record again */
+    size_t all_unfenced_bytes;
 };
+
+/* An event that, once finished, proves a stream's work done up to `stamp`. */
+typedef struct vrk_fence {
+    vrk_list link;
+    vrk_driver_event *event;
+    uint64_t stamp;
+    unsigned references; /* the stream's list, marks, and threads that wait on the event */
+} vrk_fence;
 
 /* A use of a block by a stream, by a graph or, with neither, by the quarantine. A graph's hold on
  * an arena is one too, with no block. */
 struct vrk_use {
-    vrk_use *next;
+    vrk_use *next, **place; /* in the block's chain */
     vrk_block *block;
     vrk_stream_state *stream;
     vrk_capture *graph;
-    uint64_t until;   /* the stream's work up to this time; 0 until the free decides it */
-    bool is_recorded; /* the program has promised that the handle lasts until the free */
-    bool is_marked;
-    vrk_list
-        link; /* in the stream's `waiting`, or a list of the cache's, once the block is freed */
+    vrk_fence *mark;       /* the fence of vrk_mark_last_use(), until it is proven */
+    uint64_t until;        /* the stream's work up to this time; 0 until a mark or the free says */
+    bool is_recorded;      /* the program has promised that the handle lasts until the free */
+    bool is_provisional;   /* the graph may yet turn out to have nothing to do with the block */
+    vrk_list link;         /* in the stream's `waiting`, or a list of the cache's */
+    vrk_list own_link;     /* in the `marks` or `provisional` of the block's arena or stream */
+    vrk_hash_link by_user; /* only far down a long chain */
 };
 
 /* vrk_block.flags. Any of them takes a free off the fast path. */
 enum {
     VRK_BLOCK_OVERSIZE = 1,
     VRK_BLOCK_HAS_USES = 2,
-    VRK_BLOCK_BEING_FREED = 4
-};
-
-enum {
-    VRK_STREAM_BUCKET_BITS = 6
+    VRK_BLOCK_BEING_FREED = 4,
+    VRK_BLOCK_PER_THREAD = 8, /* but for a free by that thread */
+    VRK_BLOCK_UNORDERED = 16  /* its arena's order is not enough to let it be reused */
 };
 
 struct vrk_cache {
-    /* Never changed, and kept off the line that lockers fight over. */
+    /* Never changed, or atomic, and kept off the line that lockers fight over. */
     vrk_driver *driver;
     vrk_allocator *allocator;
     vrk_cache *next;
     int device;
     vrk_memory_kind kind;
+    atomic_bool trusts_registry; /* registered streams need not be asked who they are */
     vrk_device_facts facts;
 
     /* Guarded by `lock`. What the fast path reads comes first. */
     _Alignas(64) vrk_lock lock;
-    bool rounds_up; /* roundup_power2_divisions is on */
+    bool rounds_up;                         /* roundup_power2_divisions is on */
+    uint8_t slows_allocations, slows_frees; /* see vrk_cache_review() */
     uint64_t clock;
     vrk_table live;
     vrk_slab block_records;
     vrk_observer observer;
-    vrk_settings settings;
     vrk_counters *counters; /* `own_counters`, unless the allocator stores them elsewhere */
-    vrk_stream_state *stream_buckets[1 << VRK_STREAM_BUCKET_BITS];
+    vrk_hash streams_by_key;
+    vrk_settings settings;
     vrk_counters own_counters;
     const vrk_policy *policy;
+    const vrk_style *usual_style;
     unsigned slow_path_reasons;
+    bool is_interrupted;
+    vrk_hash streams_by_handle, arenas_by_owner, uses_by_user;
     vrk_list streams;
+    vrk_list contexts;   /* their states */
+    vrk_list fenced;     /* streams that have fences */
+    vrk_list due;        /* registered streams that want one */
+    vrk_list donors;     /* arenas that have memory, the likeliest to give some first */
     vrk_list graph_uses; /* of freed blocks */
     struct {
         vrk_list uses; /* oldest first */
@@ -113,13 +168,16 @@ struct vrk_cache {
     vrk_slab use_records;
     vrk_slab fence_records;
     vrk_slab segment_records;
-    size_t fence_count;
-    size_t marks_waiting;
-    size_t blocks_in_hand; /* calls that keep a pointer to a block while the lock is let go */
-    unsigned records_made; /* stream states and arenas */
-    size_t set_limit;      /* on reserved bytes, by the settings that give one outright */
-    size_t limit; /* that, or less if it was all that the headroom left at the last growth */
-    size_t refused_range; /* the smallest reservation refused since the cache was last emptied */
+    size_t stream_count; /* without the contexts' states */
+    size_t fenced_count;
+    size_t fences_retired;
+    size_t calls_in_hand; /* that keep a block or an event while the lock is let go */
+    size_t prune_credit;
+    size_t set_limit; /* on reserved bytes, by the settings that give one outright */
+    size_t limit;     /* that, or less if it was all that the headroom left at the last growth */
+    size_t refused_range;   /* the smallest reservation refused since the cache was last emptied */
+    size_t refused_segment; /* the smallest request that only pages could serve */
+    size_t next_shedding;   /* below this many reserved bytes it is not worth trying again */
 
     /* Changed under both `growth` and `lock`, so either one is enough for reading. */
     vrk_mutex growth;
@@ -141,13 +199,15 @@ struct vrk_allocator {
     atomic_uint contexts_dropped; /* of the driver's contexts_lost */
     atomic_bool opens_pages;
     vrk_captures captures;
+    vrk_registry registry;
 
     /* Guarded by `mutex`. */
     vrk_mutex mutex;
     vrk_settings settings;
     vrk_observer observer;
     unsigned slow_path_reasons;
-    vrk_list pools;
+    vrk_list pools; /* the open ones */
+    vrk_hash pools_by_id, pools_by_name;
     vrk_pool last_pool;
 };
 
@@ -163,7 +223,23 @@ static inline size_t vrk_cache_reserved(const vrk_cache *cache)
 
 static inline bool vrk_is_capturing_state(const vrk_stream_state *stream)
 {
-    return stream->key == VRK_NO_STREAM_KEY;
+    return stream->kind == VRK_CAPTURING_STATE;
+}
+
+/* Its named pool has been released. */
+static inline bool vrk_arena_is_abandoned(const vrk_arena *arena)
+{
+    return arena->named_pool && arena->named_pool->is_released;
+}
+
+static inline size_t vrk_arena_free_bytes(const vrk_arena *arena)
+{
+    return arena->reserved_bytes - arena->heaps[0].taken_bytes - arena->heaps[1].taken_bytes;
+}
+
+static inline bool vrk_is_context_state(const vrk_stream_state *stream)
+{
+    return stream->kind == VRK_CONTEXT_STATE;
 }
 
 static inline uint64_t vrk_stream_number(const vrk_stream_state *stream)

@@ -234,8 +234,8 @@ void vrk_guards_adopt(vrk_guards *guards, const vrk_caller *caller, void *pointe
         check_device(&t, "the stream of an allocation", t.context->device, t.block.note,
                      "allocated");
     }
-    /* The host may write past managed memory at once, so those guards cannot be left queued. */
-    bool waits = t.kind == VRK_MEMORY_MANAGED;
+    /* Where the host or any stream may write at once, the guards cannot be left queued. */
+    bool waits = t.kind == VRK_MEMORY_MANAGED || options->flags & VRK_ALLOC_FOR_CONTEXT;
     if (has_room && fill(&t, front_guard(), stream, false) &&
         fill(&t, rear_guard(&t), stream, waits)) {
         vrk_add_to_note(view.cache, t.block.pointer, VRK_BLOCK_GUARDED);

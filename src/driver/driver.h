@@ -31,9 +31,16 @@ typedef struct vrk_context {
 typedef uint64_t vrk_stream_key;
 #define VRK_NO_STREAM_KEY ((vrk_stream_key)0)
 
+static inline bool vrk_is_default_stream(vrk_stream stream)
+{
+    return (uintptr_t)stream <= (uintptr_t)VRK_STREAM_PER_THREAD;
+}
+
 typedef struct vrk_stream_facts {
-    vrk_context *context; /* may be NULL for a capturing stream, which cannot be asked */
-    vrk_stream_key key;   /* none while it is capturing */
+    vrk_context *context;
+    vrk_stream_key key; /* none while it is capturing */
+    vrk_stream_key
+        identity; /* for `record` to check; none if the handle cannot change its stream */
     bool is_capturing;
     uint64_t capture_id;
 } vrk_stream_facts;
@@ -42,6 +49,7 @@ typedef struct vrk_device_facts {
     char name[96];
     char uuid[48]; /* as nvidia-smi shows it */
     size_t total_bytes;
+    bool is_integrated; /* its memory is the host's */
 } vrk_device_facts;
 
 typedef struct vrk_mapping {
@@ -68,7 +76,9 @@ typedef struct vrk_driver vrk_driver;
 typedef struct vrk_driver_ops {
     /* The fast path's only question. It gives no key whenever there is more to know. */
     vrk_stream_key (*identify)(vrk_driver *, vrk_stream);
-    /* `device` says whose default stream is meant, or is VRK_DEVICE_OF_STREAM. */
+    /* With a default stream, `device` picks the device. `resolve` takes VRK_DEVICE_OF_STREAM too.
+     */
+    vrk_stream_key (*identify_on)(vrk_driver *, vrk_stream, int device);
     vrk_status (*resolve)(vrk_driver *, vrk_stream, int device, vrk_stream_facts *);
     vrk_status (*describe)(vrk_driver *, int device, vrk_device_facts *);
     vrk_status (*free_bytes)(vrk_driver *, vrk_context *, size_t *bytes);
@@ -92,19 +102,32 @@ typedef struct vrk_driver_ops {
     vrk_status (*can_reach)(vrk_driver *, int device, int peer, bool *); /* makes no context */
     vrk_status (*enable_peer)(vrk_driver *, int device, int peer);
 
-    /* Of these only `query` and `drop_event` never block. `record` gives VRK_ERROR_CAPTURE, and
-     * does no harm, if the stream is capturing. `synchronize` spoils a capture in its context. */
-    vrk_status (*record)(vrk_driver *, vrk_context *, vrk_stream, vrk_driver_event **);
-    vrk_status (*query)(vrk_driver *, vrk_context *, vrk_driver_event *, bool *is_done);
+    /* Events. Any of these may stall behind another thread's call. The first two record `*event`
+     * again, or a new one for NULL, and after a failure leave NULL there.
+     *
+     * `record` gives VRK_ERROR_CAPTURE, and does no harm, if the stream is capturing. Given an
+     * identity, it fails if the handle has become another stream's; that check spoils a capture
+     * that another thread begins at the same moment. `record_all` covers the whole context, and may
+     * give VRK_ERROR_NOT_SUPPORTED. It and `synchronize` spoil any capture there. */
+    vrk_status (*record)(vrk_driver *, vrk_context *, vrk_stream, vrk_stream_key identity,
+                         vrk_driver_event **event);
+    vrk_status (*record_all)(vrk_driver *, vrk_context *, vrk_driver_event **event);
+    /* Of some events of one stream, oldest first, `*finished` counts up to one that has finished.
+     */
+    vrk_status (*query)(vrk_driver *, vrk_context *, vrk_driver_event *const *, size_t count,
+                        size_t *finished);
     vrk_status (*await)(vrk_driver *, vrk_context *, vrk_driver_event *);
     vrk_status (*order_after)(vrk_driver *, vrk_context *, vrk_stream, vrk_driver_event *);
     void (*drop_event)(vrk_driver *, vrk_context *, vrk_driver_event *);
     vrk_status (*synchronize)(vrk_driver *, vrk_context *);
 
-    /* A probe answers for a capture after the call that named its stream has returned. Joining
-     * gives VRK_ERROR_INVALID_DEVICE if the stream is in another context, and after any other
-     * failure may still have set the probe. Drop one only when its capture has ended. */
-    vrk_status (*join_capture)(vrk_driver *, vrk_context *, vrk_stream, vrk_capture_probe **);
+    /* Fills in only `is_capturing` and `capture_id`, and can harm no capture. */
+    vrk_status (*ask_capture)(vrk_driver *, vrk_context *, vrk_stream, vrk_stream_facts *);
+    /* A probe answers for a capture after the call that named its stream has returned. A failure
+     * to join may still have set the probe. Drop one only when its capture has ended. Every stream
+     * made later has a higher key than `*newest`. */
+    vrk_status (*join_capture)(vrk_driver *, vrk_context *, vrk_stream, vrk_capture_probe **,
+                               vrk_stream_key *newest);
     vrk_status (*ask_probe)(vrk_driver *, vrk_context *, vrk_capture_probe *, bool *is_open);
     void (*drop_probe)(vrk_driver *, vrk_context *, vrk_capture_probe *);
     /* Sets the flag, from some thread, once the graph and all its copies are gone. It does so

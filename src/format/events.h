@@ -9,11 +9,12 @@
  * then log it with vrk_event_log_add_named(), and give it a case in tools/replay/replay.c.
  *
  * X(NAME, word, the names of its numbers) */
-#define VRK_NAMED_EVENTS(X)                       \
-    X(TRIM, "trim", "TARGET_BYTES")               \
-    X(RELEASE_POOL, "release-pool", "POOL")       \
-    X(RELEASE_STREAM, "release-stream", "STREAM") \
-    X(OUTSIDE, "outside", "BYTES")                \
+#define VRK_NAMED_EVENTS(X)                         \
+    X(TRIM, "trim", "TARGET_BYTES")                 \
+    X(RELEASE_POOL, "release-pool", "POOL")         \
+    X(RELEASE_STREAM, "release-stream", "STREAM")   \
+    X(REGISTER_STREAM, "register-stream", "STREAM") \
+    X(OUTSIDE, "outside", "BYTES")                  \
     X(RESERVED, "reserved", "BYTES", "SMALL_BYTES")
 
 enum {

@@ -1,21 +1,61 @@
 #include "heap/bins.h"
 
+#include "base/size.h"
 #include "heap/treap.h"
+
+#include <stdlib.h>
 
 /* Steps from each end of a ring, beyond which a tree would have been quicker. */
 enum {
     LONGEST_WALK = 32
 };
 
+enum {
+    MOST_IN_ONLY_CLASS = 6
+};
+
+void vrk_bins_init(vrk_bins *bins, size_t largest_usual)
+{
+    *bins = (vrk_bins){
+        .classes = &bins->only, .longest_ring = MOST_IN_ONLY_CLASS, .largest_usual = largest_usual};
+}
+
+void vrk_bins_destroy(vrk_bins *bins)
+{
+    if (bins->last > 0) {
+        free(bins->classes);
+    }
+}
+
+/* If the host has no memory for them, the only class goes on doing the work of all. */
+static void add_classes(vrk_bins *bins)
+{
+    size_t count = vrk_min(vrk_class_of(bins->largest_usual) + 1, (size_t)VRK_BIN_WORDS * 64);
+    vrk_bin *classes = calloc(count, sizeof *classes);
+    bins->longest_ring = VRK_LONGEST_RING;
+    if (!classes) {
+        return;
+    }
+    vrk_bin only = bins->only;
+    vrk_bins_mark_empty(bins, 0);
+    bins->classes = classes;
+    bins->last = count - 1;
+    /* They come in order, so each goes at the end of its ring. */
+    for (vrk_block *block = only.first, *next; only.length-- > 0; block = next) {
+        next = block->links[VRK_LATER];
+        vrk_bins_insert(bins, block);
+    }
+}
+
 static void turn_into_tree(vrk_bins *bins, size_t bin)
 {
-    vrk_block *block = bins->firsts[bin];
-    for (unsigned left = bins->lengths[bin]; left > 0; left--) {
+    vrk_block *block = bins->classes[bin].first;
+    for (unsigned left = bins->classes[bin].length; left > 0; left--) {
         vrk_block *next = block->links[VRK_LATER];
-        vrk_treap_insert(&bins->trees[bin], NULL, block);
+        vrk_treap_insert(&bins->classes[bin].tree, NULL, block);
         block = next;
     }
-    bins->lengths[bin] = VRK_BIN_IS_TREE;
+    bins->classes[bin].length = VRK_BIN_IS_TREE;
 }
 
 /* The member that the block belongs just before, if that is near either end of the ring. */
@@ -38,40 +78,46 @@ static vrk_block *place_in_ring(vrk_block *first, const vrk_block *block)
 
 void vrk_bins_insert_inside(vrk_bins *bins, vrk_block *block)
 {
-    size_t bin = block->bin;
-    vrk_block *place =
-        bins->lengths[bin] < VRK_LONGEST_RING ? place_in_ring(bins->firsts[bin], block) : NULL;
-    if (place) {
-        vrk_ring_insert_before(place, block);
-        bins->lengths[bin]++;
+    if (bins->longest_ring == MOST_IN_ONLY_CLASS && bins->only.length == MOST_IN_ONLY_CLASS) {
+        add_classes(bins);
+        vrk_bins_insert(bins, block);
         return;
     }
-    if (bins->lengths[bin] != VRK_BIN_IS_TREE) {
+    size_t bin = block->bin;
+    vrk_block *place = bins->classes[bin].length < VRK_LONGEST_RING
+                           ? place_in_ring(bins->classes[bin].first, block)
+                           : NULL;
+    if (place) {
+        vrk_ring_insert_before(place, block);
+        bins->classes[bin].length++;
+        return;
+    }
+    if (bins->classes[bin].length != VRK_BIN_IS_TREE) {
         turn_into_tree(bins, bin);
     }
-    vrk_block *first = bins->firsts[bin];
+    vrk_block *first = bins->classes[bin].first;
     bool is_new_first = vrk_block_precedes(block, first);
-    vrk_treap_insert(&bins->trees[bin], is_new_first ? first : NULL, block);
-    bins->firsts[bin] = is_new_first ? block : first;
+    vrk_treap_insert(&bins->classes[bin].tree, is_new_first ? first : NULL, block);
+    bins->classes[bin].first = is_new_first ? block : first;
 }
 
 void vrk_bins_remove_from_tree(vrk_bins *bins, vrk_block *block)
 {
     size_t bin = block->bin;
-    if (block == bins->firsts[bin]) {
-        bins->firsts[bin] = vrk_treap_second(block);
+    if (block == bins->classes[bin].first) {
+        bins->classes[bin].first = vrk_treap_second(block);
     }
-    vrk_treap_remove(&bins->trees[bin], block);
-    if (!bins->trees[bin]) {
+    vrk_treap_remove(&bins->classes[bin].tree, block);
+    if (!bins->classes[bin].tree) {
         vrk_bins_mark_empty(bins, bin);
     }
 }
 
 vrk_block *vrk_bins_best_fit_inside(const vrk_bins *bins, size_t bin, size_t size)
 {
-    vrk_block *block = bins->firsts[bin];
-    if (bins->lengths[bin] == VRK_BIN_IS_TREE) {
-        block = vrk_treap_first_from(bins->trees[bin], size);
+    vrk_block *block = bins->classes[bin].first;
+    if (bins->classes[bin].length == VRK_BIN_IS_TREE) {
+        block = vrk_treap_first_from(bins->classes[bin].tree, size);
     } else if (block->links[VRK_EARLIER]->size < size) {
         block = NULL;
     }
@@ -83,10 +129,10 @@ vrk_block *vrk_bins_best_fit_inside(const vrk_bins *bins, size_t bin, size_t siz
 
 vrk_block *vrk_bins_first_after(const vrk_bins *bins, const vrk_block *key)
 {
-    size_t bin = vrk_bin_of(key->size);
-    vrk_block *block = bins->firsts[bin];
-    if (bins->lengths[bin] == VRK_BIN_IS_TREE) {
-        block = vrk_treap_first_after(bins->trees[bin], key);
+    size_t bin = vrk_bin_of(bins, key->size);
+    vrk_block *block = bins->classes[bin].first;
+    if (bins->classes[bin].length == VRK_BIN_IS_TREE) {
+        block = vrk_treap_first_after(bins->classes[bin].tree, key);
     } else if (block && !vrk_block_precedes(key, block->links[VRK_EARLIER])) {
         block = NULL;
     }
@@ -98,19 +144,37 @@ vrk_block *vrk_bins_first_after(const vrk_bins *bins, const vrk_block *key)
 
 vrk_block *vrk_bins_next(const vrk_bins *bins, const vrk_block *block)
 {
-    if (bins->lengths[block->bin] == VRK_BIN_IS_TREE) {
+    if (bins->classes[block->bin].length == VRK_BIN_IS_TREE) {
         return vrk_bins_first_after(bins, block);
     }
     vrk_block *next = block->links[VRK_LATER];
-    return next != bins->firsts[block->bin] ? next : vrk_bins_first_above(bins, block->bin);
+    return next != bins->classes[block->bin].first ? next : vrk_bins_first_above(bins, block->bin);
+}
+
+size_t vrk_bins_largest(const vrk_bins *bins)
+{
+    if (!bins->words_in_use) {
+        return 0;
+    }
+    size_t index = (size_t)(63 - __builtin_clzll(bins->words_in_use));
+    const vrk_bin *last =
+        &bins->classes[index * 64 + (size_t)(63 - __builtin_clzll(bins->in_use[index]))];
+    if (last->length != VRK_BIN_IS_TREE) {
+        return last->first->links[VRK_EARLIER]->size;
+    }
+    const vrk_block *node = last->tree;
+    while (node->links[VRK_LATER]) {
+        node = node->links[VRK_LATER];
+    }
+    return node->size;
 }
 
 static bool bitmap_is_sound(const vrk_bins *bins)
 {
     for (size_t index = 0; index < VRK_BIN_WORDS; index++) {
         uint64_t word = 0;
-        for (size_t bit = 0; bit < 64; bit++) {
-            word |= (uint64_t)(bins->lengths[index * 64 + bit] != 0) << bit;
+        for (size_t bit = 0; bit < 64 && index * 64 + bit <= bins->last; bit++) {
+            word |= (uint64_t)(bins->classes[index * 64 + bit].length != 0) << bit;
         }
         if (word != bins->in_use[index] || (word != 0) != ((bins->words_in_use >> index) & 1)) {
             return false;
@@ -132,11 +196,11 @@ size_t vrk_bins_audit(const vrk_bins *bins)
     bool is_sound = bitmap_is_sound(bins);
     for (const vrk_block *block = vrk_bins_best_fit(bins, (size_t)1 << VRK_BIN_LOWEST_POWER), *next;
          block && is_sound; block = next, count++) {
-        size_t length = bins->lengths[block->bin];
+        size_t length = bins->classes[block->bin].length;
         next = vrk_bins_next(bins, block);
         bool ends_bin = !next || next->bin != block->bin;
         in_this_bin++;
-        is_sound = block->state == VRK_BLOCK_FREE && block->bin == vrk_bin_of(block->size) &&
+        is_sound = block->state == VRK_BLOCK_FREE && block->bin == vrk_bin_of(bins, block->size) &&
                    (!next || vrk_block_precedes(block, next)) &&
                    (length == VRK_BIN_IS_TREE
                         ? vrk_treap_node_is_sound(block)

@@ -6,6 +6,7 @@
 #ifndef VRK_HEAP_BLOCK_H
 #define VRK_HEAP_BLOCK_H
 
+#include "base/hash.h"
 #include "base/list.h"
 
 #include <stdint.h>
@@ -88,12 +89,6 @@ static inline bool vrk_block_is(const vrk_block *block, vrk_block_state state)
 static inline uintptr_t vrk_block_end(const vrk_block *block)
 {
     return block->address + block->size;
-}
-
-/* Spreads regular addresses evenly. The high bits are the good ones. */
-static inline uint64_t vrk_scatter(uintptr_t value)
-{
-    return value * UINT64_C(0x9e3779b97f4a7c15);
 }
 
 #endif

@@ -13,6 +13,13 @@ void vrk_heap_init(vrk_heap *heap, bool is_large, bool is_expandable)
     heap->frontier = &no_frontier;
     vrk_list_init(&heap->segments);
     vrk_list_init(&heap->vacancies);
+    vrk_list_init(&heap->range_ends);
+    vrk_bins_init(&heap->bins, is_large ? VRK_REQUEST_MAX : VRK_SEGMENT_UNIT);
+}
+
+void vrk_heap_destroy(vrk_heap *heap)
+{
+    vrk_bins_destroy(&heap->bins);
 }
 
 void vrk_heap_drop_frontier(vrk_heap *heap)
@@ -26,8 +33,8 @@ void vrk_heap_drop_frontier(vrk_heap *heap)
 
 void vrk_heap_find_frontier(vrk_heap *heap)
 {
-    VRK_LIST_EACH (vrk_block, vacancy, &heap->vacancies, link) {
-        if (!vacancy->next && vacancy->size > heap->frontier->size) {
+    VRK_LIST_EACH (vrk_block, vacancy, &heap->range_ends, link) {
+        if (vacancy->size > heap->frontier->size) {
             heap->frontier = vacancy;
         }
     }
@@ -44,7 +51,7 @@ static void attach(vrk_heap *heap, vrk_segment *segment)
     for (vrk_block *block = segment->first; block; block = block->next) {
         block->heap = heap;
         if (block->state == VRK_BLOCK_VACANT) {
-            vrk_list_append(&heap->vacancies, &block->link);
+            vrk_heap_list_vacancy(heap, block);
         } else {
             vrk_bins_insert(&heap->bins, block);
         }
@@ -113,12 +120,9 @@ vrk_block *vrk_heap_next_fit(const vrk_heap *heap, const vrk_block *block, size_
 
 size_t vrk_heap_largest_free(const vrk_heap *heap)
 {
-    size_t largest = 0;
-    for (const vrk_block *block = vrk_heap_best_fit(heap, VRK_BLOCK_UNIT); block;
-         block = vrk_heap_best_fit(heap, largest + 1)) {
-        largest = block->size;
-    }
-    return largest;
+    size_t unbinned =
+        vrk_max(heap->latest ? heap->latest->size : 0, heap->top ? heap->top->size : 0);
+    return vrk_max(vrk_bins_largest(&heap->bins), unbinned);
 }
 
 static const char *audit_block(const vrk_heap *heap, const vrk_segment *segment,
@@ -165,7 +169,10 @@ const char *vrk_heap_audit(const vrk_heap *heap)
         }
     }
     VRK_LIST_EACH (vrk_block, vacancy, &heap->vacancies, link) {
-        vacant--;
+        vacant -= vacancy->next != NULL;
+    }
+    VRK_LIST_EACH (vrk_block, vacancy, &heap->range_ends, link) {
+        vacant -= vacancy->next == NULL;
     }
     if (vacant != 0) {
         return "the list of vacancies is wrong";

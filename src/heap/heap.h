@@ -11,7 +11,9 @@ struct vrk_heap {
     bool is_expandable;
     size_t smallest_tail; /* a shorter one is handed out with its block */
     vrk_list segments;
-    vrk_list vacancies;
+    size_t taken_bytes;  /* in live and pending blocks; the owner counts them */
+    vrk_list vacancies;  /* those with a block after them */
+    vrk_list range_ends; /* the other vacancies */
     /* The vacant end of a range, and the free block before it. That block stays out of the bins
      * and is chosen last, so placement does not depend on how much happens to be mapped, and a
      * load that repeats needs no more the second time. */
@@ -23,8 +25,9 @@ struct vrk_heap {
     vrk_bins bins;
 };
 
-/* The heap must be zeroed. */
+/* The heap must be zeroed, and at its end have no segment. */
 void vrk_heap_init(vrk_heap *heap, bool is_large, bool is_expandable);
+void vrk_heap_destroy(vrk_heap *heap);
 
 /* Adds a segment whose address, size and granules are set, as one free or vacant block. */
 vrk_block *vrk_heap_add_segment(vrk_heap *heap, vrk_slab *records, vrk_segment *segment,
@@ -39,6 +42,12 @@ void vrk_heap_move_segment(vrk_heap *from, vrk_heap *to, vrk_segment *segment);
 /* Around any change to vacancies, which may move the frontier. */
 void vrk_heap_drop_frontier(vrk_heap *heap);
 void vrk_heap_find_frontier(vrk_heap *heap);
+
+static inline void vrk_heap_list_vacancy(vrk_heap *heap, vrk_block *vacancy)
+{
+    vacancy->state = VRK_BLOCK_VACANT;
+    vrk_list_append(vacancy->next ? &heap->vacancies : &heap->range_ends, &vacancy->link);
+}
 
 /* Free blocks of at least `size` bytes from the best fit on, with the top last. */
 VRK_INLINE vrk_block *vrk_heap_best_fit(const vrk_heap *heap, size_t size)

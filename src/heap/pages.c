@@ -2,6 +2,10 @@
 
 #include "base/size.h"
 
+enum {
+    MOST_VACANCIES_TRIED = 256
+};
+
 static vrk_granule *granule_at(const vrk_segment *range, uintptr_t address, size_t granule)
 {
     return &range->granules[(address - range->address) / granule];
@@ -25,16 +29,24 @@ static vrk_map_plan plan_at(vrk_block *vacancy, size_t size, size_t granule)
     return (vrk_map_plan){0};
 }
 
-vrk_map_plan vrk_range_plan_map(const vrk_heap *heap, size_t size, size_t granule)
+static vrk_map_plan better(vrk_map_plan best, vrk_map_plan plan)
+{
+    bool is_better =
+        plan.first &&
+        (!best.first || plan.missing_bytes < best.missing_bytes ||
+         (plan.missing_bytes == best.missing_bytes && plan.first->rank < best.first->rank));
+    return is_better ? plan : best;
+}
+
+vrk_map_plan vrk_range_plan_map(vrk_heap *heap, size_t size, size_t granule)
 {
     vrk_map_plan best = {0};
-    VRK_LIST_EACH (vrk_block, vacancy, &heap->vacancies, link) {
-        vrk_map_plan plan = plan_at(vacancy, size, granule);
-        if (plan.first &&
-            (!best.first || plan.missing_bytes < best.missing_bytes ||
-             (plan.missing_bytes == best.missing_bytes && plan.first->rank < best.first->rank))) {
-            best = plan;
-        }
+    size_t budget = MOST_VACANCIES_TRIED;
+    VRK_LIST_EACH (vrk_block, end, &heap->range_ends, link) {
+        best = better(best, plan_at(end, size, granule));
+    }
+    VRK_LIST_ROTATE (vrk_block, vacancy, &heap->vacancies, link, budget) {
+        best = better(best, plan_at(vacancy, size, granule));
     }
     return best;
 }
@@ -49,9 +61,7 @@ void vrk_range_fill(vrk_heap *heap, vrk_slab *records, vrk_block *vacancy, size_
     vrk_heap_drop_frontier(heap);
     vrk_list_remove(&vacancy->link);
     if (size < vacancy->size) {
-        vrk_block *rest = vrk_block_split(records, vacancy, size);
-        rest->state = VRK_BLOCK_VACANT;
-        vrk_list_append(&heap->vacancies, &rest->link);
+        vrk_heap_list_vacancy(heap, vrk_block_split(records, vacancy, size));
     }
     int merges;
     vrk_heap_give(heap, records, vacancy, vrk_block_latest_free(vacancy, 0), &merges);
@@ -124,11 +134,10 @@ vrk_block *vrk_range_vacate(vrk_heap *heap, vrk_slab *records, vrk_block *block,
     }
     if (vrk_block_is(block->prev, VRK_BLOCK_VACANT)) {
         block = block->prev;
+        vrk_list_remove(&block->link);
         vrk_block_absorb_next(records, block);
-    } else {
-        block->state = VRK_BLOCK_VACANT;
-        vrk_list_append(&heap->vacancies, &block->link);
     }
+    vrk_heap_list_vacancy(heap, block);
     vrk_heap_find_frontier(heap);
     return block;
 }

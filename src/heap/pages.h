@@ -27,8 +27,9 @@ typedef struct vrk_map_plan {
     size_t vacancy_count;
 } vrk_map_plan;
 
-/* The plan that needs the least new memory. */
-vrk_map_plan vrk_range_plan_map(const vrk_heap *heap, size_t size, size_t granule);
+/* The plan that needs the least new memory. Of very many vacancies, each call tries the next few.
+ */
+vrk_map_plan vrk_range_plan_map(vrk_heap *heap, size_t size, size_t granule);
 
 /* Turns the first `size` bytes of a vacancy into free memory. It needs one spare record. */
 void vrk_range_fill(vrk_heap *heap, vrk_slab *records, vrk_block *vacancy, size_t size,

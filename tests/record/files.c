@@ -84,14 +84,18 @@ static void use_everything_at_random(uint64_t seed)
         } else if (choice == 4) {
             assert_ok(vrk_pool_release(pool));
             assert_ok(vrk_pool_open(&pool, NULL));
+        } else if (choice == 6) {
+            assert_ok(vrk_register_stream(stream));
         }
         vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
         options.pool = choice % 4 == 0 ? pool : VRK_POOL_DEFAULT;
         options.alignment = choice % 5 == 0 ? MIB : 0;
         options.flags = choice % 5 == 1 ? VRK_ALLOC_SHAREABLE : 0;
         void **block = &live[random_below(&seed, VRK_COUNT(live))];
-        assert_ok(vrk_free(*block));
-        vrk_status status = vrk_malloc_ex(block, random_size(&seed, 28), stream, &options);
+        assert_ok((block == live ? vrk_free_sync : vrk_free)(*block));
+        size_t size = random_size(&seed, 28);
+        vrk_status status = block == live ? vrk_malloc_sync(block, size)
+                                          : vrk_malloc_ex(block, size, stream, &options);
         assert_true(status == VRK_OK || status == VRK_ERROR_OUT_OF_MEMORY);
     }
 }

@@ -1,164 +1,183 @@
-#include "base/cancel.h"
-#include "cache/types.h"
+#include "cache/internal.h"
 
+#include <signal.h>
 #include <stdlib.h>
+
+enum {
+    ASKING_PATIENCE_US = 20000
+};
 
 void vrk_captures_init(vrk_captures *captures, vrk_driver *driver)
 {
     *captures = (vrk_captures){.driver = driver};
     captures->mutex = (vrk_mutex)VRK_MUTEX(VRK_RANK_CAPTURES);
-    pthread_cond_init(&captures->lockouts_ended, NULL);
     vrk_list_init(&captures->known);
+    vrk_list_init(&captures->open);
 }
 
-static vrk_capture_phase phase_of(vrk_driver *driver, vrk_capture *capture)
+static void set_open(vrk_captures *captures, vrk_capture *capture, bool is_open)
 {
-    if (!capture->probe) {
-        return VRK_CAPTURE_ENDED;
+    VRK_ASSERT_HELD(&captures->mutex);
+    vrk_lock_acquire(&captures->open_lock);
+    capture->is_open = is_open;
+    if (is_open) {
+        vrk_list_append(&captures->open, &capture->open_link);
+        captures->open_count++;
+    } else {
+        vrk_list_remove(&capture->open_link);
+        captures->open_count--;
     }
-    bool is_open = false;
-    vrk_status status = driver->ops.ask_probe(driver, capture->context, capture->probe, &is_open);
-    if (status != VRK_OK && status != VRK_ERROR_CONTEXT_LOST) {
-        return VRK_CAPTURE_IN_DOUBT;
-    }
-    if (status == VRK_OK && is_open) {
-        return VRK_CAPTURE_OPEN;
-    }
-    driver->ops.drop_probe(driver, capture->context, capture->probe);
-    capture->probe = NULL;
-    return VRK_CAPTURE_ENDED;
+    vrk_lock_release(&captures->open_lock);
 }
 
-static bool prune(vrk_captures *captures)
+/* A capture whose probe cannot be read counts as open. */
+static void refresh(vrk_captures *captures)
 {
-    bool graph_lives = false;
-    VRK_LIST_EACH (vrk_capture, capture, &captures->known, link) {
-        if (phase_of(captures->driver, capture) != VRK_CAPTURE_ENDED) {
-            continue;
+    vrk_driver *driver = captures->driver;
+    VRK_LIST_EACH (vrk_capture, capture, &captures->open, open_link) {
+        bool is_open = true;
+        vrk_status status =
+            driver->ops.ask_probe(driver, capture->context, capture->probe, &is_open);
+        if (status == VRK_ERROR_CONTEXT_LOST || (status == VRK_OK && !is_open)) {
+            set_open(captures, capture, false);
+            driver->ops.drop_probe(driver, capture->context, capture->probe);
+            capture->probe = NULL;
         }
+    }
+}
+
+void vrk_captures_refresh(vrk_captures *captures)
+{
+    if (captures->open_count > 0) {
+        vrk_mutex_lock(&captures->mutex);
+        refresh(captures);
+        vrk_mutex_unlock(&captures->mutex);
+    }
+}
+
+static void *refresh_and_end(void *argument)
+{
+    vrk_captures *captures = argument;
+    vrk_captures_refresh(captures);
+    captures->is_asking = false;
+    return NULL;
+}
+
+static void start_asking(vrk_captures *captures)
+{
+    sigset_t all, before;
+    pthread_t thread;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    if (pthread_create(&thread, NULL, refresh_and_end, captures) == 0) {
+        pthread_detach(thread);
+    } else {
+        captures->is_asking = false;
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+/* The driver may be stalled until this thread returns from a host function. Then the time runs
+ * out, and later frees do not wait for the same answer again. */
+void vrk_captures_refresh_aside(vrk_captures *captures)
+{
+    if (captures->open_count > 0 && !atomic_exchange(&captures->is_asking, true)) {
+        start_asking(captures);
+        vrk_patience patience = {.microseconds = ASKING_PATIENCE_US};
+        while (captures->is_asking && vrk_patience_pause(&patience)) {
+        }
+    }
+}
+
+static void prune(vrk_captures *captures)
+{
+    refresh(captures);
+    VRK_LIST_EACH (vrk_capture, capture, &captures->known, link) {
         /* The driver holds a pointer to the flag until it has raised it. */
-        if (!atomic_load(&capture->is_gone)) {
-            graph_lives = true;
-        } else if (atomic_load(&capture->references) == 0) {
+        if (!capture->is_open && (capture->is_gone || capture->is_suspected) &&
+            capture->references == 0) {
             vrk_list_remove(&capture->link);
             free(capture);
         }
     }
-    return graph_lives;
 }
 
-bool vrk_captures_prune(vrk_captures *captures)
+void vrk_captures_prune(vrk_captures *captures)
 {
     vrk_mutex_lock(&captures->mutex);
-    bool graph_lives = prune(captures);
+    prune(captures);
     vrk_mutex_unlock(&captures->mutex);
-    return graph_lives;
 }
 
 void vrk_captures_destroy(vrk_captures *captures)
 {
-    prune(captures);
-    pthread_cond_destroy(&captures->lockouts_ended);
+    for (unsigned round = 0; captures->is_asking; round++) {
+        vrk_pause(round);
+    }
+    vrk_captures_prune(captures);
 }
 
-static vrk_status add_capture(vrk_captures *captures, vrk_context *context, vrk_stream stream,
-                              uint64_t id, vrk_capture **added)
+/* A later capture into the same graph has the same id, so one that has ended is no match. */
+static vrk_capture *find(const vrk_captures *captures, const vrk_list *list, size_t offset,
+                         const vrk_stream_facts *facts)
 {
-    vrk_driver *driver = captures->driver;
-    prune(captures);
-    vrk_capture *capture = calloc(1, sizeof *capture);
-    if (!capture) {
-        return vrk_fail_host_memory();
-    }
-    capture->id = id;
-    capture->context = context;
-    /* Even after a failure it stays listed, until its probe and its flag are done with. */
-    vrk_list_append(&captures->known, &capture->link);
-    vrk_status status = driver->ops.join_capture(driver, context, stream, &capture->probe);
-    if (status != VRK_OK) {
-        atomic_store(&capture->is_gone, true);
-        return status;
-    }
-    VRK_TRY(driver->ops.watch_graph(driver, context, stream, &capture->is_gone));
-    capture->is_watched = true;
-    *added = capture;
-    return VRK_OK;
-}
-
-vrk_status vrk_captures_see(vrk_captures *captures, vrk_context *context, vrk_stream stream,
-                            uint64_t id, vrk_capture **capture)
-{
-    *capture = NULL;
-    vrk_mutex_lock(&captures->mutex);
-    VRK_LIST_EACH (vrk_capture, known, &captures->known, link) {
-        /* A later capture into the same graph has the same id. */
-        if (known->is_watched && known->id == id && known->context == context &&
-            phase_of(captures->driver, known) != VRK_CAPTURE_ENDED) {
-            *capture = known;
+    for (vrk_list *link = list->next; link != list; link = link->next) {
+        vrk_capture *capture = vrk_list_item(list, link, offset);
+        bool is_current = list == &captures->open ? capture->is_watched : capture->is_suspected;
+        if (is_current && capture->id == facts->capture_id && capture->context == facts->context) {
+            return capture;
         }
     }
-    vrk_status status = *capture ? VRK_OK : add_capture(captures, context, stream, id, capture);
-    if (*capture) {
-        vrk_capture_retain(*capture);
+    return NULL;
+}
+
+static vrk_capture *suspect(vrk_captures *captures, const vrk_stream_facts *facts)
+{
+    prune(captures);
+    vrk_capture *capture = find(captures, &captures->known, offsetof(vrk_capture, link), facts);
+    if (!capture && (capture = calloc(1, sizeof *capture))) {
+        capture->id = facts->capture_id;
+        capture->context = facts->context;
+        capture->is_suspected = true;
+        vrk_list_append(&captures->known, &capture->link);
     }
-    vrk_mutex_unlock(&captures->mutex);
+    return capture;
+}
+
+/* Even after a failure the capture stays listed, until its probe and its flag are done with. */
+static vrk_status join(vrk_captures *captures, vrk_capture *capture, vrk_stream stream)
+{
+    vrk_driver *driver = captures->driver;
+    vrk_status status = driver->ops.join_capture(driver, capture->context, stream, &capture->probe,
+                                                 &capture->newest_key);
+    if (status == VRK_OK) {
+        status = driver->ops.watch_graph(driver, capture->context, stream, &capture->is_gone);
+    } else {
+        capture->is_gone = true;
+    }
+    capture->is_watched = status == VRK_OK;
+    capture->is_suspected = false;
+    if (capture->probe) {
+        set_open(captures, capture, true);
+    }
     return status;
 }
 
-vrk_capture_phase vrk_captures_phase(vrk_captures *captures, vrk_capture *capture)
-{
-    vrk_mutex_lock(&captures->mutex);
-    vrk_capture_phase phase = phase_of(captures->driver, capture);
-    vrk_mutex_unlock(&captures->mutex);
-    return phase;
-}
-
-bool vrk_lockout_begin(vrk_allocator *allocator, int device)
+vrk_status vrk_captures_see(vrk_allocator *allocator, const vrk_caller *caller, vrk_stream stream,
+                            const vrk_stream_facts *facts, bool may_join, vrk_capture **capture)
 {
     vrk_captures *captures = &allocator->captures;
     vrk_mutex_lock(&captures->mutex);
-    bool is_allowed = captures->suspensions == 0;
-    VRK_LIST_EACH (vrk_capture, capture, &captures->known, link) {
-        if (is_allowed && (device == VRK_EVERY_DEVICE || capture->context->device == device)) {
-            is_allowed = phase_of(captures->driver, capture) == VRK_CAPTURE_ENDED;
-        }
+    refresh(captures);
+    vrk_capture *found = find(captures, &captures->open, offsetof(vrk_capture, open_link), facts);
+    found = found ? found : suspect(captures, facts);
+    vrk_status status = found ? VRK_OK : vrk_fail_host_memory();
+    if (found && found->is_suspected && may_join) {
+        found->thread = caller->thread;
+        status = join(captures, found, stream);
+        vrk_allocator_review(allocator);
     }
-    captures->lockouts += is_allowed;
+    *capture = found && status == VRK_OK ? vrk_capture_retain(found) : NULL;
     vrk_mutex_unlock(&captures->mutex);
-    return is_allowed;
-}
-
-void vrk_lockout_end(vrk_allocator *allocator)
-{
-    vrk_captures *captures = &allocator->captures;
-    vrk_mutex_lock(&captures->mutex);
-    if (--captures->lockouts == 0) {
-        pthread_cond_broadcast(&captures->lockouts_ended);
-    }
-    vrk_mutex_unlock(&captures->mutex);
-}
-
-void vrk_captures_suspend(vrk_allocator *allocator)
-{
-    VRK_NO_CANCEL;
-    vrk_captures *captures = &allocator->captures;
-    vrk_mutex_lock(&captures->mutex);
-    captures->suspensions++;
-    while (captures->lockouts > 0) {
-        pthread_cond_wait(&captures->lockouts_ended, &captures->mutex.mutex);
-    }
-    vrk_mutex_unlock(&captures->mutex);
-}
-
-vrk_status vrk_captures_resume(vrk_allocator *allocator)
-{
-    vrk_captures *captures = &allocator->captures;
-    vrk_mutex_lock(&captures->mutex);
-    bool was_suspended = captures->suspensions > 0;
-    captures->suspensions -= was_suspended;
-    vrk_mutex_unlock(&captures->mutex);
-    return was_suspended
-               ? VRK_OK
-               : vrk_fail(VRK_ERROR_INVALID_ARGUMENT,
-                          "vrk_resume_sync was called with no vrk_suspend_sync before it");
+    return status;
 }

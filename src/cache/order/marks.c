@@ -1,78 +1,96 @@
-/* Marks. A stream's last use of a block is fenced at once, so that the block's own stream can
- * borrow it: wait for that fence on the device, and reuse the block with no wait on the host. */
+/* The uses that a program declares. A mark is a last use that is fenced at once, so that the
+ * block's own stream can borrow it: wait for that fence on the device, and reuse the block with no
+ * wait on the host. */
+#include "cache/fast_path.h"
 #include "cache/order/order.h"
 
-vrk_status vrk_use_mark(void *pointer, vrk_stream_state *stream)
+static vrk_status mark(void *pointer, vrk_stream_state *stream)
 {
-    vrk_cache *cache = stream->cache;
-    uint64_t now = ++cache->clock;
-    VRK_TRY(vrk_fence_record(stream));
-    vrk_block *block = vrk_find_live(cache, pointer);
+    vrk_fence *fence;
+    VRK_TRY(vrk_fence_record(stream, false, &fence));
+    vrk_block *block = vrk_find_live(stream->cache, pointer);
     vrk_use *use = block ? vrk_use_add(block, stream, NULL) : NULL;
     if (!use) {
         return block ? vrk_fail_host_memory() : VRK_ERROR_INVALID_POINTER;
     }
-    use->until = now;
-    use->is_marked = true;
+    vrk_use_stop_waiting(use);
+    use->until = fence->stamp;
+    use->mark = fence;
     use->is_recorded = false;
+    fence->references++;
+    vrk_use_start_waiting(use);
     return VRK_OK;
 }
 
-static vrk_fence *fence_after(const vrk_use *use)
+static vrk_status declare(vrk_stream_state *stream, void *pointer, bool is_last)
 {
-    VRK_LIST_EACH (vrk_fence, fence, &use->stream->fences, link) {
-        if (fence->stamp >= use->until) {
-            return fence;
-        }
+    vrk_block *block = vrk_find_live(stream->cache, pointer);
+    if (!block) {
+        return VRK_ERROR_INVALID_POINTER;
     }
-    return NULL;
+    if (is_last && !vrk_is_capturing_state(stream) && !vrk_is_ordered_already(block, stream)) {
+        return mark(pointer, stream);
+    }
+    VRK_TRY(vrk_use_record(block, stream));
+    vrk_stream_answer(stream);
+    return VRK_OK;
+}
+
+vrk_status vrk_declare_use(vrk_allocator *allocator, vrk_caller *caller, void *pointer,
+                           vrk_stream stream, bool is_last)
+{
+    vrk_cache *cache = vrk_cache_holding(allocator, caller, pointer);
+    if (!cache) {
+        return vrk_fail_for_pointer(allocator, pointer);
+    }
+    vrk_stream_state *state;
+    VRK_TRY(vrk_stream_visit(cache, caller, stream, VRK_DEVICE_OF_STREAM, &state));
+    vrk_status status = declare(state, pointer, is_last);
+    vrk_stream_leave(state);
+    return status == VRK_ERROR_INVALID_POINTER ? vrk_fail_for_pointer(allocator, pointer) : status;
 }
 
 static bool can_borrow(const vrk_block *block, const vrk_heap *heap, size_t size)
 {
-    if (block->heap != heap || block->size < size) {
-        return false;
+    const vrk_use *use = block->heap == heap && block->size >= size ? block->uses : NULL;
+    while (use && use->mark && use->next) {
+        use = use->next;
     }
-    for (const vrk_use *use = block->uses; use; use = use->next) {
-        if (!use->is_marked || !fence_after(use)) {
-            return false;
-        }
-    }
-    return true;
+    return use && use->mark;
 }
 
-/* Once `own` waits for the fence, its own order covers the marked uses before that fence. */
-static vrk_status follow_fence(vrk_stream_state *own, vrk_stream_state *other, vrk_fence *fence)
+/* Once `own` waits for the mark, its own order covers the use. */
+static bool follow_mark(vrk_stream_state *own, vrk_use *use)
 {
     vrk_cache *cache = own->cache;
     vrk_status status;
-    other->references++;
-    fence->references++;
-    VRK_UNLOCKED(cache, status =, order_after, own->context, own->handle, fence->event);
-    VRK_LIST_EACH (vrk_use, use, &other->waiting, link) {
-        if (status == VRK_OK && use->is_marked && use->until <= fence->stamp &&
-            use->block->heap->owner->stream == own) {
-            use->block->pending_since = ++cache->clock;
-            vrk_use_end(use);
-        }
+    /* Out of its lists, the use is this thread's alone. */
+    vrk_list_remove(&use->link);
+    vrk_list_remove(&use->own_link);
+    cache->calls_in_hand++;
+    VRK_UNLOCKED(cache, status =, order_after, own->context, own->handle, use->mark->event);
+    cache->calls_in_hand--;
+    if (status == VRK_OK) {
+        use->block->pending_since = ++cache->clock;
     }
-    vrk_fence_release(other, fence);
-    other->references--;
-    return status;
+    if (status == VRK_OK || use->until <= vrk_stream_proven(use->stream)) {
+        vrk_use_end(use);
+        return true;
+    }
+    vrk_use_start_waiting(use);
+    return false;
 }
 
 bool vrk_borrow_marked(const vrk_heap *heap, size_t size)
 {
-    vrk_stream_state *own = heap->owner->stream;
-    if (own->cache->marks_waiting == 0 || vrk_is_capturing_state(own) ||
-        vrk_cache_is_host_visible(own->cache)) {
+    vrk_arena *arena = heap->owner;
+    if (arena->stream->kind != VRK_PLAIN_STATE || vrk_cache_is_host_visible(arena->stream->cache)) {
         return false;
     }
-    VRK_LIST_EACH (vrk_stream_state, stream, &own->cache->streams, link) {
-        VRK_LIST_EACH (vrk_use, use, &stream->waiting, link) {
-            if (can_borrow(use->block, heap, size)) {
-                return follow_fence(own, stream, fence_after(use)) == VRK_OK;
-            }
+    size_t budget = vrk_search_budget(size);
+    VRK_LIST_ROTATE (vrk_use, use, &arena->marks, own_link, budget) {
+        if (can_borrow(use->block, heap, size)) {
+            return follow_mark(arena->stream, use);
         }
     }
     return false;

@@ -87,11 +87,11 @@ static vrk_status examine_unlocked(vrk_block_view view, vrk_examiner examiner)
 
 static void examine_kept(vrk_cache *cache, const vrk_block *block, vrk_examiner examiner)
 {
-    cache->blocks_in_hand++;
+    cache->calls_in_hand++;
     if (wait_for_users(cache, block)) {
         examine_unlocked(vrk_view_of(block), examiner);
     }
-    cache->blocks_in_hand--;
+    cache->calls_in_hand--;
 }
 
 void vrk_quarantine_examine(vrk_cache *cache, uintptr_t pointer, vrk_examiner examiner)
@@ -122,7 +122,7 @@ vrk_status vrk_examine_noted(vrk_cache *cache, uint32_t bits, vrk_examiner exami
     vrk_block_list list = {0};
     const vrk_context *synchronized = NULL;
     vrk_cache_lock(cache);
-    cache->blocks_in_hand++;
+    cache->calls_in_hand++;
     vrk_status status =
         cache->settings.context_sync
             ? vrk_list_blocks_at_event(cache, &list)
@@ -141,7 +141,7 @@ vrk_status vrk_examine_noted(vrk_cache *cache, uint32_t bits, vrk_examiner exami
         }
         status = status == VRK_ERROR_CONTEXT_LOST ? VRK_OK : status;
     }
-    cache->blocks_in_hand--;
+    cache->calls_in_hand--;
     vrk_cache_unlock(cache);
     free(list.blocks);
     return status;

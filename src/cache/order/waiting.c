@@ -1,10 +1,11 @@
 /* Waiting for queued work, no longer than it takes to learn something new. */
 #include "cache/order/order.h"
 
-/* The driver tells of a graph's end a little later, from its own thread, and cannot be waited
- * for. This many pauses come to about 5 ms. */
+/* The driver tells of a graph's end a little after its last launch has finished, from a thread of
+ * its own, and cannot be waited for. A request that would otherwise fail waits longer. */
 enum {
-    PAUSES_FOR_GRAPHS = 32
+    GRAPH_PATIENCE_US = 500,
+    LAST_GRAPH_PATIENCE_US = 20000
 };
 
 vrk_status vrk_synchronize(vrk_cache *cache, vrk_context *context)
@@ -16,44 +17,25 @@ vrk_status vrk_synchronize(vrk_cache *cache, vrk_context *context)
         status = cache->driver->ops.synchronize(cache->driver, context);
         vrk_lockout_end(cache->allocator);
     } else {
-        status = vrk_fail(VRK_ERROR_CAPTURE,
-                          "device %d cannot be synchronised during a graph capture, or after "
-                          "vrk_suspend_sync",
-                          context->device);
+        status = vrk_fail(
+            VRK_ERROR_CAPTURE,
+            "device %d cannot be synchronised during a graph capture, or after vrk_suspend_sync",
+            context->device);
     }
     vrk_cache_lock(cache);
-    VRK_LIST_EACH (vrk_stream_state, stream, &cache->streams, link) {
-        if (status == VRK_OK && stream->context == context) {
-            vrk_stream_prove(stream, stamp);
+    VRK_LIST_WALK (vrk_stream_state, whole, &cache->contexts, context_link) {
+        if (status == VRK_OK && whole->context == context) {
+            vrk_stream_note_covered(whole);
+            vrk_stream_prove(whole, stamp);
         }
     }
     return status;
 }
 
-/* Contexts are taken in the order of their records, as the list of streams may change meanwhile. */
-static vrk_context *next_to_synchronize(const vrk_cache *cache, const vrk_context *after)
+static vrk_status synchronize_if_allowed(vrk_cache *cache, vrk_context *context)
 {
-    vrk_context *next = NULL;
-    VRK_LIST_EACH (vrk_stream_state, stream, &cache->streams, link) {
-        uintptr_t place = (uintptr_t)stream->context;
-        if (place > (uintptr_t)after && (!next || place < (uintptr_t)next) &&
-            vrk_stream_has_unproven(stream)) {
-            next = stream->context;
-        }
-    }
-    return next;
-}
-
-vrk_status vrk_synchronize_where_useful(vrk_cache *cache)
-{
-    vrk_context *context = NULL;
-    while (cache->settings.context_sync && (context = next_to_synchronize(cache, context))) {
-        vrk_status status = vrk_synchronize(cache, context);
-        if (status != VRK_ERROR_CAPTURE && status != VRK_ERROR_CONTEXT_LOST) {
-            VRK_TRY(status);
-        }
-    }
-    return vrk_cache_poll(cache);
+    vrk_status status = cache->settings.context_sync ? vrk_synchronize(cache, context) : VRK_OK;
+    return status == VRK_ERROR_CAPTURE || status == VRK_ERROR_CONTEXT_LOST ? VRK_OK : status;
 }
 
 static vrk_status await_fence(vrk_stream_state *stream, vrk_fence *fence)
@@ -64,8 +46,10 @@ static vrk_status await_fence(vrk_stream_state *stream, vrk_fence *fence)
     VRK_UNLOCKED(stream->cache, status =, await, stream->context, fence->event);
     if (status == VRK_OK) {
         vrk_stream_prove(stream, fence->stamp);
+    } else if (!vrk_is_fatal(status)) {
+        fence->stamp = 0; /* it proves nothing, and the next poll retires it */
+        vrk_stream_want_fence(stream);
     }
-    vrk_fence_retire(stream, fence);
     vrk_fence_release(stream, fence);
     stream->references--;
     return vrk_is_fatal(status) ? status : VRK_OK;
@@ -73,79 +57,179 @@ static vrk_status await_fence(vrk_stream_state *stream, vrk_fence *fence)
 
 vrk_status vrk_wait_for_stream(vrk_stream_state *stream)
 {
-    vrk_status status = vrk_fence_record(stream);
-    if (status != VRK_OK) {
+    vrk_fence *fence;
+    vrk_status status = vrk_is_context_state(stream)
+                            ? synchronize_if_allowed(stream->cache, stream->context)
+                            : vrk_fence_record(stream, false, &fence);
+    if (status != VRK_OK || vrk_is_context_state(stream)) {
         return vrk_is_fatal(status) ? status : VRK_OK;
     }
-    return await_fence(stream, VRK_CONTAINER(stream->fences.prev, vrk_fence, link));
+    return await_fence(stream, fence);
 }
 
-typedef struct fence_count {
-    size_t streams;
-    size_t fences;
-    vrk_stream_state *last_stream;
-} fence_count;
-
-static fence_count count_fences(const vrk_waiter *waiter)
+/* The stream whose fence would prove this one, if one can be had with no call that names it. */
+static vrk_stream_state *fenceable(vrk_stream_state *stream)
 {
-    fence_count seen = {0};
-    VRK_LIST_EACH (vrk_stream_state, stream, &waiter->cache->streams, link) {
-        size_t before = seen.fences;
-        VRK_LIST_EACH (vrk_fence, fence, &stream->fences, link) {
-            seen.fences += fence->stamp <= waiter->horizon;
-        }
-        if (seen.fences > before) {
-            seen.streams++;
-            seen.last_stream = stream;
+    vrk_stream_state *plain = vrk_is_capturing_state(stream) ? stream->twin : stream;
+    return plain && vrk_stream_is_at_hand(plain) ? plain : NULL;
+}
+
+vrk_status vrk_wait_for_proof(vrk_stream_state *stream, const vrk_stream_state *own_stream)
+{
+    uint64_t now = ++stream->cache->clock;
+    vrk_stream_state *plain = stream == own_stream ? stream : fenceable(stream);
+    vrk_status status = VRK_OK;
+    stream->references++;
+    if (plain) {
+        plain->references++;
+        status = vrk_wait_for_stream(plain);
+        plain->references--;
+    } else if (stream->is_released && stream->fence_count > 0) {
+        status = await_fence(stream, VRK_CONTAINER(stream->fences.prev, vrk_fence, link));
+    }
+    if (status == VRK_OK && vrk_stream_proven(stream) < now) {
+        status = synchronize_if_allowed(stream->cache, stream->context);
+    }
+    stream->references--;
+    return status;
+}
+
+vrk_status vrk_wait_where_useful(vrk_cache *cache)
+{
+    uint64_t now = ++cache->clock;
+    const vrk_stream_state *refused = NULL;
+    VRK_LIST_WALK (vrk_stream_state, stream, &cache->streams, link) {
+        if (vrk_stream_proven(stream) < now && (stream->whole != refused || fenceable(stream)) &&
+            vrk_stream_has_unproven(stream)) {
+            VRK_TRY(vrk_wait_for_proof(stream, NULL));
+            refused = vrk_stream_proven(stream) < now ? stream->whole : refused;
         }
     }
-    return seen;
+    return vrk_cache_poll(cache, SIZE_MAX);
 }
 
-/* The driver has no call that waits for the first of several events, so that takes polling. */
-static vrk_status await_any_fence(const vrk_waiter *waiter, fence_count before)
+/* Contexts are taken in the order of their records, as the blocks may change meanwhile. */
+static vrk_context *next_guest(const vrk_cache *cache, const vrk_context *host,
+                               const vrk_context *after)
+{
+    vrk_context *next = NULL;
+    for (const vrk_block *block = NULL; (block = vrk_cache_next_block(cache, block));) {
+        bool is_hosts = vrk_block_is_taken(block) && block->heap->owner->stream->context == host;
+        for (const vrk_use *use = is_hosts ? block->uses : NULL; use; use = use->next) {
+            vrk_context *guest = use->stream  ? use->stream->context
+                                 : use->graph ? use->graph->context
+                                              : NULL;
+            if (guest != host && (uintptr_t)guest > (uintptr_t)after &&
+                (!next || (uintptr_t)guest < (uintptr_t)next)) {
+                next = guest;
+            }
+        }
+    }
+    return next;
+}
+
+vrk_status vrk_wait_for_guests(vrk_cache *cache, const vrk_context *context)
+{
+    for (vrk_context *guest = NULL; (guest = next_guest(cache, context, guest));) {
+        vrk_status status = vrk_synchronize(cache, guest);
+        VRK_TRY(status == VRK_ERROR_CONTEXT_LOST || vrk_is_fatal(status) ? VRK_OK : status);
+    }
+    return VRK_OK;
+}
+
+/* The streams with a fence to wait for, up to two. A context's fence is no sooner than its
+ * synchronisation. */
+static size_t find_fenced(const vrk_waiter *waiter, vrk_stream_state **last)
+{
+    size_t count = 0;
+    VRK_LIST_WALK (vrk_stream_state, stream, &waiter->cache->fenced, fenced_link) {
+        if (!vrk_is_context_state(stream) &&
+            VRK_LIST_FIRST(&stream->fences, vrk_fence, link)->stamp <= waiter->horizon) {
+            *last = stream;
+            if (++count == 2) {
+                break;
+            }
+        }
+    }
+    return count;
+}
+
+/* After each wait the caller looks through the whole cache, so each is for a little more than the
+ * last. The driver cannot wait for the first of several events, so that takes polling. */
+static vrk_status await_fences(vrk_waiter *waiter)
 {
     vrk_cache *cache = waiter->cache;
-    if (before.streams == 1) {
-        vrk_stream_state *stream = before.last_stream;
-        return await_fence(stream, VRK_CONTAINER(stream->fences.next, vrk_fence, link));
-    }
-    for (unsigned round = 0;; round++) {
-        VRK_TRY(vrk_cache_poll(cache));
-        if (count_fences(waiter).fences < before.fences) {
-            return VRK_OK;
+    size_t start = cache->fences_retired;
+    size_t count = 1 + waiter->fences_awaited / 8;
+    vrk_stream_state *stream;
+    size_t streams;
+    for (unsigned round = 0;
+         cache->fences_retired - start < count && (streams = find_fenced(waiter, &stream)) > 0;
+         round++) {
+        if (streams == 1 && !stream->is_polled) {
+            VRK_TRY(await_fence(stream, VRK_LIST_FIRST(&stream->fences, vrk_fence, link)));
+        } else if (round > 0) {
+            vrk_cache_pause(cache, round);
         }
-        vrk_cache_pause(cache, round);
+        VRK_TRY(vrk_cache_poll(cache, SIZE_MAX));
     }
+    waiter->fences_awaited += count;
+    return VRK_OK;
 }
 
-static size_t count_graph_holds(const vrk_cache *cache)
+/* A context with a graph that keeps free memory. They are taken in the order of their records. */
+static vrk_context *next_with_graph(const vrk_cache *cache, const vrk_context *after)
 {
-    size_t holds = 0;
+    uintptr_t next = UINTPTR_MAX;
     VRK_LIST_EACH (vrk_use, use, &cache->graph_uses, link) {
-        holds += !atomic_load(&use->graph->is_gone);
+        uintptr_t place = (uintptr_t)use->graph->context;
+        next = !use->graph->is_gone && place > (uintptr_t)after ? vrk_min(next, place) : next;
     }
     VRK_EACH_HEAP (heap, cache) {
-        holds += vrk_arena_is_held(heap->owner) && vrk_next_releasable(heap, NULL);
+        uintptr_t place = (uintptr_t)heap->owner->stream->context;
+        if (place > (uintptr_t)after && place < next && vrk_arena_is_held(heap->owner) &&
+            vrk_next_releasable(heap, NULL)) {
+            next = place;
+        }
     }
-    return holds;
+    return next == UINTPTR_MAX ? NULL : (vrk_context *)next;
 }
 
-static void await_destroyed_graphs(vrk_cache *cache)
+/* A graph that was destroyed in flight lives on until its launch has finished. */
+static vrk_status await_destroyed_graphs(const vrk_waiter *waiter)
 {
-    vrk_cache_unlock(cache);
-    bool graph_lives = vrk_captures_prune(&cache->allocator->captures);
-    vrk_cache_lock(cache);
-    for (unsigned round = 0; graph_lives && round < PAUSES_FOR_GRAPHS && count_graph_holds(cache);
-         round++) {
-        vrk_cache_pause(cache, round);
+    vrk_cache *cache = waiter->cache;
+    for (vrk_context *context = NULL; (context = next_with_graph(cache, context));) {
+        VRK_TRY(synchronize_if_allowed(cache, context));
     }
+    vrk_patience patience = {.microseconds =
+                                 waiter->caller ? LAST_GRAPH_PATIENCE_US : GRAPH_PATIENCE_US};
+    for (bool has_time = true; has_time && next_with_graph(cache, NULL);) {
+        vrk_cache_unlock(cache);
+        has_time = vrk_patience_pause(&patience);
+        vrk_cache_lock(cache);
+    }
+    VRK_TRY(vrk_cache_poll(cache, SIZE_MAX));
+    return vrk_wait_where_useful(cache);
+}
+
+static bool await_captures(const vrk_waiter *waiter)
+{
+    vrk_cache *cache = waiter->cache;
+    if (!waiter->caller ||
+        vrk_cache_reserved(cache) == vrk_gauge_now(&cache->counters->all.allocated_bytes)) {
+        return false;
+    }
+    vrk_cache_unlock(cache);
+    bool have_ended = vrk_captures_await_end(&cache->allocator->captures, waiter->caller);
+    vrk_cache_lock(cache);
+    return have_ended;
 }
 
 static bool has_pending_blocks(const vrk_stream_state *stream)
 {
     VRK_LIST_EACH (vrk_arena, arena, &stream->arenas, link) {
-        if (arena->pending_blocks > 0) {
+        if (arena->pending_bytes > 0) {
             return true;
         }
     }
@@ -154,37 +238,39 @@ static bool has_pending_blocks(const vrk_stream_state *stream)
 
 static vrk_status begin_waiting(vrk_waiter *waiter)
 {
-    vrk_stream_state *own = waiter->own_stream;
-    vrk_status status = VRK_OK;
-    if (own && (has_pending_blocks(own) || vrk_stream_has_unproven(own))) {
-        status = vrk_fence_record(own);
-    }
     waiter->has_begun = true;
+    VRK_LIST_WALK (vrk_stream_state, stream, &waiter->cache->streams, link) {
+        bool can_fence = stream == waiter->own_stream
+                             ? stream->kind == VRK_PLAIN_STATE
+                             : !waiter->syncs_first && vrk_stream_is_at_hand(stream);
+        if (can_fence && (has_pending_blocks(stream) || vrk_stream_has_unproven(stream))) {
+            VRK_TRY(vrk_fence_try(stream));
+        }
+    }
     waiter->horizon = waiter->cache->clock;
-    return vrk_is_fatal(status) ? status : VRK_OK;
+    return VRK_OK;
 }
 
 vrk_status vrk_wait_for_memory(vrk_waiter *waiter, bool *has_news)
 {
-    vrk_cache *cache = waiter->cache;
     if (!waiter->has_begun) {
         VRK_TRY(begin_waiting(waiter));
     }
     *has_news = true;
-    fence_count ahead = count_fences(waiter);
-    if (!waiter->has_synced && (waiter->syncs_first || ahead.fences == 0)) {
+    vrk_stream_state *stream;
+    bool has_fences = find_fenced(waiter, &stream) > 0;
+    if (!waiter->has_synced && (waiter->syncs_first || !has_fences)) {
         waiter->has_synced = true;
-        return vrk_synchronize_where_useful(cache);
+        return vrk_wait_where_useful(waiter->cache);
     }
-    if (ahead.fences > 0) {
-        return await_any_fence(waiter, ahead);
+    if (has_fences) {
+        return await_fences(waiter);
     }
     if (!waiter->has_waited_for_graphs) {
         waiter->has_waited_for_graphs = true;
-        await_destroyed_graphs(cache);
-        VRK_TRY(vrk_cache_poll(cache));
-        return vrk_synchronize_where_useful(cache);
+        return await_destroyed_graphs(waiter);
     }
-    *has_news = false;
-    return VRK_OK;
+    *has_news = !waiter->has_waited_for_captures && await_captures(waiter);
+    waiter->has_waited_for_captures = true;
+    return *has_news ? vrk_wait_where_useful(waiter->cache) : VRK_OK;
 }

@@ -1,21 +1,30 @@
 /* Moving a free segment, once it is idle, to the stream that needs one. */
 #include "cache/supply/supply.h"
 
-static bool is_finished_with(const vrk_arena *arena)
+/* A stream that is destroyed unreleased cannot be told from one that rests. It is taken to be gone
+ * when the cache has swollen, and a stream with no memory yet has come to take its place. */
+static bool suspects_streams_of_leaving(const vrk_search *search)
 {
-    return arena->stream->is_released || arena->is_abandoned || arena->own_graph;
+    return vrk_list_is_empty(&search->heap->segments) &&
+           vrk_cache_would_swell(search->cache, search->size);
+}
+
+static bool is_finished_with(const vrk_search *search, const vrk_arena *arena)
+{
+    return arena->stream->is_released || vrk_arena_is_abandoned(arena) || arena->own_graph ||
+           (arena->pool == VRK_POOL_DEFAULT && suspects_streams_of_leaving(search));
 }
 
 static bool may_donate(const vrk_search *search, const vrk_heap *heap)
 {
     const vrk_arena *arena = heap->owner;
-    if (heap == search->heap || heap->is_large != search->heap->is_large ||
-        arena->style != search->arena->style || arena->searches > 0 ||
+    if (heap == search->heap || arena->style != search->arena->style || arena->references > 0 ||
         arena->stream->context != search->stream->context || vrk_arena_is_held(arena)) {
         return false;
     }
     /* A range is all of a stream's memory, so one still in use keeps it. */
-    return is_finished_with(arena) || (arena->pool == VRK_POOL_DEFAULT && !heap->is_expandable);
+    return is_finished_with(search, arena) ||
+           (arena->pool == VRK_POOL_DEFAULT && !heap->is_expandable);
 }
 
 /* A larger segment is left to its stream, which would only have to replace it; and a graph
@@ -23,7 +32,7 @@ static bool may_donate(const vrk_search *search, const vrk_heap *heap)
 static size_t largest_to_adopt(const vrk_search *search, const vrk_heap *donor)
 {
     size_t usual = vrk_segment_size_for(search->size, &search->cache->settings);
-    if (!is_finished_with(donor->owner)) {
+    if (!is_finished_with(search, donor->owner)) {
         return usual + usual / 4;
     }
     return search->capture ? 2 * usual : SIZE_MAX;
@@ -35,10 +44,24 @@ static bool is_all_of_its_segment(const vrk_block *block)
     return !block->prev && (!next || (next->state == VRK_BLOCK_VACANT && !next->next));
 }
 
-static vrk_block *best_candidate(const vrk_search *search, const vrk_heap *donor)
+static void ask_for_proof(vrk_search *search, vrk_stream_state *donor)
+{
+    if (donor->fence_count > 0) {
+        return;
+    }
+    if (donor->wants_fence && !donor->is_registered && suspects_streams_of_leaving(search)) {
+        search->unproven = search->stream->whole;
+    }
+    vrk_stream_want_fence(donor);
+}
+
+static vrk_block *best_candidate(vrk_search *search, const vrk_heap *donor)
 {
     size_t largest = largest_to_adopt(search, donor);
-    for (vrk_block *block = vrk_heap_best_fit(donor, search->size); block && block->size <= largest;
+    size_t budget = vrk_search_budget(search->size);
+    bool has_unproven = false;
+    for (vrk_block *block = vrk_heap_best_fit(donor, search->size);
+         block && block->size <= largest && budget-- > 0;
          block = vrk_heap_next_fit(donor, block, search->size)) {
         if (!is_all_of_its_segment(block) || !search->arena->style->suits(search, block)) {
             continue;
@@ -46,9 +69,10 @@ static vrk_block *best_candidate(const vrk_search *search, const vrk_heap *donor
         if (vrk_block_is_idle(block)) {
             return block;
         }
-        if (donor->owner->stream->fence_count == 0) {
-            vrk_stream_want_fence(donor->owner->stream);
+        if (!has_unproven) {
+            ask_for_proof(search, donor->owner->stream);
         }
+        has_unproven = true;
     }
     return NULL;
 }
@@ -57,7 +81,9 @@ bool vrk_adopt_idle(vrk_search *search)
 {
     VRK_ASSERT_HELD(&search->cache->growth);
     vrk_block *best = NULL;
-    VRK_EACH_HEAP (heap, search->cache) {
+    size_t budget = vrk_search_budget(search->size);
+    VRK_LIST_ROTATE (vrk_arena, donor, &search->cache->donors, donor_link, budget) {
+        vrk_heap *heap = &donor->heaps[search->heap->is_large];
         vrk_block *candidate = may_donate(search, heap) ? best_candidate(search, heap) : NULL;
         if (candidate && (!best || vrk_block_precedes(candidate, best))) {
             best = candidate;
@@ -65,8 +91,8 @@ bool vrk_adopt_idle(vrk_search *search)
     }
     if (best) {
         VRK_ASSERT(vrk_block_is_idle(best) && !vrk_arena_is_held(best->heap->owner));
-        best->heap->owner->reserved_bytes -= best->size;
-        search->arena->reserved_bytes += best->size;
+        vrk_arena_set_reserved(best->heap->owner, best->heap->owner->reserved_bytes - best->size);
+        vrk_arena_set_reserved(search->arena, search->arena->reserved_bytes + best->size);
         best->freed_at = 0;
         vrk_heap_move_segment(best->heap, search->heap, best->segment);
     }

@@ -1,10 +1,25 @@
-/* garbage_collection_threshold: releasing the memory freed longest ago, before any shortage. */
+/* Releasing idle memory before any shortage. */
 #include "cache/supply/supply.h"
+
+/* Nothing runs short before the host itself does, so a program whose sizes keep growing would pin
+ * all of it. */
+void vrk_shed_host_memory(const vrk_search *search)
+{
+    vrk_cache *cache = search->cache;
+    if (vrk_cache_is_host_visible(cache) && search->may_wait &&
+        vrk_cache_reserved(cache) >= cache->next_shedding &&
+        vrk_cache_would_swell(cache, search->size)) {
+        vrk_reclaim(cache, (vrk_reclaim_rule){0});
+        cache->next_shedding = vrk_cache_reserved(cache) / 4 * 5;
+    }
+}
+
+/* The rest is garbage_collection_threshold, which takes first what was freed longest ago. */
 
 static bool is_collected(const vrk_heap *heap)
 {
     const vrk_arena *arena = heap->owner;
-    return heap->is_large && (arena->pool == VRK_POOL_DEFAULT || arena->is_abandoned) &&
+    return heap->is_large && (arena->pool == VRK_POOL_DEFAULT || vrk_arena_is_abandoned(arena)) &&
            !vrk_arena_is_held(arena) &&
            (!heap->is_expandable || arena->stream->cache->policy->collects_exactly);
 }

@@ -27,7 +27,7 @@ static void warn(vrk_cache *cache, const char *what, const char *why)
 vrk_status vrk_give_up_expanding(vrk_cache *cache, const char *reason)
 {
     cache->cannot_expand = true;
-    vrk_streams_close_fast_path(cache);
+    vrk_cache_choose_style(cache);
     warn(cache, "cannot have expandable segments, and uses fixed ones: ", reason);
     return VRK_ERROR_NOT_SUPPORTED;
 }
@@ -116,7 +116,8 @@ typedef struct gap {
     vrk_extent extent;
 } gap;
 
-/* During a capture, the pages of a growth that ran out could not be given back. */
+/* A growth that runs out has first taken all that was free, which may fail a neighbour. During a
+ * capture its pages could not even be given back. */
 static vrk_status check_room(vrk_driver *driver, vrk_context *context, size_t bytes)
 {
     size_t free_bytes;
@@ -134,8 +135,9 @@ static vrk_status map_gaps(const vrk_search *search, vrk_map_plan plan, const ga
     vrk_context *context = search->stream->context;
     vrk_mapping mapping = {page_size, cache->peers | cache->page_peers,
                            vrk_lockout_begin(cache->allocator, VRK_EVERY_DEVICE)};
-    vrk_status status =
-        mapping.may_unmap ? VRK_OK : check_room(driver, context, plan.missing_bytes);
+    bool asks_first =
+        !mapping.may_unmap || (plan.missing_bytes > page_size && !cache->facts.is_integrated);
+    vrk_status status = !asks_first ? VRK_OK : check_room(driver, context, plan.missing_bytes);
     while (status == VRK_OK && *mapped < plan.vacancy_count) {
         status = driver->ops.map(driver, context, gaps[*mapped].extent, &mapping);
         *mapped += status == VRK_OK;
@@ -195,7 +197,8 @@ static vrk_status learn_granule(vrk_search *search)
     vrk_status status;
     VRK_UNLOCKED(cache, status =, granule, search->stream->context, &granule);
     cache->granule = status == VRK_OK ? granule : 0;
-    return status == VRK_ERROR_NOT_SUPPORTED ? vrk_give_up_expanding(cache, vrk_error_draft()) : status;
+    return status == VRK_ERROR_NOT_SUPPORTED ? vrk_give_up_expanding(cache, vrk_error_draft())
+                                             : status;
 }
 
 static vrk_status grow(vrk_search *search)
@@ -249,7 +252,8 @@ static void release(vrk_block *block)
     vrk_extent extent = vrk_range_extent(block, block->size, cache->granule);
     VRK_UNLOCKED(cache, , unmap, heap->owner->stream->context, extent, true);
     vrk_note_reserved(heap, VRK_EVENT_SEGMENT_UNMAP, extent.address, extent.size);
-    drop_range_if_empty(cache, vrk_range_vacate(heap, &cache->block_records, block, cache->granule));
+    drop_range_if_empty(cache,
+                        vrk_range_vacate(heap, &cache->block_records, block, cache->granule));
 }
 
 const vrk_backing vrk_page_backing = {true, grow, grow, releasable_bytes, take_out, release};

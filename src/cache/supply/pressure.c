@@ -26,6 +26,17 @@ static vrk_status reclaim_and_grow(vrk_search *search)
     return status;
 }
 
+/* Another thread that keeps using a little of a free block keeps all of it from being proven idle.
+ */
+static vrk_status claim_and_grow(vrk_search *search)
+{
+    if (vrk_reclaim(search->cache, (vrk_reclaim_rule){.claimant = search}) == 0) {
+        return VRK_ERROR_OUT_OF_MEMORY;
+    }
+    vrk_reclaim(search->cache, (vrk_reclaim_rule){0}); /* what the same proofs have freed */
+    return vrk_search_fit(search) ? VRK_OK : vrk_grow(search);
+}
+
 /* Habits that are wise while there is room, and not worth failing for. */
 static vrk_status last_resort(vrk_search *search)
 {
@@ -40,7 +51,7 @@ static vrk_status last_resort(vrk_search *search)
 static vrk_status with_growth(vrk_search *search, vrk_status (*attempt)(vrk_search *))
 {
     vrk_cache_begin_growth(search->cache);
-    vrk_status status = vrk_cache_poll(search->cache);
+    vrk_status status = vrk_cache_poll(search->cache, SIZE_MAX);
     if (status == VRK_OK && !vrk_search_fit(search)) {
         status = attempt(search);
     }
@@ -56,7 +67,7 @@ static vrk_status relieve_pressure(vrk_search *search)
         return VRK_ERROR_OUT_OF_MEMORY; /* hopeless, so the cache is left warm */
     }
     cache->counters->num_alloc_retries++;
-    vrk_waiter waiter = {.cache = cache, .own_stream = search->stream};
+    vrk_waiter waiter = {.cache = cache, .own_stream = search->stream, .caller = search->caller};
     for (bool has_news = true; has_news;) {
         vrk_status status = with_growth(search, reclaim_and_grow);
         if (status != VRK_ERROR_OUT_OF_MEMORY) {
@@ -69,7 +80,9 @@ static vrk_status relieve_pressure(vrk_search *search)
         VRK_TRY(vrk_wait_for_memory(&waiter, &has_news));
         cache->counters->num_sync_all_streams += waiter.has_synced != had_synced;
     }
-    return with_growth(search, last_resort);
+    vrk_status status =
+        search->may_wait ? with_growth(search, claim_and_grow) : VRK_ERROR_OUT_OF_MEMORY;
+    return status == VRK_ERROR_OUT_OF_MEMORY ? with_growth(search, last_resort) : status;
 }
 
 static vrk_status wait_for_own_stream(vrk_search *search)
@@ -90,7 +103,7 @@ vrk_status vrk_cache_shrink(vrk_cache *cache, size_t target)
     vrk_waiter waiter = {.cache = cache, .syncs_first = target == 0};
     cache->counters->num_sync_all_streams += target == 0;
     for (bool has_news = true;;) {
-        VRK_TRY(vrk_cache_poll(cache));
+        VRK_TRY(vrk_cache_poll(cache, SIZE_MAX));
         vrk_cache_begin_growth(cache);
         size_t excess = vrk_excess(vrk_cache_reserved(cache), target);
         if (excess > 0) {
@@ -109,6 +122,8 @@ vrk_status vrk_cache_trim(vrk_cache *cache, size_t target)
 {
     vrk_cache_lock(cache);
     vrk_status status = vrk_cache_shrink(cache, target);
+    vrk_cache_tidy(cache);
+    cache->next_shedding = 0;
     cache->refused_range = SIZE_MAX; /* whoever held the addresses may have let go */
     if (status == VRK_OK) {
         status = vrk_cache_retry_releases(cache);

@@ -24,8 +24,11 @@ static vrk_status relieve_pressure(vrk_search *search)
 {
     vrk_cache *cache = search->cache;
     vrk_status status = VRK_ERROR_OUT_OF_MEMORY;
-    if (!search->may_wait) {
+    if (search->capture) {
         return status;
+    }
+    if (!search->may_wait) {
+        return vrk_own_policy.relieve_pressure(search); /* PyTorch has no such request */
     }
     if (cache->settings.max_split_size != VRK_UNLIMITED && !search->heap->is_expandable) {
         VRK_TRY(vrk_wait_for_stream(search->stream));
@@ -39,6 +42,7 @@ static vrk_status relieve_pressure(vrk_search *search)
     cache->counters->num_alloc_retries++;
     VRK_TRY(vrk_cache_shrink(cache, 0));
     vrk_cache_begin_growth(cache);
+    vrk_reclaim(cache, (vrk_reclaim_rule){.claimant = search});
     status = vrk_grow(search);
     vrk_cache_end_growth(cache);
     return status;
@@ -47,7 +51,7 @@ static vrk_status relieve_pressure(vrk_search *search)
 /* PyTorch leans on the wait inside cudaFree, which is not promised. */
 static vrk_status wait_for_all(vrk_search *search)
 {
-    return vrk_synchronize_where_useful(search->cache);
+    return vrk_wait_where_useful(search->cache);
 }
 
 const vrk_policy vrk_pytorch_policy = {

@@ -25,13 +25,30 @@ static void pick_from_heap(reclaim_pass *pass, vrk_heap *heap)
     for (vrk_block *block = vrk_next_releasable(heap, NULL), *next;
          block && pass->bytes < pass->rule.goal; block = next) {
         next = vrk_next_releasable(heap, block);
-        if (vrk_block_is_idle(block) && block->size >= pass->rule.smallest &&
+        if ((vrk_block_is_idle(block) || pass->rule.claimant) &&
+            block->size >= pass->rule.smallest &&
             (!pass->rule.freed_before || block->freed_at < pass->rule.freed_before) &&
             (block = heap->owner->style->backing->take_out(block, pass->rule.goal - pass->bytes))) {
             pass->bytes += block->size;
             vrk_list_append(&pass->leaving, &block->link);
         }
     }
+}
+
+static bool await_idle(const vrk_search *claimant, const vrk_block *block)
+{
+    if (!vrk_block_is_idle(block)) {
+        vrk_wait_for_proof(block->heap->owner->stream, claimant->stream);
+    }
+    return vrk_block_is_idle(block);
+}
+
+/* It is a whole segment, or pages, so no count of split blocks changes. */
+static void put_back(vrk_cache *cache, vrk_block *block)
+{
+    int merges;
+    vrk_heap_give(block->heap, &cache->block_records, block,
+                  vrk_block_latest_free(block, block->freed_at), &merges);
 }
 
 vrk_status vrk_cache_retry_releases(vrk_cache *cache)
@@ -68,8 +85,13 @@ size_t vrk_reclaim(vrk_cache *cache, vrk_reclaim_rule rule)
         pick_from_heap(&pass, rule.last_heap);
     }
     VRK_LIST_EACH (vrk_block, block, &pass.leaving, link) {
-        VRK_ASSERT(block->state == VRK_BLOCK_LEAVING && vrk_block_is_idle(block));
-        block->heap->owner->style->backing->release(block);
+        VRK_ASSERT(block->state == VRK_BLOCK_LEAVING);
+        if (rule.claimant && !await_idle(rule.claimant, block)) {
+            pass.bytes -= block->size;
+            put_back(cache, block);
+        } else {
+            block->heap->owner->style->backing->release(block);
+        }
     }
     if (pass.may_unmap) {
         vrk_cache_unlock(cache);

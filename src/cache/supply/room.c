@@ -5,7 +5,7 @@ vrk_context *vrk_cache_context(vrk_cache *cache)
 {
     vrk_context *context = cache->driver->ops.known_primary(cache->driver, cache->device);
     vrk_cache_lock(cache);
-    VRK_LIST_EACH (vrk_stream_state, stream, &cache->streams, link) {
+    VRK_LIST_EACH (vrk_stream_state, stream, &cache->contexts, context_link) {
         if (!context || context->is_lost) {
             context = stream->context;
         }
@@ -26,21 +26,22 @@ vrk_device_memory vrk_read_room(vrk_cache *cache, size_t device_free_bytes)
     vrk_device_memory memory = {.struct_size = sizeof memory,
                                 .total_bytes = cache->facts.total_bytes};
     vrk_cache_lock(cache);
+    size_t held = vrk_graph_held_bytes(cache);
     memory.reserved_bytes = vrk_cache_reserved(cache);
     memory.allocated_bytes = vrk_gauge_now(&cache->counters->all.allocated_bytes);
     size_t not_ours = vrk_excess(memory.total_bytes, memory.reserved_bytes);
     memory.free_bytes = vrk_min(device_free_bytes, not_ours);
     memory.outside_bytes = not_ours - memory.free_bytes;
-    memory.room_bytes =
-        room_after(cache, memory.free_bytes, memory.reserved_bytes - memory.allocated_bytes);
+    memory.room_bytes = room_after(
+        cache, memory.free_bytes, vrk_excess(memory.reserved_bytes - memory.allocated_bytes, held));
     vrk_cache_unlock(cache);
     return memory;
 }
 
-static size_t releasable_bytes(const vrk_heap *heap)
+static size_t releasable_bytes(const vrk_heap *heap, size_t *steps)
 {
     size_t bytes = 0;
-    for (const vrk_block *block = NULL; (block = vrk_next_releasable(heap, block));) {
+    for (const vrk_block *block = NULL; (block = vrk_next_releasable(heap, block)); ++*steps) {
         bytes += heap->owner->style->backing->releasable_bytes(block, SIZE_MAX);
     }
     return bytes;
@@ -86,15 +87,19 @@ static size_t largest_request(const vrk_stream_state *stream, vrk_pool pool,
     const vrk_style *style = vrk_style_for(cache, false, 0);
     size_t releasable = 0;
     size_t largest = 0;
-    for (const vrk_heap *heap = vrk_cache_next_heap(cache, NULL); heap && !is_capturing;
-         heap = vrk_cache_next_heap(cache, heap)) {
-        const vrk_arena *arena = heap->owner;
-        releasable += vrk_arena_is_held(arena) ? 0 : releasable_bytes(heap);
-        if (arena->stream == stream && arena->pool == pool && arena->style == style &&
-            style->is_cached) {
-            largest = vrk_max(largest, largest_reusable(heap));
+    size_t steps = 0;
+    VRK_EACH_ARENA_IN_TURNS (arena, cache, &steps) {
+        if (!is_capturing && !vrk_arena_is_held(arena)) {
+            releasable += releasable_bytes(&arena->heaps[0], &steps) +
+                          releasable_bytes(&arena->heaps[1], &steps);
         }
     }
+    const vrk_arena *own =
+        is_capturing || !style->is_cached ? NULL : vrk_arena_find(stream, pool, style, NULL);
+    if (own) {
+        largest = vrk_max(largest_reusable(&own->heaps[0]), largest_reusable(&own->heaps[1]));
+    }
+    releasable = vrk_min(releasable, vrk_cache_reserved(cache));
     size_t room = room_after(cache, device_free_bytes, releasable);
     size_t request = before_rounding(vrk_max(largest, largest_new_block(cache, room)), settings);
     return vrk_excess(
@@ -107,8 +112,7 @@ vrk_status vrk_read_largest_request(vrk_allocator *allocator, vrk_caller *caller
     vrk_stream_state *stream;
     size_t free_bytes;
     vrk_status status;
-    VRK_TRY(vrk_stream_enter(allocator, caller, handle, VRK_DEVICE_OF_STREAM, VRK_MEMORY_DEVICE,
-                             &stream));
+    VRK_TRY(vrk_stream_enter(allocator, caller, handle, &vrk_plain_options, &stream));
     VRK_UNLOCKED(stream->cache, status =, free_bytes, stream->context, &free_bytes);
     *bytes = status == VRK_OK ? largest_request(stream, caller->pool, free_bytes) : 0;
     vrk_stream_leave(stream);

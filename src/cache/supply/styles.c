@@ -39,7 +39,7 @@ const vrk_style vrk_fixed_style = {.backing = &vrk_segment_backing,
                                    .is_cached = true,
                                    .packs_segments = true,
                                    .suits = respects_max_split};
-static const vrk_style expandable = {
+const vrk_style vrk_expandable_style = {
     .backing = &vrk_page_backing, .is_cached = true, .suits = is_large_enough};
 static const vrk_style uncached = {.backing = &vrk_segment_backing,
                                    .own_segment_unit = VRK_BLOCK_UNIT,
@@ -50,6 +50,12 @@ static const vrk_style shareable = {.backing = &vrk_segment_backing,
                                     .is_cached = true,
                                     .suits = is_cached_and_exact};
 
+/* What the virtual memory calls do during a capture is not documented. */
+bool vrk_can_expand(const vrk_cache *cache, bool is_capturing)
+{
+    return !is_capturing && !cache->cannot_expand && cache->kind == VRK_MEMORY_DEVICE;
+}
+
 const vrk_style *vrk_style_for(const vrk_cache *cache, bool is_capturing, uint64_t flags)
 {
     if (!cache->settings.caching && !is_capturing) {
@@ -58,8 +64,12 @@ const vrk_style *vrk_style_for(const vrk_cache *cache, bool is_capturing, uint64
     if (flags & VRK_ALLOC_SHAREABLE) {
         return &shareable;
     }
-    /* What the virtual memory calls do during a capture is not documented. */
-    bool expands = cache->settings.expandable && !is_capturing && !cache->cannot_expand &&
-                   cache->kind == VRK_MEMORY_DEVICE;
-    return expands ? &expandable : &vrk_fixed_style;
+    return cache->settings.expandable && vrk_can_expand(cache, is_capturing) ? &vrk_expandable_style
+                                                                             : &vrk_fixed_style;
+}
+
+void vrk_cache_choose_style(vrk_cache *cache)
+{
+    cache->usual_style = vrk_style_for(cache, false, 0);
+    vrk_streams_close_fast_path(cache);
 }

@@ -7,6 +7,8 @@
 /* One allocation on its way. */
 struct vrk_search {
     vrk_cache *cache;
+    const vrk_caller *caller;
+    vrk_named_pool *pool;
     vrk_stream_state *stream;
     vrk_capture *capture; /* if the stream is capturing */
     vrk_arena *arena;
@@ -14,18 +16,22 @@ struct vrk_search {
     size_t size;       /* of the block, with rounding and room for alignment */
     size_t exact_size; /* what the driver is asked for when caching is off */
     bool may_wait;
-    vrk_block *found; /* a free block that will do */
-    size_t needed;    /* what the last growth that failed had asked for */
+    vrk_block *found;           /* a free block that will do */
+    vrk_stream_state *unproven; /* for vrk_seek_proof_before_growth() */
+    size_t needed;              /* what the last growth that failed had asked for */
     bool met_limit;
 };
 
 extern const vrk_backing vrk_segment_backing, vrk_page_backing;
-extern const vrk_style vrk_fixed_style;
+extern const vrk_style vrk_fixed_style, vrk_expandable_style;
 extern const vrk_policy vrk_own_policy, vrk_pytorch_policy;
 
 /* styles.c */
 
 const vrk_style *vrk_style_for(const vrk_cache *cache, bool is_capturing, uint64_t flags);
+bool vrk_can_expand(const vrk_cache *cache, bool is_capturing);
+/* After a change to anything that vrk_style_for() reads. */
+void vrk_cache_choose_style(vrk_cache *cache);
 size_t vrk_usual_segment_size(const vrk_search *search);
 bool vrk_search_fit(vrk_search *search);
 
@@ -58,6 +64,9 @@ typedef struct vrk_reclaim_rule {
     vrk_heap *last_heap; /* to be spared if the others meet the goal */
     const vrk_context *only_context;
     bool (*only_if)(const vrk_heap *heap);
+    /* If set, memory that is not yet idle is taken too, out of other threads' reach, and waited
+     * for. */
+    const vrk_search *claimant;
 } vrk_reclaim_rule;
 
 /* Gives the bytes released. It needs the growth mutex, and unlocks. */
@@ -65,7 +74,9 @@ size_t vrk_reclaim(vrk_cache *cache, vrk_reclaim_rule rule);
 /* Gives back what could not be given back before. Unlocks. */
 vrk_status vrk_cache_retry_releases(vrk_cache *cache);
 
-/* garbage.c and pressure.c. These unlock, and the growth mutex must not be held. */
+/* garbage.c and pressure.c. These unlock, and only the first has the growth mutex held. */
+
+void vrk_shed_host_memory(const vrk_search *search);
 
 vrk_status vrk_collect_garbage(vrk_search *search);
 vrk_status vrk_cache_shrink(vrk_cache *cache, size_t target);

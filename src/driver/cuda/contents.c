@@ -1,24 +1,14 @@
 /* Reading and writing the bytes of an allocation, which only debug mode does. */
 #include "driver/cuda/internal.h"
 
-/* For the legacy stream this fails, harmlessly, while a blocking stream is capturing. */
-static vrk_status check_no_capture(vrk_cuda *cuda, vrk_stream stream)
-{
-    CUstreamCaptureStatus capture;
-    VRK_TRY(VRK_CU(cuda, StreamIsCapturing, stream, &capture));
-    return capture == CU_STREAM_CAPTURE_STATUS_NONE
-               ? VRK_OK
-               : vrk_fail(VRK_ERROR_CAPTURE, "memory cannot be checked during a graph capture");
-}
-
 static vrk_status cuda_fill(vrk_driver *driver, vrk_context *context, vrk_stream stream,
                             vrk_filling filling)
 {
     vrk_cuda *cuda = vrk_cuda_of(driver);
     vrk_cuda_scope scope;
-    VRK_TRY(vrk_cuda_enter(driver, context, &scope));
-    vrk_status status = check_no_capture(cuda, stream);
-    if (status == VRK_OK) {
+    VRK_TRY(vrk_cuda_enter_stream(driver, context, stream, &scope));
+    vrk_status status = vrk_cuda_check_not_capturing(cuda, stream);
+    if (status == VRK_OK && (status = vrk_cuda_relax(&scope)) == VRK_OK) {
         status = VRK_CU(cuda, MemsetD8Async, filling.address, filling.byte, filling.size, stream);
     }
     if (status == VRK_OK && filling.waits) {
@@ -33,7 +23,7 @@ static vrk_status cuda_read(vrk_driver *driver, vrk_context *context, uintptr_t 
     vrk_cuda *cuda = vrk_cuda_of(driver);
     vrk_cuda_scope scope;
     VRK_TRY(vrk_cuda_enter(driver, context, &scope));
-    vrk_status status = check_no_capture(cuda, VRK_STREAM_LEGACY);
+    vrk_status status = vrk_cuda_check_not_capturing(cuda, VRK_STREAM_LEGACY);
     if (status == VRK_OK) {
         status = VRK_CU(cuda, MemcpyDtoH, bytes, address, size);
     }

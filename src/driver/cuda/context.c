@@ -1,185 +1,197 @@
-/* Knowing contexts by their ids, noticing their end, and working inside one. */
+/* Knowing contexts by their ids, and noticing their end. */
 #include "driver/cuda/internal.h"
 
 #include <stdlib.h>
 
-static void note_loss(vrk_cuda *cuda, vrk_context *context)
+/* The contexts mutex is held in all that comes before find_context(). */
+
+static void release_primary(vrk_cuda *cuda, int device)
 {
-    if (!atomic_exchange(&context->is_lost, true)) {
-        atomic_fetch_add(&cuda->driver.contexts_lost, 1);
-    }
+    vrk_cuda_release(&cuda->driver, NULL, VRK_CUDA_PRIMARY_RETAIN, (uint64_t)device, 0);
 }
 
-static vrk_status fail_as_lost(vrk_cuda *cuda, vrk_context *context)
-{
-    note_loss(cuda, context);
-    return vrk_fail(VRK_ERROR_CONTEXT_LOST,
-                    "a context on device %d was destroyed or reset, and its memory with it",
-                    context->device);
-}
-
-static vrk_status make_current(vrk_cuda *cuda, CUcontext handle, bool *has_pushed)
-{
-    CUcontext current;
-    *has_pushed = false;
-    VRK_TRY(VRK_CU(cuda, CtxGetCurrent, &current));
-    if (current != handle) {
-        VRK_TRY(VRK_CU(cuda, CtxPushCurrent, handle));
-        *has_pushed = true;
-    }
-    return VRK_OK;
-}
-
-/* The caller's state is worth a second attempt, here and for the capture mode. */
-static void restore_current(const vrk_cuda *cuda, bool has_pushed)
-{
-    CUcontext popped;
-    if (has_pushed && cuda->cu.CtxPopCurrent(&popped) != CUDA_SUCCESS) {
-        cuda->cu.CtxPopCurrent(&popped);
-    }
-}
-
-static vrk_status primary_is_active(vrk_cuda *cuda, int device, int *is_active)
-{
-    unsigned flags;
-    return VRK_CU(cuda, DevicePrimaryCtxGetState, device, &flags, is_active);
-}
-
-/* A reset keeps the primary context's handle, so only the id shows that it happened. */
-static vrk_status check_same_context(vrk_cuda *cuda, vrk_cuda_context *context)
-{
-    unsigned long long id;
-    vrk_status status = VRK_CU(cuda, CtxGetId, NULL, &id);
-    if (status == VRK_ERROR_CONTEXT_LOST || (status == VRK_OK && id != context->id)) {
-        return fail_as_lost(cuda, &context->base);
-    }
-    return status;
-}
-
-vrk_status vrk_cuda_enter(vrk_driver *driver, vrk_context *context, vrk_cuda_scope *scope)
-{
-    vrk_cuda *cuda = vrk_cuda_of(driver);
-    vrk_cuda_context *own = VRK_CONTAINER(context, vrk_cuda_context, base);
-    *scope = (vrk_cuda_scope){.cuda = cuda, .mode = CU_STREAM_CAPTURE_MODE_RELAXED};
-    int is_active = !atomic_load(&context->is_lost);
-    if (is_active && context->is_primary) {
-        VRK_TRY(primary_is_active(cuda, context->device, &is_active));
-    }
-    if (!is_active) {
-        return fail_as_lost(cuda, context);
-    }
-    VRK_TRY(make_current(cuda, own->handle, &scope->has_pushed));
-    vrk_status status = check_same_context(cuda, own);
-    if (status == VRK_OK) {
-        status = VRK_CU(cuda, ThreadExchangeStreamCaptureMode, &scope->mode);
-    }
-    if (status != VRK_OK) {
-        restore_current(cuda, scope->has_pushed);
-    }
-    return status;
-}
-
-vrk_status vrk_cuda_leave(vrk_cuda_scope *scope, vrk_status result)
-{
-    const vrk_cuda_library *cu = &scope->cuda->cu;
-    if (cu->ThreadExchangeStreamCaptureMode(&scope->mode) != CUDA_SUCCESS) {
-        cu->ThreadExchangeStreamCaptureMode(&scope->mode);
-    }
-    restore_current(scope->cuda, scope->has_pushed);
-    return result;
-}
-
-/* Retains the device's primary context if `context` is it, and never brings one into being. */
+/* Keeps the device's primary context retained if `context` is it, and never brings one into being.
+ */
 static vrk_status retain_if_primary(vrk_cuda *cuda, vrk_cuda_context *context)
 {
     int device = context->base.device;
     int is_active;
-    VRK_TRY(primary_is_active(cuda, device, &is_active));
-    if (is_active) {
-        CUcontext primary;
-        VRK_TRY(VRK_CU(cuda, DevicePrimaryCtxRetain, &primary, device));
-        context->base.is_primary = primary == context->handle;
-        if (!context->base.is_primary) {
-            vrk_cuda_release(&cuda->driver, NULL, VRK_CUDA_PRIMARY_RETAIN, (uint64_t)device, 0);
-        }
+    unsigned flags;
+    CUcontext primary;
+    VRK_TRY(VRK_CU(cuda, DevicePrimaryCtxGetState, device, &flags, &is_active));
+    if (!is_active) {
+        return VRK_OK;
     }
+    VRK_TRY(VRK_CU(cuda, DevicePrimaryCtxRetain, &primary, device));
+    context->base.is_primary = primary == context->handle;
+    if (!context->base.is_primary || cuda->has_retained[device]) {
+        release_primary(cuda, device);
+    }
+    cuda->has_retained[device] |= context->base.is_primary;
     return VRK_OK;
 }
 
-/* `handle` is current, and the contexts mutex is held. */
-static vrk_status find_or_add(vrk_cuda *cuda, CUcontext handle, vrk_context **found)
+/* An earlier context with the same handle must have gone. */
+static vrk_cuda_context *find_known(vrk_cuda *cuda, CUcontext handle, unsigned long long id)
 {
-    unsigned long long id;
-    VRK_TRY(VRK_CU(cuda, CtxGetId, NULL, &id));
-    VRK_LIST_EACH (vrk_cuda_context, known, &cuda->contexts, link) {
+    for (vrk_cuda_context *known = cuda->newest_context; known; known = known->older) {
         if (known->id == id && !atomic_load(&known->base.is_lost)) {
-            *found = &known->base;
-            return VRK_OK;
+            return known;
         }
-        if (known->handle == handle) {
-            note_loss(cuda, &known->base);
+        /* A green context's memory outlives it. */
+        if (known->handle == handle && !known->primary) {
+            vrk_cuda_note_loss(cuda, &known->base);
         }
     }
-    CUdevice device;
-    VRK_TRY(VRK_CU(cuda, CtxGetDevice, &device));
-    if (device >= VRK_MAX_DEVICES) {
-        return vrk_fail(VRK_ERROR_INVALID_DEVICE, "vramkeep serves only the first %d devices",
-                        VRK_MAX_DEVICES);
-    }
-    vrk_cuda_context *added = calloc(1, sizeof *added);
+    return NULL;
+}
+
+static vrk_status add_context(vrk_cuda *cuda, const vrk_cuda_context *facts, vrk_context **context)
+{
+    vrk_cuda_context *added = malloc(sizeof *added);
     if (!added) {
         return vrk_fail_host_memory();
     }
-    added->base.device = device;
-    added->handle = handle;
-    added->id = id;
-    vrk_status status = retain_if_primary(cuda, added);
-    if (status != VRK_OK) {
-        free(added);
-        return status;
+    *added = *facts;
+    added->older = cuda->newest_context;
+
+    cuda->newest_context = added;
+    if (added->base.is_primary) {
+        cuda->primaries[added->base.device] = added;
     }
-    vrk_list_append(&cuda->contexts, &added->link);
-    *found = &added->base;
+    *context = &added->base;
     return VRK_OK;
 }
 
-vrk_status vrk_cuda_find_context(vrk_cuda *cuda, CUcontext handle, vrk_context **context)
+/* The context of a stream, and its green one if it has one and the driver can tell. */
+static vrk_status ask_contexts(vrk_cuda *cuda, CUstream stream, CUcontext *plain, CUcontext *green)
+{
+    CUgreenCtx part = NULL;
+    *green = NULL;
+    if (!cuda->cu.StreamGetCtx_v12050 || !cuda->cu.CtxFromGreenCtx_v12040) {
+        return VRK_CU(cuda, StreamGetCtx, stream, plain);
+    }
+    VRK_TRY(VRK_CU(cuda, StreamGetCtx_v12050, stream, plain, &part));
+    return part ? VRK_CU(cuda, CtxFromGreenCtx_v12040, green, part) : VRK_OK;
+}
+
+static vrk_status find_green(vrk_cuda *cuda, CUcontext handle, vrk_context *primary,
+                             vrk_context **context)
+{
+    vrk_cuda_context green = {
+        .base.device = primary->device, .handle = handle, .primary = vrk_cuda_context_of(primary)};
+    VRK_TRY(VRK_CU(cuda, CtxGetId, handle, &green.id));
+    vrk_cuda_context *known = find_known(cuda, handle, green.id);
+    *context = known ? &known->base : NULL;
+    return known ? VRK_OK : add_context(cuda, &green, context);
+}
+
+/* Gives the primary context if the current one is green. Asking the legacy stream would spoil a
+ * blocking stream's capture, so a stream is made to be asked. */
+static vrk_status primary_of_current(vrk_cuda *cuda, CUcontext *primary)
+{
+    CUstream stream;
+    CUcontext green = NULL;
+    if (cuda->cu.StreamGetCtx_v12050) {
+        VRK_TRY(VRK_CU(cuda, StreamCreate, &stream, CU_STREAM_NON_BLOCKING));
+        vrk_status status = ask_contexts(cuda, stream, primary, &green);
+        /* No record of the context exists yet, by which a release could be tried again later. */
+        if (cuda->cu.StreamDestroy(stream) != CUDA_SUCCESS) {
+            cuda->cu.StreamDestroy(stream);
+        }
+        VRK_TRY(status);
+    }
+    *primary = green ? *primary : NULL;
+    return VRK_OK;
+}
+
+/* Gives no context, but its primary, for a green one that is new. */
+static vrk_status find_current(vrk_cuda *cuda, CUcontext handle, vrk_context **context,
+                               CUcontext *primary)
+{
+    vrk_cuda_context current = {.handle = handle};
+    VRK_TRY(VRK_CU(cuda, CtxGetId, NULL, &current.id));
+    vrk_cuda_context *known = find_known(cuda, handle, current.id);
+    if (known) {
+        *context = &known->base;
+        return VRK_OK;
+    }
+    VRK_TRY(VRK_CU(cuda, CtxGetDevice, &current.base.device));
+    if (current.base.device >= VRK_MAX_DEVICES) {
+        return vrk_fail(VRK_ERROR_INVALID_DEVICE, "vramkeep serves only the first %d devices",
+                        VRK_MAX_DEVICES);
+    }
+    VRK_TRY(retain_if_primary(cuda, &current));
+    VRK_TRY(primary && !current.base.is_primary ? primary_of_current(cuda, primary) : VRK_OK);
+    return primary && *primary ? VRK_OK : add_context(cuda, &current, context);
+}
+
+static vrk_status find_plain(vrk_cuda *cuda, CUcontext handle, vrk_context **context)
 {
     bool has_pushed;
-    VRK_TRY(make_current(cuda, handle, &has_pushed));
-    vrk_mutex_lock(&cuda->contexts_mutex);
-    vrk_status status = find_or_add(cuda, handle, context);
-    vrk_mutex_unlock(&cuda->contexts_mutex);
-    restore_current(cuda, has_pushed);
+    VRK_TRY(vrk_cuda_push(cuda, handle, &has_pushed));
+    vrk_status status = find_current(cuda, handle, context, NULL);
+    vrk_cuda_pop(cuda, has_pushed);
     return status;
 }
 
-vrk_status vrk_cuda_primary_context(vrk_cuda *cuda, int device, vrk_context **context)
+/* `green` is NULL, or a green context within `plain`. */
+static vrk_status find_context(vrk_cuda *cuda, CUcontext plain, CUcontext green,
+                               vrk_context **context)
+{
+    vrk_mutex_lock(&cuda->contexts_mutex);
+    vrk_status status = find_plain(cuda, plain, context);
+    if (status == VRK_OK && green) {
+        status = find_green(cuda, green, *context, context);
+    }
+    vrk_mutex_unlock(&cuda->contexts_mutex);
+    return status;
+}
+
+vrk_status vrk_cuda_stream_context(vrk_cuda *cuda, vrk_stream stream, vrk_context **context)
+{
+    CUcontext plain;
+    CUcontext green;
+    VRK_TRY(ask_contexts(cuda, stream, &plain, &green));
+    return find_context(cuda, plain, green, context);
+}
+
+static vrk_status current_context(vrk_cuda *cuda, CUcontext current, vrk_context **context)
+{
+    CUcontext primary = NULL;
+    vrk_mutex_lock(&cuda->contexts_mutex);
+    vrk_status status = find_current(cuda, current, context, &primary);
+    vrk_mutex_unlock(&cuda->contexts_mutex);
+    return status == VRK_OK && primary ? find_context(cuda, primary, current, context) : status;
+}
+
+/* Fails unless its handle is `expected`, if that is given. */
+static vrk_status primary_context(vrk_cuda *cuda, int device, CUcontext expected,
+                                  vrk_context **context)
 {
     CUcontext handle;
     VRK_TRY(VRK_CU(cuda, DevicePrimaryCtxRetain, &handle, device));
-    vrk_status status = vrk_cuda_find_context(cuda, handle, context);
-    vrk_cuda_release(&cuda->driver, NULL, VRK_CUDA_PRIMARY_RETAIN, (uint64_t)device, 0);
+    vrk_status status = !expected || handle == expected ? find_context(cuda, handle, NULL, context)
+                                                        : VRK_ERROR_CONTEXT_LOST;
+    release_primary(cuda, device);
     return status;
 }
 
 /* After cudaDeviceReset the dead primary context stays current. The runtime would revive it. */
 static vrk_status revive_primary(vrk_cuda *cuda, CUcontext handle, vrk_context **context)
 {
-    int device = -1;
-    vrk_mutex_lock(&cuda->contexts_mutex);
-    VRK_LIST_EACH (vrk_cuda_context, known, &cuda->contexts, link) {
-        if (known->handle == handle && known->base.is_primary) {
-            device = known->base.device;
-        }
+    CUdevice device = 0;
+    while (device < VRK_MAX_DEVICES &&
+           !(cuda->primaries[device] && cuda->primaries[device]->handle == handle)) {
+        device++;
     }
-    vrk_mutex_unlock(&cuda->contexts_mutex);
-    if (device < 0) {
-        return vrk_fail(VRK_ERROR_CONTEXT_LOST,
-                        "this thread's current context was destroyed or reset: call cudaSetDevice "
-                        "or cuCtxSetCurrent first");
-    }
-    return vrk_cuda_primary_context(cuda, device, context);
+    bool has_device = device < VRK_MAX_DEVICES || cuda->cu.CtxGetDevice(&device) == CUDA_SUCCESS;
+    vrk_status status =
+        has_device ? primary_context(cuda, device, handle, context) : VRK_ERROR_CONTEXT_LOST;
+    return status != VRK_ERROR_CONTEXT_LOST
+               ? status
+               : vrk_fail(status, "this thread's current context was destroyed: call cudaSetDevice "
+                                  "or cuCtxSetCurrent first");
 }
 
 vrk_status vrk_cuda_default_context(vrk_cuda *cuda, int device, vrk_context **context)
@@ -188,7 +200,7 @@ vrk_status vrk_cuda_default_context(vrk_cuda *cuda, int device, vrk_context **co
     CUcontext current;
     VRK_TRY(VRK_CU(cuda, CtxGetCurrent, &current));
     if (current) {
-        vrk_status status = vrk_cuda_find_context(cuda, current, context);
+        vrk_status status = current_context(cuda, current, context);
         if (status == VRK_ERROR_CONTEXT_LOST && any_device) {
             return revive_primary(cuda, current, context);
         }
@@ -197,27 +209,24 @@ vrk_status vrk_cuda_default_context(vrk_cuda *cuda, int device, vrk_context **co
             return status;
         }
     }
-    return vrk_cuda_primary_context(cuda, any_device ? 0 : device, context);
+    return primary_context(cuda, any_device ? 0 : device, NULL, context);
 }
 
 vrk_context *vrk_cuda_known_primary(vrk_driver *driver, int device)
 {
-    vrk_cuda *cuda = vrk_cuda_of(driver);
-    vrk_context *latest = NULL;
-    vrk_mutex_lock(&cuda->contexts_mutex);
-    VRK_LIST_EACH (vrk_cuda_context, known, &cuda->contexts, link) {
-        if (known->base.is_primary && known->base.device == device) {
-            latest = &known->base;
-        }
-    }
-    vrk_mutex_unlock(&cuda->contexts_mutex);
-    return latest;
+    vrk_cuda_context *primary = vrk_cuda_of(driver)->primaries[device];
+    return primary ? &primary->base : NULL;
 }
 
 void vrk_cuda_forget(vrk_driver *driver, vrk_context *context)
 {
-    /* Whether a reset also drops our reference is not documented, so after one it is left. */
-    if (!atomic_exchange(&context->is_lost, true) && context->is_primary) {
-        vrk_cuda_release(driver, NULL, VRK_CUDA_PRIMARY_RETAIN, (uint64_t)context->device, 0);
+    vrk_cuda *cuda = vrk_cuda_of(driver);
+    VRK_NO_CANCEL;
+    vrk_mutex_lock(&cuda->contexts_mutex);
+    vrk_cuda_note_loss(cuda, context);
+    if (context->is_primary && cuda->has_retained[context->device]) {
+        cuda->has_retained[context->device] = false;
+        release_primary(cuda, context->device);
     }
+    vrk_mutex_unlock(&cuda->contexts_mutex);
 }

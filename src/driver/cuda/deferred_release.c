@@ -42,6 +42,7 @@ static vrk_status call_driver(vrk_cuda *cuda, const deferred_release *item)
 static vrk_status give_back(vrk_cuda *cuda, const deferred_release *item)
 {
     vrk_cuda_scope scope;
+    VRK_NO_CANCEL;
     vrk_status status = VRK_ERROR_CONTEXT_LOST;
     if (item->context) {
         status = vrk_cuda_enter(&cuda->driver, item->context, &scope);

@@ -2,6 +2,7 @@
 #ifndef VRK_DRIVER_CUDA_INTERNAL_H
 #define VRK_DRIVER_CUDA_INTERNAL_H
 
+#include "base/cancel.h"
 #include "base/list.h"
 #include "driver/cuda/loader.h"
 #include "driver/driver.h"
@@ -10,7 +11,10 @@ typedef struct vrk_cuda_context {
     vrk_context base;
     CUcontext handle;      /* may come back as another context's, so it proves nothing */
     unsigned long long id; /* never repeats */
-    vrk_list link;
+    /* Of a green context. That one may be current in only one thread, so all our own work is done
+     * in its primary, which also owns its memory. */
+    struct vrk_cuda_context *primary;
+    struct vrk_cuda_context *older;
 } vrk_cuda_context;
 
 /* What mapping has been seen to do on a device, since its attributes can lie. Only the one
@@ -27,8 +31,10 @@ typedef struct vrk_cuda {
     const vrk_warner *warner;
     vrk_cuda_paging paging[VRK_MAX_DEVICES];
 
-    vrk_mutex contexts_mutex;
-    vrk_list contexts;
+    vrk_mutex contexts_mutex; /* for changing these three */
+    _Atomic(vrk_cuda_context *) newest_context;
+    _Atomic(vrk_cuda_context *) primaries[VRK_MAX_DEVICES]; /* the latest of each device */
+    bool has_retained[VRK_MAX_DEVICES]; /* a reset keeps the count, so one is enough for good */
 
     vrk_mutex deferred_mutex;
     vrk_list deferred;
@@ -39,28 +45,55 @@ static inline vrk_cuda *vrk_cuda_of(vrk_driver *driver)
     return VRK_CONTAINER(driver, vrk_cuda, driver);
 }
 
+static inline vrk_cuda_context *vrk_cuda_context_of(vrk_context *context)
+{
+    return VRK_CONTAINER(context, vrk_cuda_context, base);
+}
+
 /* Turns a result into a status and a message. */
 vrk_status vrk_cuda_check(vrk_cuda *cuda, const char *call, CUresult result);
 #define VRK_CU(cuda, name, ...) vrk_cuda_check(cuda, "cu" #name, (cuda)->cu.name(__VA_ARGS__))
 
 /* context.c */
 
-vrk_status vrk_cuda_find_context(vrk_cuda *cuda, CUcontext handle, vrk_context **context);
-vrk_status vrk_cuda_primary_context(vrk_cuda *cuda, int device, vrk_context **context);
+/* The stream is named, and is not capturing. */
+vrk_status vrk_cuda_stream_context(vrk_cuda *cuda, vrk_stream stream, vrk_context **context);
 vrk_status vrk_cuda_default_context(vrk_cuda *cuda, int device, vrk_context **context);
 vrk_context *vrk_cuda_known_primary(vrk_driver *driver, int device);
 void vrk_cuda_forget(vrk_driver *driver, vrk_context *context);
 
-/* Between these the context is current, and this thread is in relaxed capture mode, in which
- * its calls cannot spoil a capture that another stream or thread has open. */
+/* scope.c */
+
+/* Between entering and leaving, the context is current, the thread cannot be cancelled, and it is
+ * in relaxed capture mode, in which its calls cannot spoil another stream's capture. */
 typedef struct vrk_cuda_scope {
     vrk_cuda *cuda;
     bool has_pushed;
+    bool is_relaxed;
     CUstreamCaptureMode mode;
+    int cancel_state;
 } vrk_cuda_scope;
 
 vrk_status vrk_cuda_enter(vrk_driver *driver, vrk_context *context, vrk_cuda_scope *scope);
+/* For calls on one stream that are legal in any capture mode, which this leaves as it is. A default
+ * stream then means the one of `context`. */
+vrk_status vrk_cuda_enter_stream(vrk_driver *driver, vrk_context *context, vrk_stream stream,
+                                 vrk_cuda_scope *scope);
+vrk_status vrk_cuda_relax(vrk_cuda_scope *scope);
 vrk_status vrk_cuda_leave(vrk_cuda_scope *scope, vrk_status result);
+
+vrk_status vrk_cuda_push(vrk_cuda *cuda, CUcontext handle, bool *has_pushed);
+void vrk_cuda_pop(const vrk_cuda *cuda, bool has_pushed);
+void vrk_cuda_note_loss(vrk_cuda *cuda, vrk_context *context);
+
+/* stream.c and capture.c */
+
+vrk_stream_key vrk_cuda_named_key(unsigned long long stream_id);
+/* For the legacy stream this also fails, harmlessly, while a blocking stream is capturing. */
+vrk_status vrk_cuda_check_not_capturing(vrk_cuda *cuda, vrk_stream stream);
+vrk_status vrk_cuda_ask_capture(vrk_cuda *cuda, vrk_stream stream, vrk_stream_facts *facts);
+vrk_status vrk_cuda_capturing_context(vrk_cuda *cuda, vrk_stream stream, int device,
+                                      vrk_context **context);
 
 /* deferred_release.c: giving things back, now or, if the driver refuses, later */
 
@@ -89,6 +122,7 @@ void vrk_cuda_drop_deferred(vrk_cuda *cuda);
 /* Each of the other files fills in its own operations. */
 void vrk_cuda_add_memory_ops(vrk_driver_ops *ops);
 void vrk_cuda_add_stream_ops(vrk_driver_ops *ops);
+void vrk_cuda_add_event_ops(vrk_driver_ops *ops);
 void vrk_cuda_add_capture_ops(vrk_driver_ops *ops);
 void vrk_cuda_add_content_ops(vrk_driver_ops *ops);
 

@@ -1,5 +1,6 @@
 #include "driver/cuda/loader.h"
 
+#include "base/cancel.h"
 #include "base/text.h"
 
 #include <dlfcn.h>
@@ -106,18 +107,25 @@ static vrk_status open_library(vrk_cuda_library *cu)
 
 vrk_status vrk_cuda_load(vrk_cuda_library *cu)
 {
+#define REQUIRED(name, version) {"cu" #name, version, offsetof(vrk_cuda_library, name)},
+#define OPTIONAL(name, version) \
+    {"cu" #name, version, offsetof(vrk_cuda_library, name##_v##version)},
     static const struct {
         const char *name;
         int version;
         size_t offset;
-    } calls[] = {
-#define DESCRIBE(name, version) {"cu" #name, version, offsetof(vrk_cuda_library, name)},
-        VRK_CUDA_CALLS(DESCRIBE)
-#undef DESCRIBE
-    };
+    } calls[] = {VRK_CUDA_CALLS(REQUIRED)}, optional[] = {VRK_CUDA_OPTIONAL_CALLS(OPTIONAL)};
+    VRK_NO_CANCEL;
+    *cu = (vrk_cuda_library){0};
     VRK_TRY(open_library(cu));
     for (size_t i = 0; i < VRK_COUNT(calls); i++) {
         VRK_TRY(vrk_cuda_find(cu, calls[i].name, calls[i].version, (char *)cu + calls[i].offset));
+    }
+    for (size_t i = 0; i < VRK_COUNT(optional); i++) {
+        if (cu->version >= optional[i].version) {
+            vrk_cuda_find(cu, optional[i].name, optional[i].version,
+                          (char *)cu + optional[i].offset);
+        }
     }
     CUresult result = cu->Init(0);
     if (result != CUDA_SUCCESS) {

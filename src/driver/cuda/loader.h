@@ -51,6 +51,7 @@
     X(StreamGetId, 12000)                     \
     X(StreamIsCapturing, 10000)               \
     X(StreamGetCaptureInfo, 11030)            \
+    X(StreamUpdateCaptureDependencies, 11030) \
     X(StreamWaitEvent, 3020)                  \
     X(ThreadExchangeStreamCaptureMode, 10010) \
     X(EventCreate, 2000)                      \
@@ -62,11 +63,28 @@
     X(UserObjectRelease, 11030)               \
     X(GraphRetainUserObject, 11030)
 
+#if CUDA_VERSION < 12040
+typedef struct CUgreenCtx_st *CUgreenCtx;
+typedef CUresult (*PFN_cuCtxFromGreenCtx_v12040)(CUcontext *, CUgreenCtx);
+#endif
+#if CUDA_VERSION < 12050
+typedef CUresult (*PFN_cuCtxRecordEvent_v12050)(CUcontext, CUevent);
+typedef CUresult (*PFN_cuStreamGetCtx_v12050)(CUstream, CUcontext *, CUgreenCtx *);
+#endif
+
+/* These are NULL on a driver that is too old for them. */
+#define VRK_CUDA_OPTIONAL_CALLS(X) \
+    X(CtxFromGreenCtx, 12040)      \
+    X(CtxRecordEvent, 12050)       \
+    X(StreamGetCtx, 12050)
+
 /* The names lack their "cu", since cuda.h renames many of them with macros. */
 #define VRK_CUDA_DECLARE(name, version) PFN_cu##name##_v##version name;
+#define VRK_CUDA_DECLARE_OPTIONAL(name, version) PFN_cu##name##_v##version name##_v##version;
 
 typedef struct vrk_cuda_library {
     VRK_CUDA_CALLS(VRK_CUDA_DECLARE)
+    VRK_CUDA_OPTIONAL_CALLS(VRK_CUDA_DECLARE_OPTIONAL)
     PFN_cuGetProcAddress_v12000 GetProcAddress;
     int version; /* 1000 * major + 10 * minor */
     int device_count;

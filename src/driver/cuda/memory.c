@@ -1,6 +1,11 @@
 /* Fixed segments, and pages mapped into reserved ranges. */
 #include "driver/cuda/internal.h"
 
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
 /* Only for calls that take memory is "out of memory" the shortage that the cache can cure. */
 #define TAKE(cuda, name, ...) check_taking(cuda, "cu" #name, (cuda)->cu.name(__VA_ARGS__))
 
@@ -10,12 +15,39 @@ static vrk_status check_taking(vrk_cuda *cuda, const char *call, CUresult result
                                               : vrk_cuda_check(cuda, call, result);
 }
 
+/* What the kernel could give a new program, or 0 if it will not say. */
+static size_t host_available_bytes(void)
+{
+    static const char key[] = "MemAvailable:";
+    char text[512] = "";
+    int file = open("/proc/meminfo", O_RDONLY | O_CLOEXEC);
+    if (file < 0) {
+        return 0;
+    }
+    const char *line = read(file, text, sizeof text - 1) > 0 ? strstr(text, key) : NULL;
+    close(file);
+    return line ? strtoull(line + strlen(key), NULL, 10) * 1024 : 0;
+}
+
+static vrk_status ask_free_bytes(vrk_cuda *cuda, int device, size_t *bytes)
+{
+    size_t total;
+    int is_integrated;
+    VRK_TRY(VRK_CU(cuda, MemGetInfo, bytes, &total));
+    VRK_TRY(
+        VRK_CU(cuda, DeviceGetAttribute, &is_integrated, CU_DEVICE_ATTRIBUTE_INTEGRATED, device));
+    if (is_integrated) {
+        /* There the driver counts the page cache as used, though an allocation would evict it. */
+        *bytes = vrk_max(*bytes, vrk_min(host_available_bytes(), total));
+    }
+    return VRK_OK;
+}
+
 static vrk_status cuda_free_bytes(vrk_driver *driver, vrk_context *context, size_t *bytes)
 {
     vrk_cuda_scope scope;
-    size_t total;
     VRK_TRY(vrk_cuda_enter(driver, context, &scope));
-    return vrk_cuda_leave(&scope, VRK_CU(scope.cuda, MemGetInfo, bytes, &total));
+    return vrk_cuda_leave(&scope, ask_free_bytes(scope.cuda, context->device, bytes));
 }
 
 static vrk_status cuda_allocate(vrk_driver *driver, vrk_context *context, vrk_memory_kind kind,

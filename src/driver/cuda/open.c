@@ -56,10 +56,15 @@ static vrk_status cuda_describe(vrk_driver *driver, int device, vrk_device_facts
 {
     vrk_cuda *cuda = vrk_cuda_of(driver);
     CUuuid uuid;
+    int is_integrated;
+    VRK_NO_CANCEL;
     *facts = (vrk_device_facts){.uuid = "GPU"};
     VRK_TRY(VRK_CU(cuda, DeviceGetName, facts->name, sizeof facts->name - 1, device));
     VRK_TRY(VRK_CU(cuda, DeviceTotalMem, &facts->total_bytes, device));
     VRK_TRY(VRK_CU(cuda, DeviceGetUuid, &uuid, device));
+    VRK_TRY(
+        VRK_CU(cuda, DeviceGetAttribute, &is_integrated, CU_DEVICE_ATTRIBUTE_INTEGRATED, device));
+    facts->is_integrated = is_integrated;
     for (size_t i = 0; i < sizeof uuid.bytes; i++) {
         bool starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
         vrk_append(facts->uuid, sizeof facts->uuid, "%s%02x", starts_group ? "-" : "",
@@ -80,6 +85,7 @@ static vrk_status cuda_enable_peer(vrk_driver *driver, int device, int peer)
 {
     vrk_cuda *cuda = vrk_cuda_of(driver);
     bool is_possible;
+    VRK_NO_CANCEL;
     VRK_TRY(cuda_can_reach(driver, device, peer, &is_possible));
     if (!is_possible) {
         return vrk_fail(VRK_ERROR_NOT_SUPPORTED, "device %d has no path to the memory of device %d",
@@ -91,8 +97,9 @@ static vrk_status cuda_enable_peer(vrk_driver *driver, int device, int peer)
     VRK_TRY(vrk_cuda_default_context(cuda, device, &owner));
     VRK_TRY(vrk_cuda_default_context(cuda, peer, &visitor));
     VRK_TRY(vrk_cuda_enter(driver, visitor, &scope));
+    const vrk_cuda_context *own = vrk_cuda_context_of(owner);
     CUresult result =
-        cuda->cu.CtxEnablePeerAccess(VRK_CONTAINER(owner, vrk_cuda_context, base)->handle, 0);
+        cuda->cu.CtxEnablePeerAccess(own->primary ? own->primary->handle : own->handle, 0);
     if (result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED) {
         result = CUDA_SUCCESS;
     }
@@ -105,11 +112,14 @@ static void cuda_close(vrk_driver *driver)
     for (int device = 0; device < driver->device_count; device++) {
         vrk_cuda_retry_releases(driver, device);
     }
-    VRK_LIST_EACH (vrk_cuda_context, context, &cuda->contexts, link) {
-        vrk_cuda_forget(driver, &context->base);
+    for (int device = 0; device < driver->device_count; device++) {
+        if (cuda->has_retained[device]) {
+            vrk_cuda_release(driver, NULL, VRK_CUDA_PRIMARY_RETAIN, (uint64_t)device, 0);
+        }
     }
     vrk_cuda_drop_deferred(cuda);
-    VRK_LIST_EACH (vrk_cuda_context, context, &cuda->contexts, link) {
+    for (vrk_cuda_context *context = cuda->newest_context, *older; context; context = older) {
+        older = context->older;
         free(context);
     }
     free(cuda);
@@ -128,7 +138,6 @@ vrk_status vrk_cuda_open(const vrk_warner *warner, vrk_driver **driver)
     cuda->driver.device_count = (int)vrk_min((size_t)cu.device_count, VRK_MAX_DEVICES);
     cuda->contexts_mutex = (vrk_mutex)VRK_MUTEX(VRK_RANK_DRIVER_CONTEXTS);
     cuda->deferred_mutex = (vrk_mutex)VRK_MUTEX(VRK_RANK_DRIVER_RELEASES);
-    vrk_list_init(&cuda->contexts);
     vrk_list_init(&cuda->deferred);
 
     vrk_driver_ops *ops = &cuda->driver.ops;
@@ -141,6 +150,7 @@ vrk_status vrk_cuda_open(const vrk_warner *warner, vrk_driver **driver)
                             .close = cuda_close};
     vrk_cuda_add_memory_ops(ops);
     vrk_cuda_add_stream_ops(ops);
+    vrk_cuda_add_event_ops(ops);
     vrk_cuda_add_capture_ops(ops);
     vrk_cuda_add_content_ops(ops);
     *driver = &cuda->driver;

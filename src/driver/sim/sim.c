@@ -44,6 +44,12 @@ static vrk_stream_key sim_identify(vrk_driver *driver, vrk_stream stream)
     return key_of(stream, current_device(sim_of(driver)));
 }
 
+static vrk_stream_key sim_identify_on(vrk_driver *driver, vrk_stream stream, int device)
+{
+    (void)driver;
+    return key_of(stream, device);
+}
+
 static vrk_status sim_resolve(vrk_driver *driver, vrk_stream stream, int device,
                               vrk_stream_facts *facts)
 {
@@ -269,19 +275,33 @@ static vrk_status sim_enable_peer(vrk_driver *driver, int device, int peer)
     return VRK_OK;
 }
 
-static vrk_status sim_record(vrk_driver *driver, vrk_context *context, vrk_stream stream,
-                             vrk_driver_event **event)
+static vrk_status sim_record_all(vrk_driver *driver, vrk_context *context, vrk_driver_event **event)
 {
-    (void)driver, (void)context, (void)stream;
+    (void)driver, (void)context;
     *event = NULL;
     return VRK_OK;
 }
 
-static vrk_status sim_query(vrk_driver *driver, vrk_context *context, vrk_driver_event *event,
-                            bool *is_done)
+static vrk_status sim_record(vrk_driver *driver, vrk_context *context, vrk_stream stream,
+                             vrk_stream_key identity, vrk_driver_event **event)
 {
-    (void)driver, (void)context, (void)event;
-    *is_done = true;
+    (void)stream, (void)identity;
+    return sim_record_all(driver, context, event);
+}
+
+static vrk_status sim_query(vrk_driver *driver, vrk_context *context,
+                            vrk_driver_event *const *events, size_t count, size_t *finished)
+{
+    (void)driver, (void)context, (void)events;
+    *finished = count;
+    return VRK_OK;
+}
+
+static vrk_status sim_ask_capture(vrk_driver *driver, vrk_context *context, vrk_stream stream,
+                                  vrk_stream_facts *facts)
+{
+    (void)driver, (void)context, (void)stream;
+    facts->is_capturing = false;
     return VRK_OK;
 }
 
@@ -325,9 +345,10 @@ static void sim_close(vrk_driver *driver)
     free(s);
 }
 
-/* No stream is ever reported as capturing, so the operations on captures are never called. */
+/* No stream is ever reported as capturing, so the other operations on captures are never called. */
 static const vrk_driver_ops sim_ops = {
     .identify = sim_identify,
+    .identify_on = sim_identify_on,
     .resolve = sim_resolve,
     .describe = sim_describe,
     .free_bytes = sim_free_bytes,
@@ -343,7 +364,9 @@ static const vrk_driver_ops sim_ops = {
     .can_reach = sim_can_reach,
     .enable_peer = sim_enable_peer,
     .record = sim_record,
+    .record_all = sim_record_all,
     .query = sim_query,
+    .ask_capture = sim_ask_capture,
     .await = sim_await,
     .order_after = sim_order_after,
     .drop_event = sim_drop_event,

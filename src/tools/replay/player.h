@@ -34,6 +34,7 @@ typedef struct vrk_player {
     vrk_replay_device device;
     vrk_allocator *allocator;
     vrk_caller caller;
+    bool has_context_blocks;
     size_t pass;
     vrk_cursor at;
     void **pointers; /* by slot */

@@ -88,6 +88,8 @@ static vrk_status play_named(vrk_player *p, const vrk_note *note)
     case VRK_NAMED_RELEASE_STREAM:
         return note->stream ? vrk_end_stream(p->allocator, &p->caller, vrk_handle_of(note->stream))
                             : VRK_OK;
+    case VRK_NAMED_REGISTER_STREAM:
+        return vrk_add_registration(p->allocator, &p->caller, vrk_handle_of(note->stream));
     case VRK_NAMED_OUTSIDE:
     case VRK_NAMED_RESERVED:
     case VRK_NAMED_COUNT:

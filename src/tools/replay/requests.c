@@ -1,5 +1,5 @@
 /* A replay's calls on its allocator. */
-#include "cache/fast_path.h"
+#include "cache/inspect.h"
 #include "diagnose/oom.h"
 #include "tools/replay/player.h"
 
@@ -33,7 +33,9 @@ vrk_status vrk_player_try(vrk_player *p, vrk_request request, void **pointer,
     vrk_request_options recorded = vrk_options_at(p->recording, request.options);
     vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
     options.alignment = recorded.alignment;
-    options.flags = recorded.flags & (VRK_ALLOC_NO_WAIT | VRK_ALLOC_SHAREABLE);
+    options.flags =
+        recorded.flags & (VRK_ALLOC_NO_WAIT | VRK_ALLOC_SHAREABLE | VRK_ALLOC_FOR_CONTEXT);
+    p->has_context_blocks |= options.flags & VRK_ALLOC_FOR_CONTEXT;
     VRK_TRY(vrk_player_pool(p, request.options, &options.pool));
     *pointer = NULL;
     vrk_status status = vrk_allocate(p->allocator, &p->caller, request.size,
@@ -45,7 +47,8 @@ vrk_status vrk_player_allocate(vrk_player *p, vrk_request request, size_t step, 
 {
     *pointer = request.options
                    ? NULL
-                   : vrk_allocate_fast(&p->caller, request.size, vrk_handle_of(request.stream));
+                   : vrk_allocate_cached(&p->caller, request.size, vrk_handle_of(request.stream),
+                                         VRK_NO_STREAM_KEY, &vrk_plain_options);
     if (*pointer || request.size == 0) {
         return VRK_OK;
     }
@@ -58,9 +61,11 @@ vrk_status vrk_player_free(vrk_player *p, void **pointer)
 {
     void *block = *pointer;
     *pointer = NULL;
-    return !block || vrk_deallocate_fast(&p->caller, block)
-               ? VRK_OK
-               : vrk_deallocate(p->allocator, &p->caller, block, (vrk_free_request){0});
+    /* A recording has a block's free at the time when it came back. */
+    bool waits =
+        p->has_context_blocks && vrk_view_live(p->allocator, &p->caller, block).is_for_context;
+    vrk_free_request request = {.kind = waits ? VRK_FREE_SYNC : VRK_FREE_PLAIN};
+    return block ? vrk_deallocate(p->allocator, &p->caller, block, request) : VRK_OK;
 }
 
 vrk_status vrk_player_free_all(vrk_player *p, vrk_pointers *pointers)

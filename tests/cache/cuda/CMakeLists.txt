@@ -7,7 +7,8 @@ add_library(cuda_rig STATIC rig.c)
 target_link_libraries(cuda_rig PUBLIC fake_cuda vrk_test_support)
 
 vrk_add_test(cuda ON_FAKE_CUDA THREADED LIBRARIES cuda_rig
-  SOURCES devices.c graphs.c kinds.c pages.c per_thread.c pressure.c process.c sabotage.c streams.c)
+  SOURCES devices.c early_reuse.c graphs.c kinds.c pages.c per_thread.c pressure.c process.c
+          progress.c registered.c sabotage.c streams.c)
 set_source_files_properties(per_thread.c PROPERTIES
   COMPILE_DEFINITIONS CUDA_API_PER_THREAD_DEFAULT_STREAM)
 

@@ -210,6 +210,82 @@ TEST(a_reset_leaves_no_stale_block_in_other_caches)
     assert_true(!vrk_owns(stale.pointer) || info_of(stale.pointer).kind == VRK_MEMORY_PINNED);
 }
 
+TEST(a_context_that_was_reset_is_revived_and_retained_once)
+{
+    start(GIB);
+    size_t retains = fake_cuda_count_live().retains;
+    for (int i = 0; i < 3; i++) {
+        assert_cu(cuDevicePrimaryCtxReset(0));
+        churn(32 * MIB, NULL);
+        fake_cuda_finish_all();
+        assert_int_equal(fake_cuda_count_live().retains, retains + 1);
+    }
+    assert_all_returns();
+}
+
+static void *press_on_stream(void *stream)
+{
+    churn(700 * MIB, stream);
+    assert_null(current_context());
+    return NULL;
+}
+
+static void check_green_context(int driver_version)
+{
+    fake_cuda_config config = machine(GIB);
+    config.driver_version = driver_version;
+    start_on(config, 0);
+    CUcontext green;
+    assert_cu(cuCtxFromGreenCtx(&green, fake_cuda_green_context(0)));
+    assert_cu(cuCtxSetCurrent(green));
+    CUstream stream = new_stream();
+    churn(600 * MIB, NULL);
+    on_another_thread(press_on_stream, stream);
+    assert_ptr_equal(current_context(), green);
+
+    begin_capture(NULL);
+    void *scratch = churn(32 * MIB, NULL);
+    CUgraphExec graph = end_capture(NULL);
+    assert_ptr_not_equal(churn(32 * MIB, NULL), scratch);
+    assert_ok(vrk_empty_cache());
+    assert_cu(cuGraphLaunch(graph, stream));
+    destroy_graph(graph);
+    assert_all_returns();
+}
+
+TEST(a_green_context_works_before_cuda_13)
+{
+    check_green_context(12080);
+}
+
+TEST(and_from_cuda_13_on)
+{
+    check_green_context(13000);
+}
+
+TEST(learning_of_a_captures_end_makes_no_stream_of_the_programs_wait)
+{
+    start(GIB);
+    CUstream stream = new_stream();
+    begin_capture(stream);
+    churn(KIB, stream);
+    assert_int_equal(fake_cuda_calls("cuStreamWaitEvent"), 1); /* that of our own stream */
+    assert_int_equal(fake_cuda_calls("cuStreamUpdateCaptureDependencies"), 1);
+    destroy_graph(end_capture(stream));
+    assert_all_returns();
+}
+
+/* The host that runs this test has at least a few hundred MiB available. */
+TEST(an_integrated_gpus_page_cache_counts_as_room)
+{
+    fake_cuda_config config = machine(GIB);
+    config.integrated = true;
+    config.page_cache = 1000 * MIB;
+    start_on(config, 0);
+    configure("headroom_mb:64");
+    take(100 * MIB, NULL);
+}
+
 int run_device_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -224,6 +300,11 @@ int run_device_tests(void)
         FIXED(a_capture_on_device_1_makes_no_context_on_device_0),
         BOTH_MODES(a_released_device_can_be_reset),
         BOTH_MODES(an_unannounced_reset_is_noticed),
+        BOTH_MODES(a_context_that_was_reset_is_revived_and_retained_once),
+        BOTH_MODES(a_green_context_works_before_cuda_13),
+        BOTH_MODES(and_from_cuda_13_on),
+        FIXED(learning_of_a_captures_end_makes_no_stream_of_the_programs_wait),
+        BOTH_MODES(an_integrated_gpus_page_cache_counts_as_room),
         FIXED(a_reset_leaves_no_stale_block_in_other_caches),
     };
     return run_isolated(tests);

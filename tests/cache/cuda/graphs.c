@@ -418,11 +418,11 @@ TEST(a_sync_proves_no_later_free)
 }
 
 static vrk_status free_then_record(vrk_driver *driver, vrk_context *context, vrk_stream stream,
-                                   vrk_driver_event **event)
+                                   vrk_stream_key identity, vrk_driver_event **event)
 {
     driver->ops.record = sound.record;
     second_free = vrk_free(victim);
-    return sound.record(driver, context, stream, event);
+    return sound.record(driver, context, stream, identity, event);
 }
 
 TEST(a_free_under_way_refuses_a_second)

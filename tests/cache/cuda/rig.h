@@ -21,12 +21,15 @@ int rig_tear_down(void **state);
 
 /* The files of test_cuda. */
 int run_device_tests(void);
+int run_early_reuse_tests(void);
 int run_graph_tests(void);
 int run_kind_tests(void);
 int run_page_tests(void);
 int run_per_thread_tests(void);
 int run_pressure_tests(void);
 int run_process_tests(void);
+int run_progress_tests(void);
+int run_registered_tests(void);
 int run_sabotage_tests(void);
 int run_stream_tests(void);
 

@@ -32,11 +32,11 @@ static void reuse_after_sharing(void)
     churn(32 * MIB, NULL);
 }
 
-static vrk_status always_done(vrk_driver *driver, vrk_context *context, vrk_driver_event *event,
-                              bool *is_done)
+static vrk_status always_done(vrk_driver *driver, vrk_context *context,
+                              vrk_driver_event *const *events, size_t count, size_t *finished)
 {
-    vrk_status status = sound.query(driver, context, event, is_done);
-    *is_done = true;
+    vrk_status status = sound.query(driver, context, events, count, finished);
+    *finished = count;
     return status;
 }
 

@@ -64,7 +64,7 @@ TEST(a_stalled_stream_holds_up_only_its_own_block)
     churn(64 * MIB, own);
     assert_int_equal(vrk_max_memory_reserved(0), 128 * MIB);
     assert_int_equal(stats_of(0).active.all.current, 1);
-    assert_int_equal(fake_cuda_count_live().events, 1);
+    assert_int_equal(fake_cuda_count_live().events, 2); /* one is pending, and one is used again */
 }
 
 TEST(a_marked_last_use_spares_the_wait_for_later_work)
@@ -199,6 +199,7 @@ static pthread_t releaser;
 static void *release_it(void *stream)
 {
     assert_ok(vrk_release_stream(stream));
+    assert_cu(cuStreamDestroy(stream));
     return NULL;
 }
 
@@ -213,18 +214,18 @@ static bool some_stream_is_released(vrk_cache *cache)
     return is_released;
 }
 
-static vrk_status resolve_during_a_release(vrk_driver *driver, vrk_stream stream, int device,
-                                           vrk_stream_facts *facts)
+static vrk_status ask_during_a_release(vrk_driver *driver, vrk_context *context, vrk_stream stream,
+                                       vrk_stream_facts *facts)
 {
-    driver->ops.resolve = real_ops.resolve;
+    driver->ops.ask_capture = real_ops.ask_capture;
     assert_int_equal(pthread_create(&releaser, NULL, release_it, stream), 0);
     for (unsigned round = 0; !some_stream_is_released(vrk_process_allocator()->caches); round++) {
         vrk_pause(round);
     }
-    return real_ops.resolve(driver, stream, device, facts);
+    return real_ops.ask_capture(driver, context, stream, facts);
 }
 
-/* A free that cannot record its event looks at the stream, as a call that names it would. */
+/* A free that cannot record its event looks at the stream again. */
 TEST(a_free_under_way_does_not_undo_a_release)
 {
     start(GIB);
@@ -235,11 +236,10 @@ TEST(a_free_under_way_does_not_undo_a_release)
     share(second, NULL, other);
     vrk_driver_ops *ops = &vrk_process_allocator()->driver->ops;
     real_ops = *ops;
-    ops->resolve = resolve_during_a_release;
+    ops->ask_capture = ask_during_a_release;
     fake_cuda_fail("cuEventCreate", 1, false, CUDA_ERROR_UNKNOWN);
     assert_ok(vrk_free(first.pointer));
     assert_int_equal(pthread_join(releaser, NULL), 0);
-    assert_cu(cuStreamDestroy(other));
     assert_ok(vrk_free(second.pointer));
     assert_all_returns();
 }

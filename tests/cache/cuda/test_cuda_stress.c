@@ -1,5 +1,7 @@
-/* Eight threads on two small devices, with streams that come and go, captures, and blocks that
- * pass between threads. The seed fixes each thread's choices, though not how they interleave.
+/* Eight threads on two devices, with streams and threads that come and go, captures, and blocks
+ * that pass between threads. The seed fixes each thread's choices, though not how they interleave.
+ * The fake sees early reuse. The test sees memory that does not come back, and requests refused
+ * wrongly.
  *
  * VRK_STRESS_OPERATIONS is the length of each case, and VRK_STRESS_SEED its seed. */
 #include "api/process.h"
@@ -43,6 +45,7 @@ static vrk_pool shared_pool;
 static atomic_size_t allocations, refusals, captures, crossings;
 static bool is_observed;
 static bool is_debugged;
+static bool has_room; /* then nothing may force memory back */
 
 static size_t pick(worker *w, size_t bound)
 {
@@ -73,6 +76,13 @@ static buffer try_take(worker *w, CUstream stream, vrk_alloc_options options)
     }
     touch(taken, stream);
     return taken;
+}
+
+static CUstream make_stream(worker *w)
+{
+    CUstream stream = new_stream();
+    assert_ok(pick(w, 2) ? vrk_register_stream(stream) : VRK_OK);
+    return stream;
 }
 
 static void fill(worker *w, item *slot, CUstream stream)
@@ -120,7 +130,7 @@ static void drop(worker *w, item *slot)
 {
     void *pointer = slot->block.pointer;
     size_t manner = pick(w, 256);
-    if (manner == 0) {
+    if (manner == 0 && !has_room) {
         vrk_status status = vrk_free_sync(pointer);
         assert_ok(status == VRK_ERROR_CAPTURE ? vrk_free(pointer) : status);
     } else if (manner < 16) {
@@ -171,7 +181,9 @@ static void recapture(worker *w, item *slot, CUstream stream)
     w->graph_output = try_take(w, stream, (vrk_alloc_options){0}).pointer;
     if (slot->block.pointer) {
         touch(slot->block, stream);
-        assert_ok(vrk_free_on_stream(slot->block.pointer, stream));
+        assert_ok(w->graph_output && pick(w, 2) && info_of(slot->block.pointer).device == w->device
+                      ? vrk_free(slot->block.pointer)
+                      : vrk_free_on_stream(slot->block.pointer, stream));
         forget(slot);
     }
     w->graph = end_capture(stream);
@@ -179,20 +191,57 @@ static void recapture(worker *w, item *slot, CUstream stream)
     captures++;
 }
 
+/* Any stream may use it at once, undeclared, and any free will do. */
+static void use_everywhere(worker *w)
+{
+    void *pointer;
+    size_t size = random_size(&w->random, 23);
+    vrk_status status = vrk_malloc_sync(&pointer, size);
+    if (status != VRK_ERROR_OUT_OF_MEMORY) {
+        assert_ok(status);
+        buffer block = as_buffer(pointer, size);
+        touch(block, any_stream(w));
+        touch(block, any_stream(w));
+        assert_ok(pick(w, 2) ? vrk_free(pointer) : vrk_free_deferred(pointer));
+    }
+}
+
+/* A thread that uses its own stream once, and leaves the block to its parent or frees it. */
+static void *pass_through(void *argument)
+{
+    worker *w = argument;
+    use_device(w->device);
+    item *slot = &w->slots[pick(w, SLOTS)];
+    if (slot->block.pointer) {
+        touch_when_ready(slot, CU_STREAM_PER_THREAD);
+        assert_ok(vrk_free_on_stream(slot->block.pointer, CU_STREAM_PER_THREAD));
+        forget(slot);
+    }
+    fill(w, slot, CU_STREAM_PER_THREAD);
+    if (slot->block.pointer && pick(w, 2)) {
+        drop(w, slot);
+    }
+    return NULL;
+}
+
 static void do_something_rare(worker *w, item *slot)
 {
     CUstream *named = &w->streams[pick(w, NAMED_STREAMS)];
-    size_t choice = pick(w, 16);
-    if (choice < 6) {
+    size_t choice = pick(w, 22);
+    if (choice >= 19) {
+        on_another_thread(pass_through, w);
+    } else if (choice >= 16) {
+        use_everywhere(w);
+    } else if (choice < 6) {
         retire(*named);
-        *named = new_stream();
+        *named = make_stream(w);
     } else if (choice < 10 && !slot->block.pointer) {
         CUstream unannounced = new_stream();
         fill(w, slot, unannounced);
         assert_cu(cuStreamDestroy(unannounced));
     } else if (choice >= 10 && choice < 15) {
         recapture(w, slot, *named);
-    } else if (choice == 15) {
+    } else if (choice == 15 && !has_room) {
         assert_ok(pick(w, 4) ? vrk_trim(w->device, pick(w, 256) * MIB) : vrk_empty_cache());
     }
 }
@@ -287,7 +336,7 @@ static void *work(void *argument)
     worker *w = argument;
     CUcontext context = use_device(w->device);
     for (int i = 0; i < NAMED_STREAMS; i++) {
-        w->streams[i] = new_stream();
+        w->streams[i] = make_stream(w);
     }
     w->streams[NAMED_STREAMS] = CU_STREAM_LEGACY;
     w->streams[NAMED_STREAMS + 1] = CU_STREAM_PER_THREAD;
@@ -310,23 +359,14 @@ static void *work(void *argument)
 /* Left to itself, a small machine seldom switches threads while a cache's lock is let go. */
 static void yield(const char *function, void *unused)
 {
-    (void)function;
     (void)unused;
+    if (!vrk_holds_none_within(VRK_RANK_CACHE)) {
+        fail_msg("%s is called under a spin lock", function);
+    }
     static _Thread_local uint64_t random;
-    if (random_below(&random, 8) == 0) {
+    if (random_below(&random, 64) == 0) {
         sched_yield();
     }
-}
-
-static vrk_driver_ops real_ops;
-
-static vrk_status record_slowly(vrk_driver *driver, vrk_context *context, vrk_stream stream,
-                                vrk_driver_event **event)
-{
-    yield(NULL, NULL);
-    vrk_status status = real_ops.record(driver, context, stream, event);
-    yield(NULL, NULL);
-    return status;
 }
 
 static size_t number_from(const char *variable, size_t otherwise)
@@ -335,21 +375,37 @@ static size_t number_from(const char *variable, size_t otherwise)
     return text ? strtoull(text, NULL, 10) : otherwise;
 }
 
+/* Each of some fifty streams keeps what it has needed at its most. Beyond that nothing may pile up,
+ * however long the run. */
+static void check_swelling(void)
+{
+    print_message("%zu records\n", count_records());
+    assert_in_range(count_records(), 0, 10000);
+    for (int i = 0; i < 6; i++) {
+        vrk_stats stats = {.struct_size = sizeof stats};
+        assert_ok(vrk_get_kind_stats(i % 2, (vrk_memory_kind)(i / 2), &stats));
+        print_message("kind %d, device %d: peak %s allocated, %s reserved\n", i / 2, i % 2,
+                      vrk_bytes((size_t)stats.allocated_bytes.all.peak).text,
+                      vrk_bytes((size_t)stats.reserved_bytes.all.peak).text);
+        assert_in_range(stats.reserved_bytes.all.peak, 0, i < 2 ? 40 * GIB : GIB);
+    }
+}
+
 static void run_workers(size_t usual_operations)
 {
-    fake_cuda_config config = machine(256 * MIB);
+    fake_cuda_config config = machine(has_room ? 1024 * GIB : 256 * MIB);
     config.finish_after_queries = 8;
     config.max_pending_work = 1024;
     config.background_destructors = true;
     config.events_lag = true;
     start_on(config, 0);
-    configure("pinned_memory_limit_mb:64,managed_memory_limit_mb:64");
+    if (!has_room) {
+        configure("pinned_memory_limit_mb:64,managed_memory_limit_mb:64");
+    }
     assert_ok(vrk_enable_peer_access(0, 1));
     assert_ok(vrk_enable_peer_access(1, 0));
     assert_ok(vrk_pool_open(&shared_pool, "shared"));
-    real_ops = vrk_process_allocator()->driver->ops;
-    vrk_process_allocator()->driver->ops.record = record_slowly;
-    fake_cuda_set_blocking_hook(yield, NULL);
+    fake_cuda_set_call_hook(yield, NULL);
 
     size_t operations = number_from("VRK_STRESS_OPERATIONS", usual_operations);
     uint64_t seed = number_from("VRK_STRESS_SEED", 1);
@@ -373,7 +429,8 @@ static void run_workers(size_t usual_operations)
     size_t shortages = (size_t)(stats_of(0).num_alloc_retries + stats_of(1).num_alloc_retries);
     print_message("%zu operations: %zu allocations, %zu shortages, %zu refusals, %zu captures\n",
                   operations, (size_t)allocations, shortages, (size_t)refusals, (size_t)captures);
-    assert_true(shortages > 0 && captures > 0 && refusals < allocations / 4);
+    assert_true((shortages == 0) == has_room && captures > 0 && refusals < allocations / 4);
+    check_swelling();
     fake_cuda_finish_all();
     fake_cuda_run_destructors();
     assert_all_returns();
@@ -383,6 +440,12 @@ static void run_workers(size_t usual_operations)
 TEST(no_block_is_reused_early)
 {
     run_workers(24000);
+}
+
+TEST(and_each_comes_back_with_no_shortage_to_force_it)
+{
+    has_room = true;
+    run_workers(48000);
 }
 
 static void run_observed_workers(size_t usual_operations)
@@ -422,6 +485,7 @@ TEST(nor_in_debug_mode)
 int main(void)
 {
     const struct CMUnitTest tests[] = {BOTH_MODES(no_block_is_reused_early),
+                                       BOTH_MODES(and_each_comes_back_with_no_shortage_to_force_it),
                                        BOTH_MODES(nor_while_observers_come_and_go),
                                        BOTH_MODES(nor_in_debug_mode)};
     return run_isolated(tests);

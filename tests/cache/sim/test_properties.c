@@ -75,6 +75,7 @@ TEST(crowded_size_classes_stay_in_order_as_rings_and_as_trees)
     };
     static vrk_block blocks[BLOCKS];
     static vrk_bins bins;
+    vrk_bins_init(&bins, (size_t)1 << 47);
     uint64_t seed = 4;
     size_t count = 0;
     size_t times_a_tree = 0;
@@ -102,7 +103,7 @@ TEST(crowded_size_classes_stay_in_order_as_rings_and_as_trees)
         if (step % 16 == 0) {
             assert_int_equal(vrk_bins_audit(&bins), count);
         }
-        times_a_tree += bins.lengths[vrk_bin_of(block->size)] == VRK_BIN_IS_TREE;
+        times_a_tree += bins.classes[vrk_bin_of(&bins, block->size)].length == VRK_BIN_IS_TREE;
     }
     assert_in_range(times_a_tree, BLOCKS, 7 * BLOCKS);
 }

@@ -1,0 +1,100 @@
+/* Some memory waits for a stream that no call will name again, or for streams that we never see.
+ * Only a fence on the whole context can prove it idle. That spoils a capture which we have not been
+ * told of, so it is recorded only once such memory has begun to pile up. */
+#include "cache/order/order.h"
+
+/* No cache is thought to swell by less than this. */
+#define SLACK (64 * VRK_MIB)
+
+enum {
+    LATEST_USES_TRIED = 16
+};
+
+static size_t peak_of(const vrk_cache *cache, size_t coming)
+{
+    const vrk_gauge *allocated = &cache->counters->all.allocated_bytes;
+    return vrk_max((size_t)allocated->peak, vrk_gauge_now(allocated) + coming);
+}
+
+bool vrk_cache_would_swell(const vrk_cache *cache, size_t bytes)
+{
+    return vrk_cache_reserved(cache) + bytes >
+           2 * peak_of(cache, bytes) + vrk_counters_pending_bytes(cache->counters) + SLACK;
+}
+
+static bool has_piled_up(const vrk_stream_state *whole)
+{
+    return whole->all_unfenced_bytes > vrk_max(peak_of(whole->cache, 0), SLACK);
+}
+
+/* Whether the blocks of two graphs that are gone wait for a fence that has not been recorded. Their
+ * successors take memory during captures, when it is too late to ask for one. */
+static bool strands_graphs(const vrk_stream_state *stream)
+{
+    const vrk_arena *first = NULL;
+    size_t bytes = 0;
+    vrk_list *link = stream->waiting.prev;
+    for (int i = 0;
+         i < LATEST_USES_TRIED && link != &stream->waiting && bytes < stream->unfenced_bytes;
+         i++, link = link->prev) {
+        const vrk_block *block = VRK_CONTAINER(link, vrk_use, link)->block;
+        const vrk_arena *arena = block->heap->owner;
+        bytes += block->size;
+        if (arena->own_graph && !vrk_arena_is_held(arena)) {
+            if (first && arena != first) {
+                return true;
+            }
+            first = arena;
+        }
+    }
+    return false;
+}
+
+/* A driver before 12.5 has no such fence, and then waiting is better than swelling without end. */
+static vrk_status fence_context(vrk_stream_state *whole, bool may_wait)
+{
+    whole->references++;
+    vrk_status status = vrk_fence_record(whole, false, NULL);
+    if (status == VRK_ERROR_NOT_SUPPORTED && may_wait) {
+        status = vrk_synchronize(whole->cache, whole->context);
+    }
+    whole->references--;
+    return vrk_is_fatal(status) ? status : VRK_OK;
+}
+
+vrk_status vrk_seek_proof_after_free(vrk_stream_state *stream)
+{
+    return has_piled_up(stream->whole) || strands_graphs(stream)
+               ? fence_context(stream->whole, true)
+               : VRK_OK;
+}
+
+vrk_status vrk_seek_proof_before_growth(vrk_cache *cache, const vrk_stream_state *unproven,
+                                        bool may_wait)
+{
+    VRK_LIST_WALK (vrk_stream_state, whole, &cache->contexts, context_link) {
+        if ((whole == unproven && whole->fence_count == 0) || has_piled_up(whole)) {
+            VRK_TRY(fence_context(whole, may_wait));
+        }
+    }
+    return VRK_OK;
+}
+
+vrk_status vrk_seek_all_proofs(vrk_stream_state *own)
+{
+    vrk_cache *cache = own->cache;
+    VRK_LIST_WALK (vrk_stream_state, stream, &cache->streams, link) {
+        if (stream->fence_count > 0 || stream->whole->fence_count > 0 ||
+            !vrk_stream_has_unproven(stream)) {
+            continue;
+        }
+        stream->references++;
+        vrk_stream_want_fence(stream);
+        vrk_status status = stream == own || vrk_stream_is_at_hand(stream)
+                                ? vrk_fence_try(stream)
+                                : fence_context(stream->whole, false);
+        stream->references--;
+        VRK_TRY(status);
+    }
+    return VRK_OK;
+}
