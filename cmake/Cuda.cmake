@@ -8,15 +8,21 @@ if(VRAMKEEP_WITH_CUDA)
     file(REAL_PATH "${VRAMKEEP_NVCC}" nvcc_file)
     cmake_path(GET nvcc_file PARENT_PATH nvcc_folder)
   endif()
+  # The last suffix is that of NVIDIA's packages from PyPI, in a folder of CMAKE_PREFIX_PATH.
   find_path(VRAMKEEP_CUDA_INCLUDE_DIR cudaTypedefs.h
     HINTS ${CUDAToolkit_ROOT} ENV CUDAToolkit_ROOT ENV CUDA_PATH ENV CUDA_HOME "${nvcc_folder}/.."
-    PATHS /usr/local/cuda /opt/cuda PATH_SUFFIXES include targets/x86_64-linux/include)
+    PATHS /usr/local/cuda /opt/cuda
+    PATH_SUFFIXES include targets/x86_64-linux/include nvidia/cu13/include)
   if(VRAMKEEP_CUDA_INCLUDE_DIR)
     file(STRINGS "${VRAMKEEP_CUDA_INCLUDE_DIR}/cuda.h" version_line REGEX "^#define CUDA_VERSION ")
     string(REGEX MATCH "[0-9]+" VRK_CUDA_VERSION "${version_line}")
     if(VRK_CUDA_VERSION GREATER_EQUAL 12000)
       set(VRK_HAVE_CUDA ON)
     endif()
+  endif()
+  if(SKBUILD AND NOT VRK_HAVE_CUDA)
+    message(FATAL_ERROR "The headers of CUDA 12.0 or later are missing, so this wheel could drive "
+      "no GPU. With --no-build-isolation, first: pip install 'nvidia-cuda-runtime==13.0.*'")
   endif()
 endif()
 

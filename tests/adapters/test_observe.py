@@ -307,10 +307,11 @@ class ObserveTest(unittest.TestCase):
 
     def test_a_program_finds_python_as_it_would_alone(self):
         (self.folder / "site").mkdir()
-        (self.folder / "site/sitecustomize.py").write_text("print('theirs')")
+        theirs = "import sys; sys.ran = getattr(sys, 'ran', '') + 'theirs'"
+        (self.folder / "site/sitecustomize.py").write_text(theirs)
         text = """
             import importlib.util, sys
-            print(sys.path, getattr(sys.modules.get("sitecustomize"), "__file__", "")[-20:])
+            print(sys.ran, sys.path, getattr(sys.modules.get("sitecustomize"), "__file__", "")[-20:])
             assert importlib.util.find_spec("torch")
             assert not {"torch", "ctypes", "vramkeep"} & set(sys.modules)
             import torch
