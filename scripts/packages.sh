@@ -65,3 +65,24 @@ configure() {
     [ -f "$folder/CMakeCache.txt" ] || ! command -v ninja >/dev/null || generator=(-G Ninja)
     cmake -S . -B "$folder" "${generator[@]}" --log-level=NOTICE "$@" >/dev/null
 }
+
+# As configure, but with no usable toolkit it takes the headers from NVIDIA's packages on PyPI.
+configure_with_cuda_headers() {
+    local messages headers=$PWD/$1/cuda-headers
+    messages=$(configure "$@" 2>&1) || {
+        echo "$messages" >&2
+        return 1
+    }
+    if [[ $messages == *"No CUDA toolkit"* ]] &&
+        grep -qE '^VRAMKEEP_WITH_CUDA:BOOL=(ON|1|TRUE|YES)$' "$1/CMakeCache.txt"; then
+        echo "There is no CUDA toolkit, so its headers will come from PyPI" >&2
+        install_packages python3-venv
+        if python3 -m venv "$1/python-tools" &&
+            "$1/python-tools/bin/pip" install --quiet --disable-pip-version-check --no-deps \
+                --upgrade --target "$headers" nvidia-{cuda-runtime,cuda-crt,nvtx}'==13.0.*'; then
+            configure "$@" -DVRAMKEEP_CUDA_INCLUDE_DIR="$headers/nvidia/cu13/include"
+            return
+        fi
+    fi
+    [ -z "$messages" ] || echo "$messages" >&2
+}
