@@ -5,14 +5,14 @@ import sys
 from pathlib import Path
 from unittest import TestCase
 
+BUILD = Path(sys.argv[1] if len(sys.argv) > 1 else Path(__file__, "../../../build")).resolve()
 MIB = 1 << 20
 expect = TestCase()
 
 
 def start(host_name):
     """Gives the host's module and ours, if there is a GPU for them."""
-    default = Path(__file__).resolve().parents[2] / "build"
-    sys.path.insert(0, str(Path(sys.argv[1] if len(sys.argv) > 1 else default) / "python"))
+    sys.path.insert(0, str(BUILD / "python"))
     vramkeep = importlib.import_module("vramkeep")
     try:
         host = importlib.import_module(host_name)
