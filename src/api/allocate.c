@@ -140,8 +140,7 @@ vrk_status vrk_malloc_ex(void **ptr, size_t size, vrk_stream stream,
 {
     const vrk_alloc_options *chosen = options ? options : &vrk_plain_options;
     if (VRK_LIKELY(ptr && are_usual(chosen) &&
-                   (*ptr = vrk_allocate_cached(&vrk_this_thread, size, stream, VRK_NO_STREAM_KEY,
-                                               chosen)))) {
+                   (*ptr = vrk_allocate_cached(&vrk_this_thread, size, stream, chosen)))) {
         return VRK_OK;
     }
     return allocate_and_publish(ptr, size, stream, options, 0);
@@ -152,8 +151,7 @@ vrk_status vrk_malloc_sync(void **ptr, size_t size)
     static const vrk_alloc_options for_context = {.device = VRK_DEVICE_OF_STREAM,
                                                   .flags = VRK_ALLOC_FOR_CONTEXT};
     if (VRK_LIKELY(ptr && !vrk_process_recorder &&
-                   (*ptr = vrk_allocate_cached(&vrk_this_thread, size, NULL, VRK_NO_STREAM_KEY,
-                                               &for_context)))) {
+                   (*ptr = vrk_allocate_cached(&vrk_this_thread, size, NULL, &for_context)))) {
         return VRK_OK;
     }
     return allocate_and_publish(ptr, size, NULL, NULL, VRK_ALLOC_FOR_CONTEXT);
@@ -161,10 +159,7 @@ vrk_status vrk_malloc_sync(void **ptr, size_t size)
 
 vrk_status vrk_malloc(void **ptr, size_t size, vrk_stream stream)
 {
-    vrk_stream_key key = VRK_NO_STREAM_KEY;
-    if (VRK_LIKELY(ptr && ((*ptr = vrk_allocate_fast(&vrk_this_thread, size, stream, &key)) ||
-                           (*ptr = vrk_allocate_cached(&vrk_this_thread, size, stream, key,
-                                                       &vrk_plain_options))))) {
+    if (VRK_LIKELY(ptr && (*ptr = vrk_allocate_fast(&vrk_this_thread, size, stream)))) {
         return VRK_OK;
     }
     return allocate_and_publish(ptr, size, stream, NULL, 0);

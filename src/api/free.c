@@ -1,5 +1,5 @@
 /* The public calls that free blocks, and that give cached memory back. */
-#include "api/lifecycle.h"
+
 #include "api/recorder.h"
 #include "cache/fast_path.h"
 
@@ -11,44 +11,41 @@ VRK_NOINLINE static vrk_status deallocate(void *ptr, vrk_free_kind kind, vrk_str
     vrk_allocator *allocator;
     vrk_status status = vrk_process_owner_of(ptr, &allocator);
     if (status == VRK_OK) {
-        status = vrk_recorded_deallocate(
-            allocator, ptr,
-            (vrk_free_request){.kind = kind, .is_alone = vrk_caller_is_alone(), .stream = stream},
-            __builtin_return_address(0));
+        status = vrk_recorded_deallocate(allocator, ptr,
+                                         (vrk_free_request){.kind = kind, .stream = stream},
+                                         __builtin_return_address(0));
     }
     return vrk_set_last_error(status);
 }
 
-vrk_status vrk_free(void *ptr)
+VRK_INLINE vrk_status free_as(void *ptr, vrk_free_kind kind, vrk_stream stream)
 {
-    vrk_cache *cache = vrk_this_thread.last_cache;
-    if (VRK_LIKELY(cache && vrk_deallocate_fast(cache, &vrk_this_thread, ptr, NULL))) {
+    vrk_status status = vrk_deallocate_fast(&vrk_this_thread, ptr, kind, stream);
+    if (VRK_LIKELY(status == VRK_OK)) {
         return VRK_OK;
     }
-    return deallocate(ptr, VRK_FREE_PLAIN, NULL);
+    return status == VRK_TAKE_SLOW_PATH ? deallocate(ptr, kind, stream)
+                                        : vrk_set_last_error(status);
+}
+
+vrk_status vrk_free(void *ptr)
+{
+    return free_as(ptr, VRK_FREE_PLAIN, NULL);
 }
 
 vrk_status vrk_free_on_stream(void *ptr, vrk_stream stream)
 {
-    vrk_caller *caller = &vrk_this_thread;
-    vrk_cache *cache = caller->last_cache;
-    if (VRK_LIKELY(cache && ptr)) {
-        vrk_stream_name named = vrk_name_for(caller, stream, vrk_identify(cache, caller, stream));
-        if (VRK_LIKELY(vrk_deallocate_fast(cache, caller, ptr, &named))) {
-            return VRK_OK;
-        }
-    }
-    return deallocate(ptr, VRK_FREE_ON_STREAM, stream);
+    return free_as(ptr, VRK_FREE_ON_STREAM, stream);
 }
 
 vrk_status vrk_free_sync(void *ptr)
 {
-    return deallocate(ptr, VRK_FREE_SYNC, NULL);
+    return free_as(ptr, VRK_FREE_SYNC, NULL);
 }
 
 vrk_status vrk_free_deferred(void *ptr)
 {
-    return deallocate(ptr, VRK_FREE_DEFERRED, NULL);
+    return free_as(ptr, VRK_FREE_DEFERRED, NULL);
 }
 
 static vrk_status trim(int device, vrk_memory_kind kind, size_t target)

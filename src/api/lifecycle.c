@@ -23,7 +23,7 @@ atomic_size_t vrk_live_callers;
 
 static pthread_key_t ending_key;
 static bool has_ending_key;
-static VRK_THREAD_LOCAL bool has_called, is_counted, is_main_thread;
+static VRK_THREAD_LOCAL bool has_called, is_counted;
 
 /* Threads, fork and the driver all keep pointers to our code, and the cache holds device memory. So
  * a plug-in with the static library in it must stay loaded, as the shared library does. */
@@ -98,14 +98,12 @@ void vrk_note_caller(void)
         has_called = true;
         is_counted = has_ending_key && pthread_setspecific(ending_key, &ending_key) == 0;
         vrk_live_callers += is_counted;
-        is_main_thread = syscall(SYS_gettid) == getpid();
-        vrk_this_thread.on_own_stream = is_main_thread ? NULL : expect_end_of_thread;
+        if (syscall(SYS_gettid) == getpid()) {
+            vrk_this_thread.live_callers = &vrk_live_callers;
+        } else {
+            vrk_this_thread.on_own_stream = expect_end_of_thread;
+        }
     }
-}
-
-bool vrk_caller_is_alone(void)
-{
-    return is_main_thread && vrk_live_callers == 1;
 }
 
 static bool is_idle(vrk_mutex *mutex)

@@ -3,16 +3,12 @@
 #define VRK_API_LIFECYCLE_H
 
 #include <stdatomic.h>
-#include <stdbool.h>
 
 /* The program's live threads that have called the library. */
 extern atomic_size_t vrk_live_callers;
 
 /* Every thread comes here before it first reaches the allocator or the settings. */
 void vrk_note_caller(void);
-
-/* Whether this is the main thread, and no other that lives has called. */
-bool vrk_caller_is_alone(void);
 
 /* Debug mode's last check, for atexit(). */
 void vrk_check_at_exit(void);

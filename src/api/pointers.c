@@ -12,7 +12,7 @@
 bool vrk_owns(const void *ptr)
 {
     vrk_allocator *allocator = vrk_process_allocator();
-    return allocator && vrk_view_live(allocator, &vrk_this_thread, ptr).cache;
+    return allocator && vrk_is_live(allocator, &vrk_this_thread, ptr);
 }
 
 bool vrk_is_reserved(const void *ptr)

@@ -14,7 +14,9 @@ static vrk_status declare_use(void *ptr, vrk_stream stream, bool is_last)
 
 vrk_status vrk_record_stream(void *ptr, vrk_stream stream)
 {
-    return vrk_set_last_error(declare_use(ptr, stream, false));
+    return vrk_declare_use_fast(&vrk_this_thread, ptr, stream)
+               ? VRK_OK
+               : vrk_set_last_error(declare_use(ptr, stream, false));
 }
 
 vrk_status vrk_mark_last_use(void *ptr, vrk_stream stream)

@@ -35,8 +35,19 @@ static inline void vrk_list_append(vrk_list *list, vrk_list *link)
     vrk_list_insert_after(list->prev, link);
 }
 
-/* Removing a link twice is harmless. */
+/* Removing a link twice is harmless. A static analyser is not shown this, as it cannot see that a
+ * list is a ring, and would take every item freed after its removal for one that is still linked.
+ */
+#ifdef __clang_analyzer__
 void vrk_list_remove(vrk_list *link);
+#else
+static inline void vrk_list_remove(vrk_list *link)
+{
+    link->prev->next = link->next;
+    link->next->prev = link->prev;
+    vrk_list_init(link);
+}
+#endif
 
 static inline void *vrk_list_item(const vrk_list *list, vrk_list *link, size_t offset)
 {
@@ -50,7 +61,15 @@ static inline void *vrk_list_item(const vrk_list *list, vrk_list *link, size_t o
 #define VRK_LIST_FIRST(list, type, member) VRK_LIST_AFTER(list, list, type, member)
 
 /* Moves the first link of a list that is not empty to its end, and gives it. */
-vrk_list *vrk_list_rotate(vrk_list *list);
+static inline vrk_list *vrk_list_rotate(vrk_list *list)
+{
+    vrk_list *first = list->next;
+    if (first != list->prev) {
+        vrk_list_remove(first);
+        vrk_list_append(list, first);
+    }
+    return first;
+}
 
 /* Visits items from the front, once each, while `budget` lasts, and moves each to the back. So a
  * long list is covered over several visits. The body may remove the current item, and no other. */

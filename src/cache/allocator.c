@@ -253,14 +253,6 @@ void vrk_cache_end_growth(vrk_cache *cache)
     vrk_mutex_unlock(&cache->growth);
 }
 
-void vrk_caller_remember(vrk_caller *caller, vrk_cache *cache)
-{
-    caller->last_cache = cache;
-    if (cache->kind == VRK_MEMORY_DEVICE && caller->pool == VRK_POOL_DEFAULT) {
-        caller->plain_cache = cache;
-    }
-}
-
 void vrk_cache_review(vrk_cache *cache)
 {
     const vrk_allocator *allocator = cache->allocator;

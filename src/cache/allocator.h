@@ -20,6 +20,7 @@ typedef struct vrk_caller {
     vrk_pool pool;
     unsigned suspensions;
     bool has_ended;
+    const atomic_size_t *live_callers; /* for the main thread: how many threads are calling */
     void (*on_own_stream)(
         void); /* if set, called once, when it first names its per-thread stream */
     struct {
@@ -124,9 +125,8 @@ vrk_status vrk_allocate(vrk_allocator *allocator, vrk_caller *caller, size_t siz
 void vrk_count_oom(const vrk_shortage *shortage);
 
 /* What vrk_allocate() would give if that takes no new memory, or else NULL. It is quicker, and
- * leaves out all that the API layer may want to see. `key` is the stream's, or none if not known.
- */
-void *vrk_allocate_cached(vrk_caller *caller, size_t size, vrk_stream stream, vrk_stream_key key,
+ * leaves out all that the API layer may want to see. */
+void *vrk_allocate_cached(vrk_caller *caller, size_t size, vrk_stream stream,
                           const vrk_alloc_options *options);
 
 typedef enum vrk_free_kind {
@@ -138,8 +138,8 @@ typedef enum vrk_free_kind {
 
 typedef struct vrk_free_request {
     vrk_free_kind kind;
-    bool quarantines;  /* see order/quarantine.h */
-    bool is_alone;     /* no other thread is thought to be capturing */
+    bool quarantines; /* see order/quarantine.h */
+
     vrk_stream stream; /* only with VRK_FREE_ON_STREAM */
 } vrk_free_request;
 
@@ -149,6 +149,9 @@ vrk_status vrk_deallocate(vrk_allocator *allocator, vrk_caller *caller, void *po
 /* vrk_record_stream(), or with `is_last` vrk_mark_last_use(). */
 vrk_status vrk_declare_use(vrk_allocator *allocator, vrk_caller *caller, void *pointer,
                            vrk_stream stream, bool is_last);
+
+/* vrk_record_stream() in the usual case. It gives false, having changed nothing, in any other. */
+bool vrk_declare_use_fast(vrk_caller *caller, void *pointer, vrk_stream stream);
 
 /* Says why `pointer` is not a live allocation, and gives VRK_ERROR_INVALID_POINTER. */
 vrk_status vrk_fail_for_pointer(vrk_allocator *allocator, const void *pointer);

@@ -40,6 +40,8 @@ static vrk_arena *add_arena(vrk_stream_state *stream, vrk_named_pool *pool, cons
     arena->block_flags = !is_ordered      ? VRK_BLOCK_UNORDERED
                          : stream->thread ? VRK_BLOCK_PER_THREAD
                                           : 0;
+    arena->takes_back_idle =
+        own_graph || vrk_is_context_state(stream) || vrk_cache_is_host_visible(cache);
     arena->stream = stream;
     arena->style = style;
     arena->own_graph = own_graph ? vrk_capture_retain(own_graph) : NULL;
@@ -87,9 +89,7 @@ void vrk_arena_set_reserved(vrk_arena *arena, size_t bytes)
 void vrk_arena_destroy(vrk_arena *arena)
 {
     VRK_ASSERT(arena->reserved_bytes == 0 && arena->references == 0);
-    if (arena->stream->fast_arena == arena) {
-        arena->stream->fast_arena = NULL;
-    }
+    vrk_stream_close_fast_path(arena->stream);
     vrk_arena_drop_holds(arena, true);
     vrk_capture_release(arena->own_graph);
     vrk_pools_let_go(arena->named_pool);

@@ -36,48 +36,14 @@ void vrk_notify_of_block(const vrk_cache *cache, vrk_cache_event_kind kind, vrk_
     }
 }
 
-static void take_from_program(vrk_cache *cache, const vrk_block *block)
-{
-    VRK_ASSERT(block->state == VRK_BLOCK_LIVE);
-    vrk_table_unlink(vrk_table_find(&cache->live, block->pointer), block);
-    vrk_count_freed(cache, block);
-    vrk_gauge_fall(&cache->counters->oversize_allocations,
-                   (block->flags & VRK_BLOCK_OVERSIZE) != 0);
-}
-
-static void give_to_heap(vrk_cache *cache, vrk_block *block, uint64_t freed_at)
-{
-    vrk_take_back(cache, block, vrk_block_latest_free(block, freed_at));
-}
-
 void vrk_block_free_at_once(vrk_block *block, uint64_t freed_at)
 {
     vrk_cache *cache = vrk_cache_of(block);
     if (cache->observer.notify) {
         vrk_notify_of_block(cache, VRK_EVENT_FREED, block);
     }
-    take_from_program(cache, block);
-    give_to_heap(cache, block, freed_at);
-}
-
-void vrk_block_begin_free(vrk_block *block)
-{
-    vrk_cache *cache = vrk_cache_of(block);
-    if (cache->observer.notify) {
-        vrk_notify_of_block(cache, VRK_EVENT_FREE_REQUESTED, block);
-    }
-    vrk_counters_begin_pending(cache->counters);
-    take_from_program(cache, block);
-}
-
-void vrk_block_finish_free(vrk_block *block, uint64_t freed_at)
-{
-    vrk_cache *cache = vrk_cache_of(block);
-    if (cache->observer.notify) {
-        vrk_notify_of_block(cache, VRK_EVENT_FREE_COMPLETED, block);
-    }
-    give_to_heap(cache, block, freed_at);
-    vrk_counters_end_pending(cache->counters);
+    vrk_take_from_program(cache, block);
+    vrk_take_back(cache, block, vrk_block_latest_free(block, freed_at));
 }
 
 void vrk_note_reserved(vrk_heap *heap, vrk_cache_event_kind kind, uintptr_t address, size_t size)

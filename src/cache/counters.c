@@ -19,17 +19,6 @@ void vrk_counters_catch_up(vrk_counters *counters)
     }
 }
 
-void vrk_counters_begin_pending(vrk_counters *counters)
-{
-    vrk_counters_catch_up(counters);
-    counters->pending_blocks++;
-}
-
-void vrk_counters_end_pending(vrk_counters *counters)
-{
-    counters->pending_blocks--;
-}
-
 size_t vrk_counters_pending_bytes(const vrk_counters *counters)
 {
     if (counters->pending_blocks == 0) {

@@ -86,9 +86,14 @@ static inline size_t vrk_gauge_now(const vrk_gauge *gauge)
 /* Brings the gauges that lag up to date. */
 void vrk_counters_catch_up(vrk_counters *counters);
 
-/* Around the time for which a block is freed but still active. */
-void vrk_counters_begin_pending(vrk_counters *counters);
-void vrk_counters_end_pending(vrk_counters *counters);
+/* A block is about to be freed but still active. Its end is a fall in `pending_blocks`. */
+VRK_INLINE void vrk_counters_begin_pending(vrk_counters *counters)
+{
+    if (counters->pending_blocks == 0) {
+        vrk_counters_catch_up(counters);
+    }
+    counters->pending_blocks++;
+}
 
 size_t vrk_counters_pending_bytes(const vrk_counters *counters);
 

@@ -8,6 +8,20 @@
 
 void vrk_notify_of_block(const vrk_cache *cache, vrk_cache_event_kind kind, vrk_block *block);
 
+/* A status of our own: nothing has changed, and the call must take the slow path. */
+#define VRK_TAKE_SLOW_PATH ((vrk_status)-1)
+
+/* What the functions below go on to. These start with the cache locked, and end with nothing
+ * locked. */
+void *vrk_allocate_elsewhere(vrk_cache *tried, vrk_caller *caller, vrk_stream_name name,
+                             size_t size, const vrk_alloc_options *options);
+void *vrk_allocate_after_miss(vrk_stream_state *stream, vrk_caller *caller, size_t size,
+                              const vrk_alloc_options *options);
+vrk_status vrk_free_elsewhere(vrk_cache *tried, vrk_caller *caller, void *pointer,
+                              vrk_free_kind kind, vrk_stream_name named);
+vrk_status vrk_free_with_users(vrk_cache *cache, vrk_block *block, vrk_caller *caller,
+                               vrk_free_kind kind, vrk_stream_name named);
+
 VRK_INLINE uint64_t vrk_name_hash(vrk_stream_name name)
 {
     return name.key + (name.thread << 32);
@@ -104,6 +118,17 @@ VRK_INLINE void vrk_count_freed(vrk_cache *cache, const vrk_block *block)
     VRK_FALL(cache->counters, gauges, allocated_bytes, size);
 }
 
+/* The same for any block. */
+VRK_INLINE void vrk_take_from_program(vrk_cache *cache, const vrk_block *block)
+{
+    VRK_ASSERT(block->state == VRK_BLOCK_LIVE);
+    vrk_table_unlink(vrk_table_find(&cache->live, block->pointer), block);
+    vrk_count_freed(cache, block);
+    if (VRK_UNLIKELY(block->flags & VRK_BLOCK_OVERSIZE)) {
+        vrk_gauge_fall(&cache->counters->oversize_allocations, 1);
+    }
+}
+
 /* The second half: its own stream may have it again. */
 VRK_INLINE void vrk_take_back(vrk_cache *cache, vrk_block *block, uint64_t stamp)
 {
@@ -163,20 +188,25 @@ VRK_INLINE void *vrk_take_best_fit(vrk_cache *cache, vrk_arena *arena, size_t re
     return (void *)pointer;
 }
 
-/* Gives NULL, having changed nothing but `*key`, if the request needs more. */
-VRK_INLINE void *vrk_allocate_fast(vrk_caller *caller, size_t requested, vrk_stream handle,
-                                   vrk_stream_key *key)
+/* As vrk_allocate_cached(), with the plain options. */
+VRK_INLINE void *vrk_allocate_fast(vrk_caller *caller, size_t requested, vrk_stream handle)
 {
     vrk_cache *cache = caller->plain_cache;
     if (VRK_UNLIKELY(!cache || requested - 1 >= VRK_REQUEST_MAX)) {
-        return NULL;
+        return vrk_allocate_cached(caller, requested, handle, &vrk_plain_options);
     }
-    *key = vrk_identify(cache, caller, handle);
-    void *pointer = NULL;
+    vrk_stream_name name = vrk_name_for(caller, handle, vrk_identify(cache, caller, handle));
     vrk_lock_acquire(&cache->lock);
-    vrk_stream_state *stream = vrk_stream_find(cache, vrk_name_for(caller, handle, *key));
-    if (VRK_LIKELY(stream && stream->fast_arena && !cache->slows_allocations)) {
-        pointer = vrk_take_best_fit(cache, stream->fast_arena, requested, 0);
+    vrk_stream_state *stream = vrk_stream_find(cache, name);
+    if (VRK_UNLIKELY(!stream)) {
+        return vrk_allocate_elsewhere(cache, caller, name, requested, &vrk_plain_options);
+    }
+    vrk_arena *arena = stream->fast_arenas[0];
+    void *pointer = VRK_LIKELY(arena && !cache->slows_allocations)
+                        ? vrk_take_best_fit(cache, arena, requested, 0)
+                        : NULL;
+    if (VRK_UNLIKELY(!pointer)) {
+        return vrk_allocate_after_miss(stream, caller, requested, &vrk_plain_options);
     }
     vrk_lock_release(&cache->lock);
     return pointer;
@@ -197,26 +227,43 @@ VRK_INLINE bool vrk_is_own_stream(const vrk_block *block, vrk_stream_name name)
     return own->key == name.key && own->thread == name.thread;
 }
 
-/* Gives false, having changed nothing, if the pointer needs vrk_deallocate(). `named` is NULL, or
- * the stream that the free must follow too. */
-VRK_INLINE bool vrk_deallocate_fast(vrk_cache *cache, const vrk_caller *caller, void *pointer,
-                                    const vrk_stream_name *named)
+/* Frees the block that `link` holds in a locked cache, and unlocks that. `named` is the stream of
+ * VRK_FREE_ON_STREAM. */
+VRK_INLINE vrk_status vrk_free_linked(vrk_cache *cache, vrk_caller *caller, vrk_block **link,
+                                      vrk_free_kind kind, vrk_stream_name named)
 {
+    vrk_block *block = *link;
+    if (VRK_UNLIKELY(kind == VRK_FREE_SYNC || !vrk_is_plain_free(cache, caller, block) ||
+                     (kind == VRK_FREE_ON_STREAM && !vrk_is_own_stream(block, named)))) {
+        return vrk_free_with_users(cache, block, caller, kind, named);
+    }
+    if (VRK_UNLIKELY(cache->observer.notify)) {
+        vrk_notify_of_block(cache, VRK_EVENT_FREED, block);
+    }
+    vrk_table_unlink(link, block);
+    vrk_count_freed(cache, block);
+    vrk_take_back(cache, block, ++cache->clock);
+    vrk_lock_release(&cache->lock);
+    return VRK_OK;
+}
+
+/* As vrk_deallocate(), unless the API layer must see the call, or there is a capture or a mistake
+ * to look into. */
+VRK_INLINE vrk_status vrk_deallocate_fast(vrk_caller *caller, void *pointer, vrk_free_kind kind,
+                                          vrk_stream handle)
+{
+    vrk_cache *cache = caller->last_cache;
+    if (VRK_UNLIKELY(!cache || (kind == VRK_FREE_ON_STREAM && !pointer))) {
+        return VRK_TAKE_SLOW_PATH;
+    }
+    vrk_stream_name named = {0};
+    if (kind == VRK_FREE_ON_STREAM) {
+        named = vrk_name_for(caller, handle, vrk_identify(cache, caller, handle));
+    }
     vrk_lock_acquire(&cache->lock);
     vrk_block **link = vrk_table_find(&cache->live, (uintptr_t)pointer);
-    vrk_block *block = *link;
-    bool is_plain = block && vrk_is_plain_free(cache, caller, block) &&
-                    (!named || vrk_is_own_stream(block, *named));
-    if (VRK_LIKELY(is_plain)) {
-        if (VRK_UNLIKELY(cache->observer.notify)) {
-            vrk_notify_of_block(cache, VRK_EVENT_FREED, block);
-        }
-        vrk_table_unlink(link, block);
-        vrk_count_freed(cache, block);
-        vrk_take_back(cache, block, ++cache->clock);
-    }
-    vrk_lock_release(&cache->lock);
-    return is_plain;
+    return VRK_LIKELY(*link) ? vrk_free_linked(cache, caller, link, kind, named)
+                             : vrk_free_elsewhere(cache, caller, pointer, kind, named);
 }
 
 #endif

@@ -58,13 +58,14 @@ static void follow_up(const vrk_freeing *f, bool is_cached)
     }
 }
 
-static vrk_status free_block(vrk_freeing *f)
+vrk_status vrk_free_block(vrk_freeing *f)
 {
     vrk_block *block = f->block;
     bool is_cached = block->heap->owner->style->is_cached;
     uint64_t now;
     f->own = block->heap->owner->stream;
     f->own->references++;
+    (f->named ? f->named : f->own)->references++;
     f->cache->calls_in_hand++;
     block->flags |= VRK_BLOCK_BEING_FREED;
     vrk_status status = prepare(f, &now);
@@ -75,6 +76,7 @@ static vrk_status free_block(vrk_freeing *f)
         follow_up(f, is_cached);
     }
     f->own->references--;
+    (f->named ? f->named : f->own)->references--;
     if (f->cache->slows_frees) {
         vrk_cache_review(f->cache);
     }
@@ -89,13 +91,7 @@ static vrk_status free_unnamed(vrk_allocator *allocator, vrk_freeing *f, void *p
         return VRK_ERROR_INVALID_POINTER;
     }
     f->cache = vrk_cache_of(f->block);
-    vrk_status status = VRK_OK;
-    if (f->request.kind != VRK_FREE_SYNC && !f->request.quarantines &&
-        vrk_is_plain_free(f->cache, f->caller, f->block)) {
-        vrk_block_free_at_once(f->block, ++f->cache->clock);
-    } else {
-        status = free_block(f);
-    }
+    vrk_status status = vrk_free_block(f);
     vrk_cache_unlock(f->cache);
     return status;
 }
@@ -114,7 +110,7 @@ static vrk_status free_named(vrk_allocator *allocator, vrk_freeing *f, void *poi
     }
     VRK_TRY(status);
     f->block = vrk_find_live(f->cache, pointer);
-    status = f->block ? free_block(f) : VRK_ERROR_INVALID_POINTER;
+    status = f->block ? vrk_free_block(f) : VRK_ERROR_INVALID_POINTER;
     vrk_stream_leave(f->named);
     return status;
 }

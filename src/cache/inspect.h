@@ -97,6 +97,8 @@ typedef struct vrk_block_view {
     bool is_for_context; /* it is from vrk_malloc_sync() */
 } vrk_block_view;
 
+bool vrk_is_live(vrk_allocator *allocator, const vrk_caller *caller, const void *pointer);
+
 /* The live block that starts at the pointer. */
 vrk_block_view vrk_view_live(vrk_allocator *allocator, const vrk_caller *caller,
                              const void *pointer);

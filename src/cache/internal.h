@@ -74,7 +74,13 @@ void vrk_allocator_review(vrk_allocator *allocator);
 
 void vrk_cache_begin_growth(vrk_cache *cache); /* unlocks */
 void vrk_cache_end_growth(vrk_cache *cache);
-void vrk_caller_remember(vrk_caller *caller, vrk_cache *cache);
+static inline void vrk_caller_remember(vrk_caller *caller, vrk_cache *cache)
+{
+    caller->last_cache = cache;
+    if (cache->kind == VRK_MEMORY_DEVICE && caller->pool == VRK_POOL_DEFAULT) {
+        caller->plain_cache = cache;
+    }
+}
 
 /* arenas.c */
 
@@ -97,9 +103,6 @@ vrk_block *vrk_cache_next_block(const vrk_cache *cache, const vrk_block *block);
 bool vrk_cache_reserve_blocks(vrk_cache *cache, size_t count);
 /* The whole free of a block that waits for nobody. */
 void vrk_block_free_at_once(vrk_block *block, uint64_t freed_at);
-/* The two halves of any other, between which the block is pending. */
-void vrk_block_begin_free(vrk_block *block);
-void vrk_block_finish_free(vrk_block *block, uint64_t freed_at);
 /* Counts and announces memory that a heap has gained or lost. */
 void vrk_note_reserved(vrk_heap *heap, vrk_cache_event_kind kind, uintptr_t address, size_t size);
 
@@ -120,7 +123,11 @@ vrk_block_view vrk_view_of(const vrk_block *block);
 
 /* lookup.c */
 
-vrk_block *vrk_find_live(const vrk_cache *cache, const void *pointer);
+static inline vrk_block *vrk_find_live(const vrk_cache *cache, const void *pointer)
+{
+    vrk_block *block = *vrk_table_find(&cache->live, (uintptr_t)pointer);
+    return block && !(block->flags & VRK_BLOCK_BEING_FREED) ? block : NULL;
+}
 /* Starts with nothing locked. Gives the live block with its cache locked, or NULL. */
 vrk_block *vrk_lock_block(vrk_allocator *allocator, const vrk_caller *caller, const void *pointer);
 

@@ -1,12 +1,6 @@
 /* From a pointer to its block, and what to say when it has none. */
 #include "cache/internal.h"
 
-vrk_block *vrk_find_live(const vrk_cache *cache, const void *pointer)
-{
-    vrk_block *block = *vrk_table_find(&cache->live, (uintptr_t)pointer);
-    return block && !(block->flags & VRK_BLOCK_BEING_FREED) ? block : NULL;
-}
-
 static vrk_block *lock_in(vrk_cache *cache, const void *pointer)
 {
     vrk_cache_lock(cache);
@@ -63,6 +57,15 @@ static vrk_block_view view_and_unlock(vrk_cache *cache, const vrk_block *block)
     vrk_block_view view = block ? vrk_view_of(block) : (vrk_block_view){0};
     vrk_cache_unlock(cache);
     return view;
+}
+
+bool vrk_is_live(vrk_allocator *allocator, const vrk_caller *caller, const void *pointer)
+{
+    const vrk_block *block = vrk_lock_block(allocator, caller, pointer);
+    if (block) {
+        vrk_cache_unlock(vrk_cache_of(block));
+    }
+    return block != NULL;
 }
 
 vrk_block_view vrk_view_live(vrk_allocator *allocator, const vrk_caller *caller,

@@ -28,7 +28,8 @@ typedef struct vrk_named_pool {
 
 /* One stream's memory in one pool, in one style. */
 typedef struct vrk_arena {
-    uint8_t block_flags; /* that its blocks start with */
+    uint8_t block_flags;  /* that its blocks start with */
+    bool takes_back_idle; /* a block comes back only when nothing but a graph's hold can touch it */
     const vrk_style *style;
     vrk_pool pool;
     vrk_named_pool *named_pool; /* NULL for the default pool */
@@ -56,8 +57,9 @@ typedef enum vrk_stream_kind {
 /* What a cache knows of a stream. */
 struct vrk_stream_state {
     vrk_hash_link by_key;
-    uint64_t thread;       /* as in vrk_stream_name */
-    vrk_arena *fast_arena; /* the default one, unless the next call has more to do than allocate */
+    uint64_t thread; /* as in vrk_stream_name */
+    /* The default pool's, and the last of a private one; NULL if the next call has more to do. */
+    vrk_arena *fast_arenas[2];
 
     vrk_stream_kind kind;
     vrk_cache *cache;
@@ -110,13 +112,14 @@ struct vrk_use {
     vrk_block *block;
     vrk_stream_state *stream;
     vrk_capture *graph;
-    vrk_fence *mark;       /* the fence of vrk_mark_last_use(), until it is proven */
-    uint64_t until;        /* the stream's work up to this time; 0 until a mark or the free says */
-    bool is_recorded;      /* the program has promised that the handle lasts until the free */
-    bool is_provisional;   /* the graph may yet turn out to have nothing to do with the block */
-    vrk_list link;         /* in the stream's `waiting`, or a list of the cache's */
-    vrk_list own_link;     /* in the `marks` or `provisional` of the block's arena or stream */
-    vrk_hash_link by_user; /* only far down a long chain */
+    vrk_fence *mark;     /* the fence of vrk_mark_last_use(), until it is proven */
+    uint64_t until;      /* the stream's work up to this time; 0 until a mark or the free says */
+    bool is_recorded;    /* the program has promised that the handle lasts until the free */
+    bool is_far;         /* it is so far down the chain that it is in a table too */
+    bool is_provisional; /* the graph may yet turn out to have nothing to do with the block */
+    vrk_list link;       /* in the stream's `waiting`, or a list of the cache's */
+    vrk_list own_link;   /* in the `marks` or `provisional` of the block's arena or stream */
+    vrk_hash_link by_user;
 };
 
 /* vrk_block.flags. Any of them takes a free off the fast path. */
@@ -125,7 +128,8 @@ enum {
     VRK_BLOCK_HAS_USES = 2,
     VRK_BLOCK_BEING_FREED = 4,
     VRK_BLOCK_PER_THREAD = 8, /* but for a free by that thread */
-    VRK_BLOCK_UNORDERED = 16  /* its arena's order is not enough to let it be reused */
+    VRK_BLOCK_BORN_IN_CAPTURE = 16,
+    VRK_BLOCK_UNORDERED = 32 /* its arena's order is not enough to let it be reused */
 };
 
 struct vrk_cache {
@@ -240,6 +244,11 @@ static inline size_t vrk_arena_free_bytes(const vrk_arena *arena)
 static inline bool vrk_is_context_state(const vrk_stream_state *stream)
 {
     return stream->kind == VRK_CONTEXT_STATE;
+}
+
+static inline void vrk_stream_close_fast_path(vrk_stream_state *stream)
+{
+    stream->fast_arenas[0] = stream->fast_arenas[1] = NULL;
 }
 
 static inline uint64_t vrk_stream_number(const vrk_stream_state *stream)

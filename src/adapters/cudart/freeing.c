@@ -28,6 +28,8 @@ static atomic_uint_fast64_t unwaited_devices; /* where a freed block may still b
 static atomic_uint frees_skipping_wait;       /* that may be using the legacy stream right now */
 static atomic_uint_fast64_t peers_of[DEVICE_BITS]; /* the devices that can reach each one */
 
+static atomic_bool has_peers; /* or has had */
+
 static void synchronize_devices(uint64_t devices)
 {
     int current;
@@ -63,6 +65,7 @@ void vrk_runtime_start_waiting(const char *reason)
 
 void vrk_runtime_note_peer(int owner, int peer)
 {
+    has_peers = true;
     peers_of[owner] |= (uint64_t)1 << peer;
 }
 
@@ -165,12 +168,9 @@ static int postpone(void *ptr)
     return CUDA_SUCCESS;
 }
 
-void vrk_runtime_free_postponed(void)
+VRK_NOINLINE static void free_postponed(void)
 {
     VRK_NO_CANCEL;
-    if (!postponing_devices) {
-        return;
-    }
     pthread_mutex_lock(&mutex);
     for (int device = 0; device < DEVICE_BITS; device++) {
         postponed_free *entry;
@@ -185,7 +185,22 @@ void vrk_runtime_free_postponed(void)
     pthread_mutex_unlock(&mutex);
 }
 
-int vrk_runtime_free(void *ptr)
+void vrk_runtime_free_postponed(void)
+{
+    if (postponing_devices) {
+        free_postponed();
+    }
+}
+
+static int after_waiting(void *ptr, vrk_status status)
+{
+    if (status == VRK_ERROR_INVALID_POINTER) {
+        VRK_WARN_ONCE("cudaFree failed: %s", vrk_last_error());
+    }
+    return status == VRK_ERROR_CAPTURE ? postpone(ptr) : vrk_runtime_status(status);
+}
+
+VRK_NOINLINE static int free_with_care(void *ptr)
 {
     vrk_pointer_info info = {.struct_size = sizeof info};
     vrk_runtime_free_postponed();
@@ -202,9 +217,14 @@ int vrk_runtime_free(void *ptr)
             return error ? error : vrk_runtime_status(vrk_free(ptr));
         }
     }
-    vrk_status status = wait_and_free(ptr);
-    if (status == VRK_ERROR_INVALID_POINTER) {
-        VRK_WARN_ONCE("cudaFree failed: %s", vrk_last_error());
+    return after_waiting(ptr, wait_and_free(ptr));
+}
+
+int vrk_runtime_free(void *ptr)
+{
+    if (postponing_devices || has_peers || !vrk_runtime_settings_in_force()->free_waits) {
+        return free_with_care(ptr);
     }
-    return status == VRK_ERROR_CAPTURE ? postpone(ptr) : vrk_runtime_status(status);
+    vrk_status status = vrk_free_sync(ptr);
+    return status == VRK_OK ? CUDA_SUCCESS : after_waiting(ptr, status);
 }

@@ -16,8 +16,8 @@ static atomic_bool has_served;
 static atomic_uint resets;
 
 /* Where this thread last had the runtime make a context current. */
-static _Thread_local int entered_device = -1;
-static _Thread_local unsigned entered_after_resets;
+static VRK_THREAD_LOCAL int entered_device = -1;
+static VRK_THREAD_LOCAL unsigned entered_after_resets;
 
 bool vrk_runtime_has_served(void)
 {
@@ -78,10 +78,13 @@ int vrk_serve_cudaMalloc(void **ptr, size_t size)
     open_pages();
     vrk_runtime_free_postponed();
     vrk_status status = allocate(ptr, size);
+    if (VRK_LIKELY(status == VRK_OK)) {
+        return CUDA_SUCCESS;
+    }
     /* The program can show only the code, and the message has the cause. */
     if (status == VRK_ERROR_OUT_OF_MEMORY) {
         VRK_WARN_ONCE("cudaMalloc failed: %s", vrk_last_error());
-    } else if (status != VRK_OK && status != VRK_ERROR_SHUTTING_DOWN) {
+    } else if (status != VRK_ERROR_SHUTTING_DOWN) {
         VRK_WARN_ONCE("cudaMalloc cannot be served: %s", vrk_last_error());
     }
     return vrk_runtime_status(status);

@@ -74,8 +74,15 @@ typedef struct vrk_runtime_settings {
     bool is_simulated;
 } vrk_runtime_settings;
 
+extern _Atomic(const vrk_runtime_settings *) vrk_runtime_known_settings;
+const vrk_runtime_settings *vrk_runtime_read_settings(void);
+
 /* As they were when first asked for. */
-const vrk_runtime_settings *vrk_runtime_settings_in_force(void);
+static inline const vrk_runtime_settings *vrk_runtime_settings_in_force(void)
+{
+    const vrk_runtime_settings *known = vrk_runtime_known_settings;
+    return VRK_LIKELY(known) ? known : vrk_runtime_read_settings();
+}
 
 /* Makes `error` the thread's last error, unless it is success, and gives it. */
 int vrk_runtime_result(int error);

@@ -24,11 +24,13 @@ static void read_settings(void)
     }
 }
 
-const vrk_runtime_settings *vrk_runtime_settings_in_force(void)
+_Atomic(const vrk_runtime_settings *) vrk_runtime_known_settings;
+
+const vrk_runtime_settings *vrk_runtime_read_settings(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, read_settings);
-    return &settings;
+    return vrk_runtime_known_settings = &settings;
 }
 
 void vrk_runtime_warn(const char *format, ...)

@@ -61,11 +61,11 @@ void vrk_stream_prove(vrk_stream_state *stream, uint64_t stamp)
 void vrk_stream_want_fence(vrk_stream_state *stream)
 {
     stream->wants_fence = true;
-    stream->fast_arena = NULL;
+    vrk_stream_close_fast_path(stream);
     if (vrk_is_capturing_state(stream) && stream->twin) {
         stream = stream->twin;
         stream->wants_fence = true;
-        stream->fast_arena = NULL;
+        vrk_stream_close_fast_path(stream);
     }
     if (stream->is_registered && vrk_list_is_empty(&stream->due_link)) {
         vrk_list_append(&stream->cache->due, &stream->due_link);
@@ -74,9 +74,6 @@ void vrk_stream_want_fence(vrk_stream_state *stream)
 
 void vrk_stream_note_covered(vrk_stream_state *stream)
 {
-    if (stream->whole->all_unfenced_bytes == 0) {
-        return;
-    }
     cover(stream);
     if (stream->twin) {
         cover(stream->twin);
@@ -274,12 +271,14 @@ vrk_status vrk_fence_record(vrk_stream_state *stream, bool verifies, vrk_fence *
         vrk_fence_release(stream, fence);
         if (was_wanted) {
             stream->wants_fence = true;
-            stream->fast_arena = NULL;
+            vrk_stream_close_fast_path(stream);
         }
         return status;
     }
     add_fence(stream, fence);
-    vrk_stream_note_covered(stream);
+    if (stream->whole->all_unfenced_bytes > 0) {
+        vrk_stream_note_covered(stream);
+    }
     if (made) {
         *made = fence;
     }

@@ -36,6 +36,30 @@ static vrk_status declare(vrk_stream_state *stream, void *pointer, bool is_last)
     return VRK_OK;
 }
 
+bool vrk_declare_use_fast(vrk_caller *caller, void *pointer, vrk_stream stream)
+{
+    vrk_cache *cache = caller->last_cache;
+    if (!cache || !pointer) {
+        return false;
+    }
+    vrk_stream_name name = vrk_name_for(caller, stream, vrk_identify(cache, caller, stream));
+    vrk_cache_lock(cache);
+    vrk_stream_state *state = vrk_stream_find(cache, name);
+    vrk_block *block = vrk_find_live(cache, pointer);
+    bool is_done = block && state && !state->is_released && !state->wants_fence;
+    if (is_done && !block->uses && state != block->heap->owner->stream) {
+        vrk_use *use = vrk_use_insert(cache, block, &block->uses, state, NULL);
+        is_done = use && (use->is_recorded = true);
+    } else if (is_done) {
+        is_done = vrk_use_record(block, state) == VRK_OK;
+    }
+    if (is_done) {
+        state->named_by = caller->thread;
+    }
+    vrk_cache_unlock(cache);
+    return is_done;
+}
+
 vrk_status vrk_declare_use(vrk_allocator *allocator, vrk_caller *caller, void *pointer,
                            vrk_stream stream, bool is_last)
 {

@@ -2,7 +2,7 @@
 #ifndef VRK_CACHE_ORDER_ORDER_H
 #define VRK_CACHE_ORDER_ORDER_H
 
-#include "cache/internal.h"
+#include "cache/order/uses.h"
 
 /* naming.c */
 
@@ -75,20 +75,6 @@ static inline vrk_status vrk_stream_answer(vrk_stream_state *stream)
     return stream->wants_fence && !vrk_is_capturing_state(stream) ? vrk_fence_try(stream) : VRK_OK;
 }
 
-/* uses.c */
-
-/* Finds or adds the use. With neither a stream nor a graph, it is the quarantine's. NULL for want
- * of host memory. */
-vrk_use *vrk_use_add(vrk_block *block, vrk_stream_state *stream, vrk_capture *graph);
-void vrk_use_start_waiting(vrk_use *use);
-void vrk_use_stop_waiting(vrk_use *use);
-/* Ends a use. A pending block goes back to its heap with its last one. */
-void vrk_use_end(vrk_use *use);
-/* Whether a graph's use can end. */
-bool vrk_graph_use_is_over(const vrk_use *use);
-/* Takes a live block from the program, at time `now`. */
-void vrk_block_retire(vrk_block *block, uint64_t now);
-
 /* users.c: who a freed block waits for */
 
 /* One free on its way. */
@@ -103,11 +89,19 @@ typedef struct vrk_freeing {
     bool is_firm; /* one of its streams may be in any open capture, for all that we know */
 } vrk_freeing;
 
+/* Whether no other thread is thought to be capturing. */
+static inline bool vrk_is_alone(const vrk_caller *caller)
+{
+    return caller->live_callers && *caller->live_callers == 1;
+}
+
 static inline bool vrk_may_call_driver(const vrk_freeing *f)
 {
     return f->request.kind != VRK_FREE_DEFERRED;
 }
 
+/* free.c: the whole of a free, with the captures refreshed before it. Unlocks. */
+vrk_status vrk_free_block(vrk_freeing *f);
 /* Gives the block a use for each, and fences those that it can. Unlocks. */
 vrk_status vrk_find_users(vrk_freeing *f);
 /* The stream has been entered by the call under way. */

@@ -9,7 +9,7 @@ static vrk_status mark_released(vrk_stream_state *stream, bool verifies)
     vrk_status status = vrk_fence_record(stream, verifies, NULL);
     stream->is_released = true;
     stream->released_at = now;
-    stream->fast_arena = NULL;
+    vrk_stream_close_fast_path(stream);
     vrk_stream_prove(stream, 0); /* another thread may have polled it already */
     return status;
 }

@@ -159,7 +159,7 @@ vrk_stream_state *vrk_stream_for(vrk_cache *cache, vrk_stream handle, uint64_t t
 void vrk_streams_close_fast_path(vrk_cache *cache)
 {
     VRK_LIST_EACH (vrk_stream_state, stream, &cache->streams, link) {
-        stream->fast_arena = NULL;
+        vrk_stream_close_fast_path(stream);
     }
 }
 

@@ -23,7 +23,8 @@ static vrk_use *use_until_free(vrk_block *block, vrk_stream_state *stream)
 
 static vrk_status add_stream(const vrk_freeing *f, vrk_stream_state *stream)
 {
-    return use_until_free(f->block, stream) ? VRK_OK : vrk_fail_host_memory();
+    return f->has_synchronized || use_until_free(f->block, stream) ? VRK_OK
+                                                                   : vrk_fail_host_memory();
 }
 
 static vrk_status add_graph(vrk_block *block, vrk_capture *graph)
@@ -75,7 +76,7 @@ static bool can_use_handle(const vrk_freeing *f, const vrk_stream_state *stream,
 static bool has_stream_to_itself(const vrk_freeing *f, const vrk_stream_state *stream)
 {
     unsigned suspensions = f->caller->suspensions;
-    return f->request.is_alone || stream->thread ||
+    return vrk_is_alone(f->caller) || stream->thread ||
            (stream->is_registered && suspensions > 0 &&
             (suspensions == f->cache->allocator->captures.suspensions ||
              stream->named_by == f->caller->thread));
@@ -149,7 +150,7 @@ static vrk_status fence_use(vrk_freeing *f, const vrk_use *use)
 {
     vrk_stream_state *stream = use->stream;
     if (can_use_handle(f, stream, use->is_recorded)) {
-        bool verifies = stream != f->named && !stream->is_registered && f->request.is_alone;
+        bool verifies = stream != f->named && !stream->is_registered && vrk_is_alone(f->caller);
         vrk_status status = vrk_fence_record(stream, verifies, NULL);
         if (status == VRK_OK) {
             return VRK_OK;
@@ -264,6 +265,7 @@ void vrk_note_birth(vrk_block *block, const vrk_caller *caller)
         vrk_use *use = capture->thread == caller->thread ? NULL : vrk_use_add(block, NULL, capture);
         if (use) {
             use->is_provisional = true;
+            block->flags |= VRK_BLOCK_BORN_IN_CAPTURE;
         }
     }
     vrk_lock_release(&captures->open_lock);
@@ -314,7 +316,7 @@ static vrk_status add_open_captures(const vrk_freeing *f)
 vrk_status vrk_find_users(vrk_freeing *f)
 {
     bool is_scratch = is_in_own_capture(f);
-    if (f->block->flags & VRK_BLOCK_HAS_USES) {
+    if (f->block->flags & VRK_BLOCK_BORN_IN_CAPTURE) {
         drop_moot_births(f);
     }
     VRK_TRY(add_own_stream(f, is_scratch));

@@ -1,4 +1,4 @@
-/* Uses: the other streams, and the graphs, that keep a freed block from being reused. */
+
 #include "cache/order/order.h"
 
 /* A use that is added beyond this many is found through a table. */
@@ -36,63 +36,29 @@ vrk_use *vrk_use_add(vrk_block *block, vrk_stream_state *stream, vrk_capture *gr
     }
     vrk_cache *cache = vrk_cache_of(block);
     vrk_use *use = *place ? find_far(block, stream, graph) : NULL;
-    if (use || !vrk_slab_reserve(&cache->use_records, 1)) {
-        return use;
-    }
-    use = vrk_slab_take(&cache->use_records);
-    *use = (vrk_use){.next = *place,
-                     .place = place,
-                     .block = block,
-                     .stream = stream,
-                     .graph = graph,
-                     .link = {&use->link, &use->link},
-                     .own_link = {&use->own_link, &use->own_link}};
-    if (use->next) {
-        use->next->place = &use->next;
-    }
-    *place = use;
-    if (length == SHORT_CHAIN) {
+    if (!use && (use = vrk_use_insert(cache, block, place, stream, graph)) &&
+        length == SHORT_CHAIN) {
+        use->is_far = true;
         vrk_hash_add(&cache->uses_by_user, &use->by_user, user_hash(block, stream, graph));
     }
-    if (stream) {
-        stream->references++;
-    } else if (graph) {
-        vrk_capture_retain(graph);
-    }
-    block->flags |= VRK_BLOCK_HAS_USES;
     return use;
-}
-
-void vrk_use_start_waiting(vrk_use *use)
-{
-    vrk_stream_state *stream = use->stream;
-    vrk_list *place = stream->waiting.prev;
-    while (place != &stream->waiting && VRK_CONTAINER(place, vrk_use, link)->until > use->until) {
-        place = place->prev;
-    }
-    vrk_list_insert_after(place, &use->link);
-    if (!vrk_is_context_state(stream) && vrk_list_is_empty(&stream->waiter_link)) {
-        vrk_list_append(&stream->whole->waiters, &stream->waiter_link);
-    }
 }
 
 void vrk_use_stop_waiting(vrk_use *use)
 {
     vrk_list_remove(&use->link);
-    vrk_list_remove(&use->own_link);
+    if (!vrk_list_is_empty(&use->own_link)) {
+        vrk_list_remove(&use->own_link);
+    }
     if (use->mark) {
         vrk_fence_release(use->stream, use->mark);
         use->mark = NULL;
     }
 }
 
-/* In these arenas a block comes back only when nothing but a graph's hold can touch it. */
 static uint64_t stamp_for(const vrk_block *block, uint64_t freed_at)
 {
-    const vrk_arena *arena = block->heap->owner;
-    bool is_idle = arena->own_graph || vrk_is_context_state(arena->stream) ||
-                   vrk_cache_is_host_visible(arena->stream->cache);
-    return is_idle ? 0 : freed_at;
+    return block->heap->owner->takes_back_idle ? 0 : freed_at;
 }
 
 void vrk_use_end(vrk_use *use)
@@ -103,7 +69,7 @@ void vrk_use_end(vrk_use *use)
     if (use->next) {
         use->next->place = use->place;
     }
-    if (use->by_user.key) {
+    if (VRK_UNLIKELY(use->is_far)) {
         vrk_hash_remove(&cache->uses_by_user, &use->by_user);
     }
     vrk_use_stop_waiting(use);
@@ -117,8 +83,13 @@ void vrk_use_end(vrk_use *use)
     }
     vrk_slab_give(&cache->use_records, use);
     if (block->state == VRK_BLOCK_PENDING && !block->uses) {
+        if (VRK_UNLIKELY(cache->observer.notify)) {
+            vrk_notify_of_block(cache, VRK_EVENT_FREE_COMPLETED, block);
+        }
         block->heap->owner->pending_bytes -= block->size;
-        vrk_block_finish_free(block, stamp_for(block, block->pending_since));
+        vrk_take_back(cache, block,
+                      vrk_block_latest_free(block, stamp_for(block, block->pending_since)));
+        cache->counters->pending_blocks--;
     }
 }
 
@@ -135,22 +106,6 @@ bool vrk_graph_use_is_over(const vrk_use *use)
     return !other;
 }
 
-static void wait_for_stream(vrk_use *use, vrk_arena *arena)
-{
-    vrk_stream_state *stream = use->stream;
-    if (use->mark) {
-        vrk_list_append(&arena->marks, &use->own_link);
-        return;
-    }
-    vrk_use_start_waiting(use);
-    if (stream->wants_fence) {
-        /* However small the first block, it keeps a segment from going anywhere. */
-        size_t bytes = vrk_max(use->block->size, stream->unfenced_bytes ? 0 : VRK_SEGMENT_UNIT);
-        stream->unfenced_bytes += bytes;
-        stream->whole->all_unfenced_bytes += bytes;
-    }
-}
-
 void vrk_block_retire(vrk_block *block, uint64_t now)
 {
     vrk_arena *arena = block->heap->owner;
@@ -161,8 +116,10 @@ void vrk_block_retire(vrk_block *block, uint64_t now)
         if (use->stream ? use->until <= vrk_stream_proven(use->stream)
                         : use->graph && use->graph->is_gone) {
             vrk_use_end(use);
+        } else if (use->mark) {
+            vrk_list_append(&arena->marks, &use->own_link);
         } else if (use->stream) {
-            wait_for_stream(use, arena);
+            vrk_use_await_proof(use);
         } else {
             vrk_list_append(use->graph ? &cache->graph_uses : &cache->quarantine.uses, &use->link);
             if (use->is_provisional && use->graph->is_open) {
@@ -170,12 +127,9 @@ void vrk_block_retire(vrk_block *block, uint64_t now)
             }
         }
     }
-    if (!block->uses) {
+    if (block->uses) {
+        vrk_block_make_pending(cache, block, now);
+    } else {
         vrk_block_free_at_once(block, stamp_for(block, now));
-        return;
     }
-    vrk_block_begin_free(block);
-    block->state = VRK_BLOCK_PENDING;
-    block->pending_since = now;
-    arena->pending_bytes += block->size;
 }

@@ -24,8 +24,11 @@ vrk_status vrk_synchronize(vrk_cache *cache, vrk_context *context)
     }
     vrk_cache_lock(cache);
     VRK_LIST_WALK (vrk_stream_state, whole, &cache->contexts, context_link) {
-        if (status == VRK_OK && whole->context == context) {
-            vrk_stream_note_covered(whole);
+        if (status != VRK_OK || whole->context != context) {
+            continue;
+        }
+        whole->proven = vrk_max(whole->proven, stamp);
+        if (!vrk_list_is_empty(&whole->waiters) || !vrk_list_is_empty(&whole->waiting)) {
             vrk_stream_prove(whole, stamp);
         }
     }

@@ -1,5 +1,5 @@
 /* A replay's calls on its allocator. */
-#include "cache/inspect.h"
+#include "cache/fast_path.h"
 #include "diagnose/oom.h"
 #include "tools/replay/player.h"
 
@@ -48,7 +48,7 @@ vrk_status vrk_player_allocate(vrk_player *p, vrk_request request, size_t step, 
     *pointer = request.options
                    ? NULL
                    : vrk_allocate_cached(&p->caller, request.size, vrk_handle_of(request.stream),
-                                         VRK_NO_STREAM_KEY, &vrk_plain_options);
+                                         &vrk_plain_options);
     if (*pointer || request.size == 0) {
         return VRK_OK;
     }
@@ -64,8 +64,12 @@ vrk_status vrk_player_free(vrk_player *p, void **pointer)
     /* A recording has a block's free at the time when it came back. */
     bool waits =
         p->has_context_blocks && vrk_view_live(p->allocator, &p->caller, block).is_for_context;
-    vrk_free_request request = {.kind = waits ? VRK_FREE_SYNC : VRK_FREE_PLAIN};
-    return block ? vrk_deallocate(p->allocator, &p->caller, block, request) : VRK_OK;
+    if (!block ||
+        (!waits && vrk_deallocate_fast(&p->caller, block, VRK_FREE_PLAIN, NULL) == VRK_OK)) {
+        return VRK_OK;
+    }
+    return vrk_deallocate(p->allocator, &p->caller, block,
+                          (vrk_free_request){.kind = waits ? VRK_FREE_SYNC : VRK_FREE_PLAIN});
 }
 
 vrk_status vrk_player_free_all(vrk_player *p, vrk_pointers *pointers)

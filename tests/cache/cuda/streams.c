@@ -237,8 +237,9 @@ TEST(a_free_under_way_does_not_undo_a_release)
     vrk_driver_ops *ops = &vrk_process_allocator()->driver->ops;
     real_ops = *ops;
     ops->ask_capture = ask_during_a_release;
-    fake_cuda_fail("cuEventCreate", 1, false, CUDA_ERROR_UNKNOWN);
+    fake_cuda_fail("cuEventCreate", 1, true, CUDA_ERROR_UNKNOWN);
     assert_ok(vrk_free(first.pointer));
+    fake_cuda_clear_faults();
     assert_int_equal(pthread_join(releaser, NULL), 0);
     assert_ok(vrk_free(second.pointer));
     assert_all_returns();

@@ -464,11 +464,14 @@ TEST(nor_while_observers_come_and_go)
     run_observed_workers(8000);
 }
 
-/* Blocks pass between devices, which is the one thing that it should warn of. */
+/* Blocks pass between devices, and are freed beside other threads' captures. It should warn of
+ * nothing else. */
 static void expect_wrong_device(const char *message, void *unused)
 {
     (void)unused;
-    assert_contains(message, "wrong device");
+    if (!strstr(message, "may be another thread's")) {
+        assert_contains(message, "wrong device");
+    }
 }
 
 TEST(nor_in_debug_mode)
