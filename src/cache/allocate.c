@@ -69,6 +69,7 @@ static vrk_status find_block(vrk_search *search)
     if (!cache->policy->polls_first && vrk_search_fit(search)) {
         return VRK_OK;
     }
+    vrk_notify_of_gone_graphs(cache);
     VRK_TRY(recycle(search));
     if (search->found) {
         return VRK_OK;
@@ -142,7 +143,9 @@ static vrk_status allocate_in_some_style(vrk_search *search, size_t size,
                                          const vrk_alloc_options *options, void **pointer)
 {
     vrk_cache *cache = search->cache;
-    const vrk_style *style = vrk_style_for(cache, search->capture, options->flags);
+    bool is_for_graph = search->capture || (search->pool && search->pool->stands_for_graph &&
+                                            !cache->policy->maps_whole_pages);
+    const vrk_style *style = vrk_style_for(cache, is_for_graph, options->flags);
     bool has_pages_too = cache->facts.is_integrated && style == &vrk_fixed_style &&
                          vrk_can_expand(cache, search->capture);
     if (has_pages_too && size >= cache->refused_segment) {

@@ -1,6 +1,6 @@
 /* What the counters and the observer are told as blocks and memory come and go. */
 #include "cache/fast_path.h"
-#include "cache/internal.h"
+#include "cache/order/order.h"
 
 bool vrk_cache_reserve_blocks(vrk_cache *cache, size_t count)
 {
@@ -21,7 +21,8 @@ VRK_INLINE void notify(const vrk_arena *arena, vrk_cache_event event)
     event.device = event.cache->kind == VRK_MEMORY_DEVICE ? event.cache->device : VRK_NO_DEVICE;
     event.counters = event.cache->counters;
     event.stream = vrk_stream_number(arena->stream);
-    event.pool = arena->pool;
+    event.pool = vrk_arena_pool_number(arena);
+    event.is_captured = vrk_is_capturing_state(arena->stream);
     event.cache->observer.notify(&event, event.cache->observer.user_data);
 }
 
@@ -33,6 +34,19 @@ void vrk_notify_of_block(const vrk_cache *cache, vrk_cache_event_kind kind, vrk_
                                                      .address = block->pointer,
                                                      .size = block->requested,
                                                      .block = block});
+    }
+}
+
+void vrk_notify_of_gone_graphs(vrk_cache *cache)
+{
+    if (!cache->observer.notify || !cache->has_had_graphs) {
+        return;
+    }
+    VRK_LIST_EACH (vrk_arena, arena, &cache->donors, donor_link) {
+        if (arena->graph_holds && !vrk_arena_is_held(arena)) {
+            vrk_arena_drop_holds(arena, false);
+            notify(arena, (vrk_cache_event){.kind = VRK_EVENT_GRAPHS_GONE});
+        }
     }
 }
 

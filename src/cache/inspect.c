@@ -115,6 +115,8 @@ static vrk_block_copy copy_of(const vrk_block *block)
         .run = block->segment->address,
         .stream = vrk_stream_number(arena->stream),
         .pool = arena->pool,
+        .pool_number = vrk_arena_pool_number(arena),
+        .is_held_by_graph = vrk_arena_is_held(arena),
         .state = block->state == VRK_BLOCK_LEAVING ? VRK_BLOCK_FREE : (vrk_block_state)block->state,
         .is_large = block->heap->is_large,
         .is_expandable = block->heap->is_expandable,

@@ -75,6 +75,8 @@ typedef struct vrk_block_copy {
     uintptr_t run; /* the start of its segment, or of its run of mapped pages */
     uint64_t stream;
     vrk_pool pool;
+    uint64_t pool_number; /* as in an event */
+    bool is_held_by_graph;
     vrk_block_state state;
     bool is_large;
     bool is_expandable;
@@ -125,7 +127,8 @@ typedef enum vrk_cache_event_kind {
     VRK_EVENT_SEGMENT_FREE,
     VRK_EVENT_SEGMENT_MAP,
     VRK_EVENT_SEGMENT_UNMAP,
-    VRK_EVENT_OOM, /* never announced: the caller logs it, once it has given up */
+    VRK_EVENT_OOM,         /* never announced: the caller logs it, once it has given up */
+    VRK_EVENT_GRAPHS_GONE, /* all that held the pool */
 } vrk_cache_event_kind;
 
 typedef struct vrk_cache_event {
@@ -136,7 +139,8 @@ typedef struct vrk_cache_event {
     uintptr_t address;
     size_t size;     /* for a block, as requested */
     uint64_t stream; /* the legacy stream is 0, and each thread's own is distinct */
-    vrk_pool pool;
+    uint64_t pool;   /* a vrk_pool, or a graph's own number: see format/events.h */
+    bool is_captured;
     vrk_block *block; /* for the first four kinds; the observer may write its note */
 } vrk_cache_event;
 

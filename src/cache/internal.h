@@ -106,6 +106,9 @@ void vrk_block_free_at_once(vrk_block *block, uint64_t freed_at);
 /* Counts and announces memory that a heap has gained or lost. */
 void vrk_note_reserved(vrk_heap *heap, vrk_cache_event_kind kind, uintptr_t address, size_t size);
 
+/* A recording must say that a graph has gone before others have its memory. */
+void vrk_notify_of_gone_graphs(vrk_cache *cache);
+
 /* contexts.c. The first two need the growth mutex, and unlock. */
 
 /* All work in the context is over. NULL stands for every context. */

@@ -39,6 +39,9 @@ typedef struct vrk_policy {
     bool reuses_own_oversize;  /* a request may split the very segment that it would get anew */
     bool honours_one_division; /* roundup_power2_divisions:1 rounds to a power of two */
     bool shrinks_segments;     /* under pressure a segment may be smaller than the standard one */
+    /* A range grows by whole pages, of a large segment each for large blocks, and in its lowest gap
+     * that will do. */
+    bool maps_whole_pages;
     /* Garbage collection comes before the growth that would pass the threshold, needs no limit to
      * be set, takes pages too, and stops at the threshold. */
     bool collects_exactly;

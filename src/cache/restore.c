@@ -3,14 +3,13 @@
 #include "cache/fast_path.h"
 #include "cache/supply/supply.h"
 
-vrk_status vrk_restore_segment(vrk_allocator *allocator, vrk_caller *caller, vrk_stream stream,
-                               size_t size, vrk_restoring *restoring)
+static vrk_status restore_in(vrk_allocator *allocator, vrk_caller *caller, vrk_stream stream,
+                             vrk_named_pool *pool, size_t size, vrk_restoring *restoring)
 {
     vrk_stream_state *state;
-    restoring->rest = NULL;
     VRK_TRY(vrk_stream_enter(allocator, caller, stream, &vrk_plain_options, &state));
     vrk_search search = {.cache = state->cache, .stream = state, .size = size};
-    search.arena = vrk_arena_for(state, NULL, &vrk_fixed_style);
+    search.arena = vrk_arena_for(state, pool, &vrk_fixed_style);
     vrk_status status = search.arena ? VRK_OK : vrk_fail_host_memory();
     if (search.arena) {
         search.heap = &search.arena->heaps[size > VRK_SEGMENT_UNIT];
@@ -23,6 +22,51 @@ vrk_status vrk_restore_segment(vrk_allocator *allocator, vrk_caller *caller, vrk
     }
     vrk_stream_leave(state);
     return status;
+}
+
+vrk_status vrk_restore_segment(vrk_allocator *allocator, vrk_caller *caller, vrk_stream stream,
+                               vrk_pool pool, size_t size, vrk_restoring *restoring)
+{
+    vrk_named_pool *named;
+    restoring->rest = NULL;
+    VRK_TRY(vrk_pools_take(allocator, pool, &named));
+    vrk_status status = restore_in(allocator, caller, stream, named, size, restoring);
+    vrk_pools_let_go(named);
+    return status;
+}
+
+/* A graph goes only once its work is done. */
+static void make_idle(vrk_cache *cache, const vrk_named_pool *pool)
+{
+    vrk_cache_lock(cache);
+    VRK_EACH_HEAP (heap, cache) {
+        for (vrk_block *block =
+                 heap->owner->named_pool == pool ? vrk_heap_best_fit(heap, VRK_BLOCK_UNIT) : NULL;
+             block; block = vrk_heap_next_fit(heap, block, VRK_BLOCK_UNIT)) {
+            block->freed_at = 0;
+        }
+    }
+    vrk_cache_unlock(cache);
+}
+
+vrk_status vrk_restore_hold(vrk_allocator *allocator, vrk_pool pool, bool is_held)
+{
+    vrk_named_pool *named;
+    VRK_TRY(vrk_pools_take(allocator, pool, &named));
+    named->stands_for_graph = is_held;
+    for (vrk_cache *cache = is_held ? NULL : allocator->caches; cache; cache = cache->next) {
+        make_idle(cache, named);
+    }
+    vrk_pools_let_go(named);
+    return VRK_OK;
+}
+
+void vrk_restore_rank(vrk_cache *cache, uint64_t rank)
+{
+    VRK_ASSERT_HELD(&cache->growth);
+    vrk_cache_lock(cache);
+    cache->next_rank = rank;
+    vrk_cache_unlock(cache);
 }
 
 void *vrk_restore_block(vrk_restoring *restoring, size_t offset, size_t requested)

@@ -6,6 +6,7 @@
 #include "cache/order/captures.h"
 #include "cache/order/registry.h"
 #include "cache/policy.h"
+#include "format/events.h"
 #include "heap/heap.h"
 #include "heap/live_table.h"
 
@@ -19,6 +20,7 @@ typedef struct vrk_named_pool {
     char name[VRK_LONGEST_POOL_NAME + 1];
     atomic_size_t references;
     atomic_bool is_released;
+    atomic_bool stands_for_graph; /* in a replay: see vrk_restore_hold() */
 
     /* Guarded by the allocator's mutex. */
     size_t opens;
@@ -158,6 +160,7 @@ struct vrk_cache {
     const vrk_style *usual_style;
     unsigned slow_path_reasons;
     bool is_interrupted;
+    bool has_had_graphs;
     vrk_hash streams_by_handle, arenas_by_owner, uses_by_user;
     vrk_list streams;
     vrk_list contexts;   /* their states */
@@ -234,6 +237,18 @@ static inline bool vrk_is_capturing_state(const vrk_stream_state *stream)
 static inline bool vrk_arena_is_abandoned(const vrk_arena *arena)
 {
     return arena->named_pool && arena->named_pool->is_released;
+}
+
+static inline bool vrk_arena_stands_for_graph(const vrk_arena *arena)
+{
+    return arena->named_pool && arena->named_pool->stands_for_graph;
+}
+
+/* As recordings number it: a graph's own memory counts as a pool. */
+static inline uint64_t vrk_arena_pool_number(const vrk_arena *arena)
+{
+    return arena->own_graph ? (arena->own_graph->id % INT32_MAX + 1) << VRK_GRAPH_POOL_SHIFT
+                            : arena->pool;
 }
 
 static inline size_t vrk_arena_free_bytes(const vrk_arena *arena)

@@ -14,6 +14,7 @@
     X(RELEASE_POOL, "release-pool", "POOL")         \
     X(RELEASE_STREAM, "release-stream", "STREAM")   \
     X(REGISTER_STREAM, "register-stream", "STREAM") \
+    X(GRAPHS_GONE, "graphs-gone", "POOL")           \
     X(OUTSIDE, "outside", "BYTES")                  \
     X(RESERVED, "reserved", "BYTES", "SMALL_BYTES")
 

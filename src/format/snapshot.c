@@ -93,6 +93,9 @@ void vrk_snapshot_end_segment(vrk_snapshot_writer *writer, vrk_snapshot_segment 
     vrk_pickle_constant(out, "segment_type", segment.is_large ? "large" : "small");
     put_pool(out, "segment_pool_id", segment.pool);
     vrk_pickle_bool(out, "is_expandable", segment.is_expandable);
+    if (segment.is_held_by_graph) {
+        vrk_pickle_uint(out, "flags", VRK_REQUEST_CAPTURED);
+    }
     end_with_site(writer, 0);
 }
 

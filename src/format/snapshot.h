@@ -25,7 +25,7 @@ typedef enum vrk_snapshot_action {
 typedef struct vrk_snapshot_segment {
     int device;
     uint64_t address, stream, pool;
-    bool is_large, is_expandable;
+    bool is_large, is_expandable, is_held_by_graph;
 } vrk_snapshot_segment;
 
 typedef struct vrk_snapshot_event {

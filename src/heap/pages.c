@@ -11,10 +11,14 @@ static vrk_granule *granule_at(const vrk_segment *range, uintptr_t address, size
     return &range->granules[(address - range->address) / granule];
 }
 
-static vrk_map_plan plan_at(vrk_block *vacancy, size_t size, size_t granule)
+/* It maps up to a multiple of `unit` from the start of the range. */
+static vrk_map_plan plan_at(vrk_block *vacancy, size_t size, size_t unit)
 {
     const vrk_block *start = vrk_block_is(vacancy->prev, VRK_BLOCK_FREE) ? vacancy->prev : vacancy;
-    vrk_map_plan plan = {.first = vacancy, .end = vrk_round_up(start->address + size, granule)};
+    const vrk_segment *range = vacancy->segment;
+    size_t units = (start->address - range->address + size + unit - 1) / unit;
+    vrk_map_plan plan = {.first = vacancy,
+                         .end = range->address + vrk_min(units * unit, range->size)};
     for (const vrk_block *block = vacancy; block; block = block->next) {
         if (block->state == VRK_BLOCK_VACANT) {
             plan.missing_bytes += vrk_min(vrk_excess(plan.end, block->address), block->size);
@@ -23,6 +27,7 @@ static vrk_map_plan plan_at(vrk_block *vacancy, size_t size, size_t granule)
             break;
         }
         if (vrk_block_end(block) >= start->address + size) {
+            plan.end = vrk_min(plan.end, vrk_block_end(block));
             return plan;
         }
     }
@@ -47,6 +52,21 @@ vrk_map_plan vrk_range_plan_map(vrk_heap *heap, size_t size, size_t granule)
     }
     VRK_LIST_ROTATE (vrk_block, vacancy, &heap->vacancies, link, budget) {
         best = better(best, plan_at(vacancy, size, granule));
+    }
+    return best;
+}
+
+vrk_map_plan vrk_range_plan_lowest(const vrk_heap *heap, size_t size, size_t page_size)
+{
+    const vrk_list *const lists[] = {&heap->vacancies, &heap->range_ends};
+    vrk_map_plan best = {0};
+    for (size_t i = 0; i < VRK_COUNT(lists); i++) {
+        VRK_LIST_EACH (vrk_block, vacancy, lists[i], link) {
+            vrk_map_plan plan = !best.first || vacancy->rank < best.first->rank
+                                    ? plan_at(vacancy, size, page_size)
+                                    : best;
+            best = plan.first ? plan : best;
+        }
     }
     return best;
 }

@@ -31,6 +31,9 @@ typedef struct vrk_map_plan {
  */
 vrk_map_plan vrk_range_plan_map(vrk_heap *heap, size_t size, size_t granule);
 
+/* The plan that lies lowest, in whole pages. */
+vrk_map_plan vrk_range_plan_lowest(const vrk_heap *heap, size_t size, size_t page_size);
+
 /* Turns the first `size` bytes of a vacancy into free memory. It needs one spare record. */
 void vrk_range_fill(vrk_heap *heap, vrk_slab *records, vrk_block *vacancy, size_t size,
                     size_t page_size, size_t granule);

@@ -108,6 +108,7 @@ VRK_INLINE void describe(const vrk_cache_event *event, const vrk_device_log *log
     entry->site = block->note & VRK_BLOCK_SITE;
     entry->kind = (uint8_t)event->kind;
     entry->options = options;
+    entry->options.flags |= event->is_captured ? VRK_REQUEST_CAPTURED : 0;
 }
 
 VRK_NOINLINE static void log_block_for(const vrk_cache_event *event, vrk_event_log *events,
@@ -187,10 +188,17 @@ VRK_NOINLINE static void log_completion(const vrk_cache_event *event, vrk_event_
 VRK_COLD static void notice_segment(const vrk_cache_event *event, vrk_event_log *events,
                                     vrk_device_log *log, uint32_t site)
 {
+    if (event->kind == VRK_EVENT_GRAPHS_GONE) {
+        append(events, event->cache, log->readers,
+               &(vrk_entry){read_clock(log), event->pool,
+                            .kind = VRK_ENTRY_NAMED + VRK_NAMED_GRAPHS_GONE});
+        return;
+    }
     log->peak.reserved = vrk_max(log->peak.reserved, vrk_usage_at_event(event->cache).reserved);
     append(events, event->cache, log->readers,
            &(vrk_entry){read_clock(log), event->address, event->size, event->stream, event->pool,
-                        site, .kind = (uint8_t)event->kind});
+                        site, .kind = (uint8_t)event->kind,
+                        .options.flags = event->is_captured ? VRK_REQUEST_CAPTURED : 0});
     if (log->readers & ~BIT(VRK_FOR_NVTX) &&
         (event->kind == VRK_EVENT_SEGMENT_ALLOC || event->kind == VRK_EVENT_SEGMENT_MAP)) {
         events->grown |= (uint64_t)1 << event->device;
@@ -442,6 +450,11 @@ static void stop_queue(vrk_cache *cache, void *argument)
     exchange_list(cache, argument);
 }
 
+static uint16_t flags_of(const vrk_block_copy *block)
+{
+    return block->is_held_by_graph ? VRK_REQUEST_CAPTURED : 0;
+}
+
 /* `first` is the first block of its run. */
 static void enqueue_run(vrk_device_log *log, const vrk_block_copy *first, const vrk_block_copy *end)
 {
@@ -449,7 +462,8 @@ static void enqueue_run(vrk_device_log *log, const vrk_block_copy *first, const 
                        first->address,
                        0,
                        first->stream,
-                       first->pool,
+                       first->pool_number,
+                       .options.flags = flags_of(first),
                        .kind =
                            first->is_expandable ? VRK_EVENT_SEGMENT_MAP : VRK_EVENT_SEGMENT_ALLOC};
     for (const vrk_block_copy *block = first; block < end && block->run == first->run; block++) {
@@ -472,8 +486,13 @@ static void start_queue(vrk_cache *cache, void *argument)
         if (is_file && (i == 0 || block->run != block[-1].run)) {
             enqueue_run(log, block, list.blocks + list.count);
         }
-        vrk_entry entry = {log->time_us,           block->address, block->requested,
-                           block->stream,          block->pool,    block->note & VRK_BLOCK_SITE,
+        vrk_entry entry = {log->time_us,
+                           block->address,
+                           block->requested,
+                           block->stream,
+                           block->pool_number,
+                           block->note & VRK_BLOCK_SITE,
+                           .options.flags = flags_of(block),
                            .kind = VRK_EVENT_ALLOC};
         if (block->state != VRK_BLOCK_FREE) {
             enqueue(log, visit->reader, &entry);

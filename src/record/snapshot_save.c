@@ -77,8 +77,9 @@ static void put_segments(vrk_snapshot_writer *out, int device, const vrk_block_l
                                    vrk_site_of(out->sites, block->note & VRK_BLOCK_SITE)->id);
         }
         vrk_snapshot_end_segment(out, (vrk_snapshot_segment){device, first->address, first->stream,
-                                                             first->pool, first->is_large,
-                                                             first->is_expandable});
+                                                             first->pool_number, first->is_large,
+                                                             first->is_expandable,
+                                                             first->is_held_by_graph});
     }
 }
 

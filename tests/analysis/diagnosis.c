@@ -45,6 +45,58 @@ TEST(a_page_has_one_peak_as_recorded)
     assert_lacks(json_text(json_object_get(page, "tuning"), "verdict"), "nothing to change");
 }
 
+TEST(a_graphs_idle_memory_is_held)
+{
+    const char *path = CASE("graph_pool.json");
+    for (int round = 0; round < 3; round++) {
+        assert_int_equal(json_count(replay_exactly(1, path), "capacity_bytes"), 8 * GIB);
+        const char *verdict = json_text(tuned(1, path), "verdict");
+        assert_contains(verdict, "it needs 9.00 GiB, and there is room for 8.00 GiB");
+        assert_contains(verdict, "4.00 GiB is held by CUDA graphs");
+        const char *next = scratch_path(round ? "again.pickle" : "again.trace");
+        expect(0, "convert", round == 2 ? CASE("graph_pool.json") : path, "-o", next);
+        path = next;
+    }
+    expect(0, "report", path, "-o", scratch_path("page.html"));
+    assert_contains(json_text(data_of_page(scratch_path("page.html")), "headline"), "graphs hold");
+}
+
+#define GRAPH(number) "with 0x" #number "00000000 0 0x8000\na 1 1073741824\nf 1\n"
+
+TEST(graphs_are_advised_to_share_a_pool_and_give_it_up_when_they_go)
+{
+    const char *path = scratch_text("three", "c 2684354560\n" GRAPH(1) GRAPH(2) GRAPH(3));
+    assert_contains(json_text(tuned(1, path), "verdict"),
+                    "If the 3 pools were one, it would need 1.00 GiB as recorded, which fits");
+    path = scratch_text("gone", GRAPH(1) "graphs-gone 0x100000000\n" GRAPH(2));
+    assert_int_equal(json_count(expect(0, "replay", path, "--json")->json, "peak_reserved_bytes"),
+                     GIB);
+    replay_exactly(
+        0, scratch_text("emptied",
+                        "w pytorch\nwith 7\nn 0x200000 2097152 0\na 0x200000 512\nf 0x200000\n"
+                        "e\nr 0x200000 2097152 0\n"));
+}
+
+TEST(ties_go_by_address_unless_the_recording_shows_that_they_went_by_age)
+{
+    assert_int_equal(
+        json_count(replay_exactly(0, CASE("tie_by_address.json")), "peak_reserved_bytes"),
+        300 * MIB);
+    const char *path = scratch_text(
+        "age", "w pytorch\nn 0x80000000 209715200 0\na 1 209715200\nf 1\na 1 104857600\n"
+               "a 2 104857600\nn 0x40000000 104857600 0\na 3 104857600\nf 2\nf 3\n"
+               "a 2 104857600\nf 1\nn 0x20000000 209715200 0\na 1 209715200\n");
+    assert_int_equal(json_count(replay_exactly(0, path), "peak_reserved_bytes"), 500 * MIB);
+}
+
+TEST(pytorchs_pages_are_2_and_20_mebibytes)
+{
+    const char *path =
+        scratch_text("small", "w pytorch\ng expandable_segments:True\na 1 512\na 2 9437184\n");
+    assert_int_equal(json_count(expect(0, "replay", path, "--json")->json, "peak_reserved_bytes"),
+                     22 * MIB);
+}
+
 TEST(a_cache_emptied_in_a_loop_is_emptied_in_the_replay)
 {
     assert_int_equal(json_count(replay_exactly(0, CASE("empty_cache_loop.json")), "driver_allocs"),
@@ -248,6 +300,10 @@ int run_diagnosis_tests(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_shared_snapshots_replay_to_the_peaks_of_their_gpus),
         cmocka_unit_test(a_page_has_one_peak_as_recorded),
+        cmocka_unit_test(a_graphs_idle_memory_is_held),
+        cmocka_unit_test(graphs_are_advised_to_share_a_pool_and_give_it_up_when_they_go),
+        cmocka_unit_test(ties_go_by_address_unless_the_recording_shows_that_they_went_by_age),
+        cmocka_unit_test(pytorchs_pages_are_2_and_20_mebibytes),
         cmocka_unit_test(a_cache_emptied_in_a_loop_is_emptied_in_the_replay),
         cmocka_unit_test(a_flush_shows_a_full_device_unless_its_stack_names_empty_cache),
         cmocka_unit_test(expandable_segments_are_not_advised_where_they_do_not_exist),

@@ -133,8 +133,8 @@ TEST(it_says_how_much_is_missing_and_when_a_fit_is_marginal)
 
 TEST(pytorch_is_offered_only_its_own_settings)
 {
-    const char *path = VRK_SOURCE_DIR "/examples/traces/shape_resnet50_train.trace";
-    const command_result *run = expect(0, "tune", path, "--for", "pytorch");
+    const char *path = VRK_SOURCE_DIR "/examples/traces/shape_vit_train_eval.trace";
+    const command_result *run = expect(0, "tune", path, "--for", "pytorch", "--capacity", "10GiB");
     assert_contains(run->out, "expandable_segments:True (estimate)");
     assert_contains(run->out, "export PYTORCH_CUDA_ALLOC_CONF=");
     assert_lacks(run->out, "page_size_mb");

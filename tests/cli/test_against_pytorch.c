@@ -45,7 +45,7 @@ static void assert_matches(const row *expected, const char *settings)
     }
 }
 
-TEST(fixed_segments_match_exactly)
+TEST(every_row_matches_exactly)
 {
     FILE *table = fopen(shared_path("traces/pytorch-2.10.tsv"), "r");
     assert_non_null(table);
@@ -53,6 +53,9 @@ TEST(fixed_segments_match_exactly)
     for (row expected; read_row(table, &expected);) {
         if (!strcmp(expected.config, "max_split_size_mb:128")) {
             assert_matches(&expected, "compat:pytorch,max_split_size_mb:128");
+            compared++;
+        } else if (!strcmp(expected.config, "expandable_segments:True")) {
+            assert_matches(&expected, "compat:pytorch,expandable_segments:True");
             compared++;
         } else if (!strcmp(expected.config, "default")) {
             assert_matches(&expected, "compat:pytorch");
@@ -63,7 +66,7 @@ TEST(fixed_segments_match_exactly)
         }
     }
     fclose(table);
-    assert_true(compared >= 34);
+    assert_true(compared >= 51);
 }
 
 TEST(expandable_segments_reserve_no_more_with_at_most_twice_the_pages)
@@ -96,7 +99,7 @@ TEST(expandable_segments_reserve_no_more_with_at_most_twice_the_pages)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(fixed_segments_match_exactly),
+        cmocka_unit_test(every_row_matches_exactly),
         cmocka_unit_test(expandable_segments_reserve_no_more_with_at_most_twice_the_pages),
     };
     return run_isolated(tests);

@@ -47,6 +47,33 @@ TEST(queued_overrun_is_found_by_the_free)
     assert_all_returns();
 }
 
+static CUgraphExec capture_scratch(CUstream stream, size_t size)
+{
+    begin_capture(stream);
+    churn(size, stream);
+    return end_capture(stream);
+}
+
+TEST(recordings_hold_graphs_and_their_ends)
+{
+    configure("record_events:1000,record_file:%s", scratch_path("run.trace"));
+    start(800 * MIB);
+    CUstream stream = new_stream();
+    take(200 * MIB, stream);
+    destroy_graph(capture_scratch(stream, 400 * MIB));
+    fake_cuda_finish_all();
+    capture_scratch(stream, 400 * MIB);
+    run_out(300 * MIB, stream);
+    assert_ok(vrk_save_snapshot(scratch_path("run.pickle")));
+    static const char *const names[] = {"run.trace", "run.pickle"};
+    for (size_t i = 0; i < VRK_COUNT(names); i++) {
+        const command_result *run = run_vramkeep("tune", scratch_path(names[i]));
+        assert_contains(run->out, "A replay matches the recording");
+        assert_contains(run->out, "it needs 900.00 MiB");
+        assert_contains(run->out, "400.00 MiB is held by CUDA graphs");
+    }
+}
+
 TEST(correct_program_meets_no_race_and_no_warning)
 {
     start_debugging();
@@ -275,6 +302,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         BOTH_MODES(queued_overrun_is_found_by_the_free),
+        BOTH_MODES(recordings_hold_graphs_and_their_ends),
         BOTH_MODES(correct_program_meets_no_race_and_no_warning),
         BOTH_MODES(captures_and_their_graphs_are_unharmed),
         FIXED(deferred_free_calls_no_driver),

@@ -16,7 +16,7 @@ bool vrk_arena_is_held(const vrk_arena *arena)
     while (hold && atomic_load(&hold->graph->is_gone)) {
         hold = hold->next;
     }
-    return hold != NULL;
+    return hold || vrk_arena_stands_for_graph(arena);
 }
 
 bool vrk_arena_add_hold(vrk_arena *arena, vrk_capture *graph)
@@ -32,6 +32,7 @@ bool vrk_arena_add_hold(vrk_arena *arena, vrk_capture *graph)
     vrk_use *hold = vrk_slab_take(records);
     *hold = (vrk_use){.next = arena->graph_holds, .graph = vrk_capture_retain(graph)};
     arena->graph_holds = hold;
+    arena->stream->cache->has_had_graphs = true;
     return true;
 }
 

@@ -190,8 +190,8 @@ static vrk_context *next_with_graph(const vrk_cache *cache, const vrk_context *a
     }
     VRK_EACH_HEAP (heap, cache) {
         uintptr_t place = (uintptr_t)heap->owner->stream->context;
-        if (place > (uintptr_t)after && place < next && vrk_arena_is_held(heap->owner) &&
-            vrk_next_releasable(heap, NULL)) {
+        if (place > (uintptr_t)after && place < next && heap->owner->graph_holds &&
+            vrk_arena_is_held(heap->owner) && vrk_next_releasable(heap, NULL)) {
             next = place;
         }
     }

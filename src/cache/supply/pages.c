@@ -2,6 +2,8 @@
 #include "heap/pages.h"
 #include "cache/supply/supply.h"
 
+#include "heap/sizes.h"
+
 #include <stdlib.h>
 
 /* A range has twice the device's memory, so that holes seldom exhaust it. Every so many ranges
@@ -151,6 +153,15 @@ static vrk_status map_gaps(const vrk_search *search, vrk_map_plan plan, const ga
     return status;
 }
 
+static size_t page_size_for(const vrk_search *search)
+{
+    const vrk_cache *cache = search->cache;
+    size_t size = !cache->policy->maps_whole_pages ? cache->settings.page_size
+                  : search->heap->is_large         ? cache->settings.large_segment_size
+                                                   : VRK_SEGMENT_UNIT;
+    return vrk_max(size & ~(cache->granule - 1), cache->granule);
+}
+
 static vrk_status map_plan(vrk_search *search, vrk_map_plan plan)
 {
     vrk_cache *cache = search->cache;
@@ -167,7 +178,7 @@ static vrk_status map_plan(vrk_search *search, vrk_map_plan plan)
             gaps[count++] = (gap){block, vrk_range_extent(block, size, cache->granule)};
         }
     }
-    size_t page_size = vrk_max(cache->settings.page_size & ~(cache->granule - 1), cache->granule);
+    size_t page_size = page_size_for(search);
     void *spare_block = vrk_slab_take(&cache->block_records);
     size_t mapped = 0;
     vrk_status status = vrk_check_limit(search, plan.missing_bytes);
@@ -216,7 +227,10 @@ static vrk_status grow(vrk_search *search)
     }
     /* While the lock is let go, another thread on this stream may take part of the plan. */
     while (!vrk_search_fit(search)) {
-        vrk_map_plan plan = vrk_range_plan_map(search->heap, search->size, cache->granule);
+        vrk_map_plan plan =
+            cache->policy->maps_whole_pages
+                ? vrk_range_plan_lowest(search->heap, search->size, page_size_for(search))
+                : vrk_range_plan_map(search->heap, search->size, cache->granule);
         if (!plan.first) {
             VRK_TRY(add_range(search));
             continue;

@@ -54,5 +54,7 @@ static vrk_status wait_for_all(vrk_search *search)
     return vrk_wait_where_useful(search->cache);
 }
 
-const vrk_policy vrk_pytorch_policy = {
-    .polls_first = true, .wait_for_garbage = wait_for_all, .relieve_pressure = relieve_pressure};
+const vrk_policy vrk_pytorch_policy = {.polls_first = true,
+                                       .maps_whole_pages = true,
+                                       .wait_for_garbage = wait_for_all,
+                                       .relieve_pressure = relieve_pressure};

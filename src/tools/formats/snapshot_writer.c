@@ -39,13 +39,15 @@ static void write_segment(vrk_snapshot_writer *out, const vrk_recording *recordi
     write_block(out,
                 (vrk_laid_block){.address = at, .size = segment->address + segment->size - at});
     vrk_snapshot_end_segment(
-        out, (vrk_snapshot_segment){.device = recording->device,
-                                    .address = segment->address,
-                                    .stream = vrk_recording_handle(recording, segment->stream),
-                                    .pool = vrk_options_at(recording, segment->options).pool,
-                                    .is_large = largest ? largest > VRK_SMALL_MAX
-                                                        : segment->size > VRK_SEGMENT_UNIT,
-                                    .is_expandable = segment->is_expandable});
+        out, (vrk_snapshot_segment){
+                 .device = recording->device,
+                 .address = segment->address,
+                 .stream = vrk_recording_handle(recording, segment->stream),
+                 .pool = vrk_options_at(recording, segment->options).pool,
+                 .is_large = largest ? largest > VRK_SMALL_MAX : segment->size > VRK_SEGMENT_UNIT,
+                 .is_expandable = segment->is_expandable,
+                 .is_held_by_graph =
+                     vrk_options_at(recording, segment->options).flags & VRK_REQUEST_CAPTURED});
 }
 
 static void write_step(vrk_snapshot_writer *out, const vrk_recording *recording, size_t index)

@@ -71,6 +71,7 @@ static void copy_events(vrk_recording *to, const vrk_recording *from)
     to->earlier_notes = from->earlier_notes;
     to->options = from->options;
     to->is_placed = from->is_placed;
+    to->ties = from->ties;
     to->tells_reserved = from->tells_reserved;
 }
 

@@ -57,7 +57,8 @@ typedef struct vrk_note {
     size_t device_free; /* at a failure; it may be VRK_UNKNOWN_BYTES */
     const char *text;   /* of a marker, or the settings from here on */
     uint32_t options;
-    uint32_t origin; /* of a failure */
+    uint32_t origin;        /* of a failure */
+    uint32_t address_order; /* of a new segment: see vrk_find_address_order() */
     bool is_expandable;
     vrk_named_event event;
 } vrk_note;
@@ -80,6 +81,14 @@ extern const char *const vrk_writer_words[VRK_WRITER_COUNT];
 
 /* VRK_WRITER_COUNT if none goes by that word. */
 vrk_writer vrk_writer_named(const char *word);
+
+/* Which of equal free blocks is taken: that in the oldest segment, or the lowest in address. Later
+ * segments mostly lie higher, or mostly lower. */
+typedef enum vrk_ties {
+    VRK_TIES_BY_AGE,
+    VRK_TIES_RISING,
+    VRK_TIES_FALLING
+} vrk_ties;
 
 /* What a file lacks, and its reader has had to make up for. */
 enum {
@@ -132,6 +141,7 @@ typedef struct vrk_recording {
     bool is_simulated;
     vrk_writer writer;
     unsigned lacks;
+    vrk_ties ties; /* under compat:pytorch */
 } vrk_recording;
 
 static inline bool vrk_is_from_pytorch(const vrk_recording *recording)

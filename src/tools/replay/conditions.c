@@ -176,6 +176,27 @@ static vrk_status check_with_best_room(const vrk_recording *recording, size_t pe
     return VRK_OK;
 }
 
+/* A snapshot does not give the version of PyTorch, which decides how it breaks ties. */
+static vrk_status check_with_best_ties(vrk_recording *recording, size_t peak,
+                                       vrk_conditions *conditions)
+{
+    vrk_conditions by_age = *conditions;
+    VRK_TRY(vrk_is_from_pytorch(recording) ? vrk_find_address_order(recording) : VRK_OK);
+    VRK_TRY(check_with_best_room(recording, peak, conditions));
+    vrk_ties by_address = recording->ties;
+    if (by_address == VRK_TIES_BY_AGE || conditions->check.match == VRK_MATCH_EXACT) {
+        return VRK_OK;
+    }
+    recording->ties = VRK_TIES_BY_AGE;
+    VRK_TRY(check_with_best_room(recording, peak, &by_age));
+    if (vrk_check_is_nearer(&by_age.check, &conditions->check)) {
+        *conditions = by_age;
+    } else {
+        recording->ties = by_address;
+    }
+    return VRK_OK;
+}
+
 vrk_status vrk_infer_conditions(vrk_recording *recording, const vrk_warner *warner,
                                 vrk_conditions *conditions)
 {
@@ -189,7 +210,7 @@ vrk_status vrk_infer_conditions(vrk_recording *recording, const vrk_warner *warn
     VRK_TRY(find_room(recording, peak, conditions, &room));
     set_device(recording, room, peak, conditions);
     find_cap(recording, peak, conditions);
-    VRK_TRY(check_with_best_room(recording, peak, conditions));
+    VRK_TRY(check_with_best_ties(recording, peak, conditions));
     if (conditions->has_failed) {
         vrk_failure_find_cause(&conditions->failure, &conditions->settings);
     }

@@ -20,9 +20,13 @@ static bool is_withheld(vrk_driver *driver, vrk_context *context, size_t size)
 static vrk_status allocate(vrk_driver *driver, vrk_context *context, vrk_memory_kind kind,
                            size_t size, uintptr_t *address)
 {
-    return is_withheld(driver, context, size)
-               ? VRK_ERROR_OUT_OF_MEMORY
-               : current->plain.allocate(driver, context, kind, size, address);
+    VRK_TRY(is_withheld(driver, context, size)
+                ? VRK_ERROR_OUT_OF_MEMORY
+                : current->plain.allocate(driver, context, kind, size, address));
+    if (current->on_segment) {
+        current->on_segment(current->user_data, size);
+    }
+    return VRK_OK;
 }
 
 static vrk_status map(vrk_driver *driver, vrk_context *context, vrk_extent extent,

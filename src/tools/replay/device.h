@@ -15,6 +15,8 @@ typedef struct vrk_replay_device {
     vrk_driver_ops plain;
     size_t withheld; /* held by others for now, beyond sim_outside */
     size_t host_waits;
+    void (*on_segment)(void *user_data, size_t size); /* as each is given; may be NULL */
+    void *user_data;
 } vrk_replay_device;
 
 vrk_status vrk_replay_device_open(const vrk_settings *settings, vrk_replay_device *device);

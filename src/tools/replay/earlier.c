@@ -8,11 +8,14 @@ static vrk_status add_fixed(vrk_player *p, vrk_request segment)
 {
     vrk_stream stream = vrk_handle_of(segment.stream);
     vrk_restoring *restoring = &p->earlier.restoring;
+    vrk_pool pool;
+    VRK_TRY(vrk_player_pool(p, segment.options, &pool));
     vrk_status status =
-        vrk_restore_segment(p->allocator, &p->caller, stream, segment.size, restoring);
+        vrk_restore_segment(p->allocator, &p->caller, stream, pool, segment.size, restoring);
     if (status == VRK_ERROR_OUT_OF_MEMORY) {
         VRK_TRY(vrk_player_trim(p, 0));
-        status = vrk_restore_segment(p->allocator, &p->caller, stream, segment.size, restoring);
+        status =
+            vrk_restore_segment(p->allocator, &p->caller, stream, pool, segment.size, restoring);
     }
     return status == VRK_ERROR_OUT_OF_MEMORY ? VRK_OK : status;
 }

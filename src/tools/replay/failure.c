@@ -2,13 +2,63 @@
 
 #include "heap/sizes.h"
 
-static size_t graph_bytes_after(const vrk_recording *recording, const vrk_note *note, size_t bytes)
+/* A graph may be given a segment that the cache already had, and no note tells of that. So its pool
+ * counts as holding its own segments or the most that it ever had allocated, whichever is more. */
+typedef struct graph_pool {
+    size_t segments, live, most_live;
+} graph_pool;
+
+typedef struct graph_tally {
+    vrk_id_map numbers;
+    VRK_ARRAY(graph_pool) pools;
+    size_t held, most_held, live;
+} graph_tally;
+
+static vrk_status tally_event(graph_tally *t, const vrk_recording *recording, const vrk_cursor *at)
 {
-    bool is_segment =
-        note->kind == VRK_NOTE_SEGMENT_ADDED || note->kind == VRK_NOTE_SEGMENT_RELEASED;
-    return is_segment && vrk_is_for_graph(recording, note->options)
-               ? vrk_reserved_after(note, bytes)
-               : bytes;
+    const vrk_note *note = at->note;
+    const vrk_step *step = note ? NULL : &recording->steps[at->steps - 1];
+    uint32_t options = note ? note->options : step->options;
+    bool is_gone = note && vrk_note_is(note, VRK_NAMED_GRAPHS_GONE);
+    if (!is_gone &&
+        (!vrk_is_for_graph(recording, options) || (note && note->kind == VRK_NOTE_NAMED))) {
+        return VRK_OK;
+    }
+    uint32_t number;
+    VRK_TRY(vrk_id_map_number(
+        &t->numbers, is_gone ? note->event.numbers[0] : vrk_options_at(recording, options).pool,
+        &number));
+    while (t->pools.count <= number) {
+        VRK_TRY(VRK_PUSH(t->pools, (graph_pool){0}));
+    }
+    graph_pool *pool = &t->pools.items[number];
+    t->held -= vrk_max(pool->segments, pool->most_live);
+    if (step) {
+        size_t change = step->kind == VRK_STEP_ALLOC ? step->size : -step->size;
+        t->live += change;
+        pool->live += change;
+        pool->most_live = vrk_max(pool->most_live, pool->live);
+    } else {
+        pool->segments = is_gone ? 0 : vrk_reserved_after(note, pool->segments);
+        pool->most_live =
+            is_gone || note->kind == VRK_NOTE_SEGMENT_RELEASED ? pool->live : pool->most_live;
+    }
+    t->held += vrk_max(pool->segments, pool->most_live);
+    t->most_held = vrk_max(t->most_held, t->held);
+    return VRK_OK;
+}
+
+vrk_graph_figures vrk_graphs_until(const vrk_recording *recording, const vrk_note *end)
+{
+    graph_tally t = {0};
+    vrk_cursor at = {0};
+    while (recording->options.count > 0 && vrk_cursor_next(&at, recording) &&
+           (!end || at.note != end) && tally_event(&t, recording, &at) == VRK_OK) {
+    }
+    vrk_graph_figures figures = {t.pools.count, t.most_held, vrk_excess(t.held, t.live)};
+    vrk_id_map_destroy(&t.numbers);
+    free(t.pools.items);
+    return figures;
 }
 
 vrk_failure vrk_failure_at(const vrk_recording *recording, const vrk_note *note,
@@ -21,16 +71,12 @@ vrk_failure vrk_failure_at(const vrk_recording *recording, const vrk_note *note,
     }
     for (const vrk_note *before = recording->notes.items; before < note; before++) {
         failure.reserved = vrk_reserved_after(before, failure.reserved);
-        failure.graph_bytes = graph_bytes_after(recording, before, failure.graph_bytes);
     }
-    size_t graph_live = 0;
     for (size_t i = 0; i < note->step; i++) {
         const vrk_step *step = &recording->steps[i];
-        size_t change = step->kind == VRK_STEP_ALLOC ? step->size : -step->size;
-        failure.allocated += change;
-        graph_live += vrk_is_for_graph(recording, step->options) ? change : 0;
+        failure.allocated += step->kind == VRK_STEP_ALLOC ? step->size : -step->size;
     }
-    failure.graph_idle = vrk_excess(failure.graph_bytes, graph_live);
+    failure.graph_idle = vrk_graphs_until(recording, note).idle_bytes;
     return failure;
 }
 
@@ -53,28 +99,4 @@ void vrk_failure_find_cause(vrk_failure *failure, const vrk_settings *settings)
                                 .needed = failure->needed,
                                 .met_limit = failure->needed >
                                              vrk_excess(info.limit_bytes, failure->reserved)});
-}
-
-size_t vrk_peak_graph_bytes(const vrk_recording *recording)
-{
-    size_t peak = 0;
-    for (size_t i = 0, bytes = 0; i < recording->notes.count; i++) {
-        bytes = graph_bytes_after(recording, &recording->notes.items[i], bytes);
-        peak = vrk_max(peak, bytes);
-    }
-    return peak;
-}
-
-size_t vrk_count_graph_pools(const vrk_recording *recording)
-{
-    vrk_id_map pools = {0};
-    for (uint32_t options = 1, number; options <= recording->options.count; options++) {
-        if (vrk_is_for_graph(recording, options) &&
-            vrk_id_map_number(&pools, vrk_options_at(recording, options).pool, &number) != VRK_OK) {
-            break;
-        }
-    }
-    size_t count = pools.count;
-    vrk_id_map_destroy(&pools);
-    return count;
 }

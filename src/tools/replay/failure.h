@@ -11,8 +11,7 @@ typedef struct vrk_failure {
     size_t allocated;
     size_t reserved;
     size_t device_free; /* it may be VRK_UNKNOWN_BYTES */
-    size_t graph_bytes; /* the part of `reserved` that is in the pools of graphs */
-    size_t graph_idle;  /* the part of that which is not allocated */
+    size_t graph_idle;  /* held by graphs, and not allocated */
     size_t outside;     /* 0 if unknown */
     vrk_oom_finding finding;
 } vrk_failure;
@@ -24,8 +23,13 @@ vrk_failure vrk_failure_at(const vrk_recording *recording, const vrk_note *note,
 /* Adds those two, by the library's own rule. The settings give the device and its limits. */
 void vrk_failure_find_cause(vrk_failure *failure, const vrk_settings *settings);
 
-/* The most that graphs' pools ever held, and how many pools they had. */
-size_t vrk_peak_graph_bytes(const vrk_recording *recording);
-size_t vrk_count_graph_pools(const vrk_recording *recording);
+typedef struct vrk_graph_figures {
+    size_t pools;
+    size_t peak_bytes; /* that they held together */
+    size_t idle_bytes; /* at the end */
+} vrk_graph_figures;
+
+/* Up to that note, or with NULL of all the recording. */
+vrk_graph_figures vrk_graphs_until(const vrk_recording *recording, const vrk_note *end);
 
 #endif

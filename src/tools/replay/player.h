@@ -25,6 +25,12 @@ typedef struct vrk_earlier {
     vrk_pointers fillers; /* of the holes in runs of pages, until the history begins */
 } vrk_earlier;
 
+typedef struct vrk_pool_slot {
+    vrk_pool pool; /* 0 unless it is open */
+    bool is_held;
+    bool is_released;
+} vrk_pool_slot;
+
 typedef struct vrk_player {
     const vrk_recording *recording;
     const vrk_replay_plan *plan;
@@ -42,8 +48,11 @@ typedef struct vrk_player {
     size_t earlier_reserved;
     size_t recorded_reserved; /* up to the cursor */
 
+    const vrk_note *last_added; /* until the replay has made its own */
+    size_t unrecorded_segments;
+
     vrk_id_map pool_numbers;          /* by the recorded pool */
-    VRK_ARRAY(vrk_pool) pools;        /* by that number; 0 unless it is open */
+    VRK_ARRAY(vrk_pool_slot) pools;   /* by that number */
     VRK_ARRAY(uint32_t) pool_options; /* by the replay's pool: those of a request in it */
 
     vrk_pointers failed; /* requests that failed in the recording, and here did not */
@@ -80,6 +89,12 @@ vrk_status vrk_player_trim(vrk_player *p, size_t target);
 /* pools.c */
 vrk_status vrk_player_pool(vrk_player *p, uint32_t options, vrk_pool *pool);
 vrk_status vrk_player_release_pool(vrk_player *p, uint64_t recorded);
+vrk_status vrk_player_end_graphs(vrk_player *p, uint64_t recorded);
+/* A graph whose segments go back to the driver has been destroyed. */
+vrk_status vrk_player_end_released_graphs(vrk_player *p, const vrk_note *first);
+
+/* ranks.c: for the device's `on_segment` */
+void vrk_player_rank_segment(void *player, size_t size);
 
 /* earlier.c. The second leaves `*pointer` NULL if the block has no recorded place. */
 vrk_status vrk_earlier_add_note(vrk_player *p, const vrk_note *note);

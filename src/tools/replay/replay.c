@@ -85,6 +85,8 @@ static vrk_status play_named(vrk_player *p, const vrk_note *note)
         return vrk_player_trim(p, note->event.numbers[0]);
     case VRK_NAMED_RELEASE_POOL:
         return vrk_player_release_pool(p, note->event.numbers[0]);
+    case VRK_NAMED_GRAPHS_GONE:
+        return vrk_player_end_graphs(p, note->event.numbers[0]);
     case VRK_NAMED_RELEASE_STREAM:
         return note->stream ? vrk_end_stream(p->allocator, &p->caller, vrk_handle_of(note->stream))
                             : VRK_OK;
@@ -101,6 +103,10 @@ static vrk_status play_named(vrk_player *p, const vrk_note *note)
 static vrk_status play_note(vrk_player *p, const vrk_note *note, bool is_earlier)
 {
     p->recorded_reserved = vrk_reserved_after(note, p->recorded_reserved);
+    p->last_added = note->kind == VRK_NOTE_SEGMENT_ADDED ? note : p->last_added;
+    if (p->pools.count > 0 && (p->at.notes == 1 || note[-1].step != note->step)) {
+        VRK_TRY(vrk_player_end_released_graphs(p, note));
+    }
     VRK_TRY(is_earlier ? vrk_earlier_add_note(p, note) : VRK_OK);
     if (note->kind == VRK_NOTE_OOM) {
         return repeat_failed_request(p, note);
@@ -202,6 +208,10 @@ vrk_status vrk_play(vrk_player p)
     *result = (vrk_replay_result){0};
     VRK_TRY(vrk_replay_device_open(&settings, &p.device));
     VRK_TRY(vrk_allocator_create(p.device.driver, &settings, NULL, &p.allocator));
+    if (p.recording->ties != VRK_TIES_BY_AGE && settings.compat == VRK_COMPAT_PYTORCH) {
+        p.device.on_segment = vrk_player_rank_segment;
+        p.device.user_data = &p;
+    }
     vrk_placing_start(&p);
     p.pointers = calloc((size_t)p.recording->slot_count + 1, sizeof *p.pointers);
     vrk_status status = p.pointers ? play_passes(&p) : vrk_fail_host_memory();

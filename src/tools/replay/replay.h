@@ -58,6 +58,9 @@ vrk_status vrk_place(vrk_recording *recording, const vrk_replay_plan *plan, bool
 vrk_status vrk_place_as_recorded(vrk_recording *recording, vrk_replay_plan plan,
                                  const vrk_warner *warner);
 
+/* Sets the recording's `ties` to go by address, if it has segments. */
+vrk_status vrk_find_address_order(vrk_recording *recording);
+
 /* What the allocator can have of the device, or of that what the settings allow. */
 size_t vrk_room(const vrk_settings *settings);
 size_t vrk_room_under_limits(const vrk_settings *settings);

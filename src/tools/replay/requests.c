@@ -35,6 +35,7 @@ vrk_status vrk_player_try(vrk_player *p, vrk_request request, void **pointer,
     options.alignment = recorded.alignment;
     options.flags =
         recorded.flags & (VRK_ALLOC_NO_WAIT | VRK_ALLOC_SHAREABLE | VRK_ALLOC_FOR_CONTEXT);
+    options.flags |= recorded.flags & VRK_REQUEST_CAPTURED ? VRK_ALLOC_NO_WAIT : 0;
     p->has_context_blocks |= options.flags & VRK_ALLOC_FOR_CONTEXT;
     VRK_TRY(vrk_player_pool(p, request.options, &options.pool));
     *pointer = NULL;

@@ -312,8 +312,9 @@ static vrk_status conclude(const tuner *t)
         VRK_TRY(estimate(t, (vrk_replay_plan){.settings = best->settings, .extra_passes = 1},
                          &tuning->for_two_passes));
     }
-    tuning->graph_bytes = vrk_peak_graph_bytes(t->recording);
-    tuning->graph_pools = vrk_count_graph_pools(t->recording);
+    vrk_graph_figures graphs = vrk_graphs_until(t->recording, NULL);
+    tuning->graph_bytes = graphs.peak_bytes;
+    tuning->graph_pools = graphs.pools;
     return tuning->graph_pools > 1
                ? estimate(t,
                           (vrk_replay_plan){.settings = tuning->as_recorded->settings,
