@@ -92,14 +92,14 @@ static vrk_status place(const char *const *flags, subject *s, const vrk_warner *
     return VRK_OK;
 }
 
-typedef struct naming {
+typedef struct prefixing {
     const vrk_warner *warner;
     const char *which;
-} naming;
+} prefixing;
 
 static void warn_of_one(const char *message, void *user_data)
 {
-    const naming *n = user_data;
+    const prefixing *n = user_data;
     vrk_warn(n->warner, "%s%s", n->which, message);
 }
 
@@ -111,7 +111,7 @@ static vrk_status draw(const vrk_arguments *arguments, subject *subjects, vrk_wa
     for (int i = 0; i < arguments->operand_count; i++) {
         const char *path = arguments->operands[i];
         subject *s = &subjects[i];
-        naming named = {&keeper, !compares ? "" : i ? "in the second, " : "in the first, "};
+        prefixing named = {&keeper, !compares ? "" : i ? "in the second, " : "in the first, "};
         vrk_warner warner = {warn_of_one, &named};
         /* Pages get passed around, and the folders of their source are nobody's business. */
         const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
