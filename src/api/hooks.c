@@ -26,6 +26,7 @@ static void end_call(vrk_recorder *recorder)
     if (recorder->events.flush_due) {
         vrk_trace_stream_catch_up(recorder->writer);
     }
+    vrk_recorder_report_fault(recorder);
 }
 
 vrk_status vrk_recorded_allocate(vrk_allocator *allocator, size_t size, vrk_stream stream,
@@ -148,13 +149,14 @@ static vrk_status check_memory(size_t *faults)
 {
     vrk_allocator *allocator;
     VRK_TRY(faults ? vrk_process_start(&allocator) : vrk_fail_as_null("faults"));
-    const vrk_recorder *recorder = vrk_process_recorder;
+    vrk_recorder *recorder = vrk_process_recorder;
     *faults = 0;
     if (!recorder || !recorder->guards) {
         return vrk_fail(VRK_ERROR_NOT_SUPPORTED, "vrk_check_memory needs the setting debug:True");
     }
     vrk_status status = vrk_guards_check(recorder->guards);
     *faults = recorder->guards->faults;
+    vrk_recorder_report_fault(recorder);
     return status;
 }
 

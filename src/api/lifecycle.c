@@ -4,6 +4,7 @@
 
 #include "api/recorder.h"
 #include "base/stderr.h"
+#include "diagnose/fault.h"
 #include "diagnose/stats_text.h"
 #include "record/holders.h"
 
@@ -135,15 +136,19 @@ static vrk_recorder *recorder_at_exit(void)
 void vrk_check_at_exit(void)
 {
     vrk_recorder *recorder = recorder_at_exit();
-    if (!recorder || !recorder->guards) {
+    if (!recorder || (!recorder->guards && !recorder->has_history)) {
         return;
     }
+    vrk_look_for_fault(recorder->events.allocator);
+    vrk_recorder_report_fault(recorder);
     VRK_EACH_CACHE (cache, recorder->events.allocator) {
-        if (!is_idle(&recorder->guards->mutexes[vrk_cache_device(cache)])) {
+        if (!recorder->guards || !is_idle(&recorder->guards->mutexes[vrk_cache_device(cache)])) {
             return; /* a warning's callback may have called exit */
         }
     }
-    vrk_guards_check(recorder->guards);
+    if (recorder->guards) {
+        vrk_guards_check(recorder->guards);
+    }
 }
 
 static void finish_recording(void)

@@ -3,12 +3,15 @@
 
 #include "api/lifecycle.h"
 #include "config/setting_table.h"
+#include "diagnose/fault.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 enum {
-    USUAL_HISTORY = 100000 /* in an out-of-memory snapshot, unless record_events is given */
+    /* Unless record_events is given: */
+    USUAL_HISTORY = 100000, /* for an out-of-memory snapshot */
+    SHORT_HISTORY = 1000    /* for the report of a fault in debug mode */
 };
 
 _Atomic(vrk_recorder *) vrk_process_recorder;
@@ -57,6 +60,17 @@ vrk_status vrk_recorder_flush(vrk_recorder *recorder)
     return vrk_trace_stream_flush(recorder->writer);
 }
 
+void vrk_recorder_report_fault(vrk_recorder *recorder)
+{
+    vrk_event_log *events = &recorder->events;
+    if (vrk_allocator_driver(events->allocator)->fault_code &&
+        (recorder->guards || recorder->has_history) &&
+        !atomic_exchange(&recorder->has_reported_fault, true)) {
+        vrk_report_fault(events, recorder->guards ? &recorder->guards->frees : NULL,
+                         recorder->takes_stacks);
+    }
+}
+
 /* Only the parent's threads could tidy it. It is kept so that leak checkers do not complain. */
 static vrk_recorder *volatile inherited;
 
@@ -79,7 +93,8 @@ static vrk_recorder *make_recorder(vrk_allocator *allocator, const vrk_settings 
     made->events.allocator = allocator;
     made->events.sites = vrk_sites_create(vrk_allocator_warner(allocator));
     made->writer = vrk_trace_stream_create(&made->events, &vrk_live_callers);
-    made->guards = settings->debug ? vrk_guards_create(&made->events) : NULL;
+    made->guards =
+        settings->debug ? vrk_guards_create(&made->events, vrk_guard_size(settings)) : NULL;
     if (!made->events.sites || !made->writer || (settings->debug && !made->guards)) {
         free(made->events.sites);
         free(made->writer);
@@ -91,16 +106,17 @@ static vrk_recorder *make_recorder(vrk_allocator *allocator, const vrk_settings 
     made->nvtx = settings->nvtx ? vrk_nvtx_create(&made->events) : NULL;
     if (settings->debug) {
         vrk_allocator_force_slow_path(allocator, VRK_SLOW_FOR_DEBUG, true);
-        atexit(vrk_check_at_exit);
     }
+    atexit(vrk_check_at_exit);
     return made;
 }
 
 static size_t history_capacity_for(const vrk_settings *settings)
 {
-    bool is_implied =
-        settings->oom_snapshot_file.text[0] && !VRK_SETTING_IS_GIVEN(settings, record_events);
-    return is_implied ? USUAL_HISTORY : settings->record_events;
+    return VRK_SETTING_IS_GIVEN(settings, record_events) ? settings->record_events
+           : settings->oom_snapshot_file.text[0]         ? USUAL_HISTORY
+           : settings->debug                             ? SHORT_HISTORY
+                                                         : 0;
 }
 
 static vrk_status follow_settings(vrk_recorder *recorder, const vrk_settings *settings)
@@ -126,6 +142,7 @@ static vrk_status follow_settings(vrk_recorder *recorder, const vrk_settings *se
     if (capacity != recorder->history_capacity) {
         VRK_TRY(vrk_event_log_keep_history(events, capacity));
         recorder->history_capacity = capacity;
+        recorder->has_history = capacity > 0;
     }
     if (is_new_file) {
         vrk_trace_stream_close(recorder->writer);

@@ -17,6 +17,8 @@ typedef struct vrk_recorder {
     vrk_guards *guards; /* NULL unless debug:True */
     vrk_nvtx *nvtx;     /* NULL unless nvtx:True */
     atomic_bool takes_stacks;
+    atomic_bool has_history;
+    atomic_bool has_reported_fault;
     atomic_bool has_sites; /* once it has, blocks keep their notes for good */
 
     vrk_mutex mutex; /* guards the rest; taken after the settings', and before all others */
@@ -53,6 +55,9 @@ void vrk_recorder_review(vrk_recorder *recorder, bool is_opening_scope);
 
 /* Call it before giving any block a site. */
 void vrk_recorder_expect_sites(vrk_recorder *recorder);
+
+/* Once the driver has shown a fault, says what is known of it, once. No lock may be held. */
+void vrk_recorder_report_fault(vrk_recorder *recorder);
 
 /* hooks.c: the slow path's calls into the cache, with whatever is switched on around them.
  * `from` is the return address of the public call. */

@@ -121,7 +121,7 @@ static vrk_status allocate_in_style(vrk_search *search, const vrk_style *style, 
     size_t padding = options->alignment > VRK_BASE_ALIGNMENT ? options->alignment : 0;
     bool is_guarded = search->cache->slow_path_reasons & VRK_SLOW_FOR_DEBUG &&
                       !(options->flags & VRK_ALLOC_SHAREABLE);
-    size_t guard = is_guarded ? VRK_GUARD_SIZE : 0;
+    size_t guard = is_guarded ? vrk_guard_size(&search->cache->settings) : 0;
     search->arena = vrk_arena_for(search->stream, search->pool, style);
     if (!search->arena) {
         return vrk_fail_host_memory();

@@ -74,9 +74,10 @@ enum {
 };
 
 /* With VRK_SLOW_FOR_DEBUG, a block has at least this much to spare on each side of the request. */
-enum {
-    VRK_GUARD_SIZE = 512
-};
+static inline size_t vrk_guard_size(const vrk_settings *settings)
+{
+    return vrk_round_up(settings->guard_size, 512);
+}
 
 void vrk_allocator_force_slow_path(vrk_allocator *allocator, unsigned reason, bool is_on);
 

@@ -71,6 +71,8 @@ typedef struct vrk_path {
     X(path, oom_snapshot_file, "oom_snapshot_file", .initial = "none")                             \
     X(boolean, leak_report, "leak_report", .initial = "False")                                     \
     X(boolean, debug, "debug", .initial = "False", .at_start = true)                               \
+    X(count, guard_size, "guard_bytes",                                                            \
+      .initial = "512", .lowest = 512, .highest = 1 << 30, .at_start = true)                       \
     X(mebibytes, quarantine, "quarantine_mb", .initial = "256")                                    \
     X(boolean, nvtx, "nvtx", .initial = "False", .at_start = true)                                 \
     X(choice, compat, "compat",                                                                    \

@@ -31,11 +31,12 @@ typedef struct filled_part {
     uint8_t byte;
 } filled_part;
 
-vrk_guards *vrk_guards_create(vrk_event_log *events)
+vrk_guards *vrk_guards_create(vrk_event_log *events, size_t size)
 {
     vrk_guards *guards = calloc(1, sizeof *guards);
     for (size_t i = 0; guards && i < VRK_MAX_DEVICES; i++) {
         guards->events = events;
+        guards->size = size;
         /* So that an exit from a warning's callback does not wait for its own thread. */
         guards->mutexes[i] =
             (vrk_mutex){PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP, VRK_RANK_QUARANTINE};
@@ -51,14 +52,14 @@ static target target_of(vrk_guards *guards, const vrk_block_view *view)
         view->context, view->block};
 }
 
-static filled_part front_guard(void)
+static filled_part front_guard(const target *t)
 {
-    return (filled_part){"underrun", -VRK_GUARD_SIZE, VRK_GUARD_SIZE, VRK_GUARD_BYTE};
+    return (filled_part){"underrun", -(ptrdiff_t)t->guards->size, t->guards->size, VRK_GUARD_BYTE};
 }
 
 static filled_part rear_guard(const target *t)
 {
-    return (filled_part){"overrun", (ptrdiff_t)t->block.requested, VRK_GUARD_SIZE, VRK_GUARD_BYTE};
+    return (filled_part){"overrun", (ptrdiff_t)t->block.requested, t->guards->size, VRK_GUARD_BYTE};
 }
 
 static filled_part poisoned_part(const target *t)
@@ -159,7 +160,7 @@ static vrk_status check_part(const target *t, filled_part part)
 static vrk_status check_block(const target *t)
 {
     if (t->block.note & VRK_BLOCK_GUARDED) {
-        VRK_TRY(check_part(t, front_guard()));
+        VRK_TRY(check_part(t, front_guard(t)));
         VRK_TRY(check_part(t, rear_guard(t)));
     }
     return t->block.note & VRK_BLOCK_POISONED ? check_part(t, poisoned_part(t)) : VRK_OK;
@@ -225,7 +226,7 @@ void vrk_guards_adopt(vrk_guards *guards, const vrk_caller *caller, void *pointe
     }
     target t = target_of(guards, &view);
     /* A graph's memory is shared, and its kernels run long after the guards would be set. */
-    bool has_room = t.block.pointer - t.block.address >= VRK_GUARD_SIZE && !view.is_captured;
+    bool has_room = t.block.pointer - t.block.address >= guards->size && !view.is_captured;
     /* A deferred free cannot make room, and a program may have no other kind. */
     if (!(options->flags & VRK_ALLOC_NO_WAIT) && vrk_quarantine_is_full(view.cache)) {
         evict(guards, view.cache, false);
@@ -236,7 +237,7 @@ void vrk_guards_adopt(vrk_guards *guards, const vrk_caller *caller, void *pointe
     }
     /* Where the host or any stream may write at once, the guards cannot be left queued. */
     bool waits = t.kind == VRK_MEMORY_MANAGED || options->flags & VRK_ALLOC_FOR_CONTEXT;
-    if (has_room && fill(&t, front_guard(), stream, false) &&
+    if (has_room && fill(&t, front_guard(&t), stream, false) &&
         fill(&t, rear_guard(&t), stream, waits)) {
         vrk_add_to_note(view.cache, t.block.pointer, VRK_BLOCK_GUARDED);
     }

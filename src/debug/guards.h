@@ -8,6 +8,7 @@
 
 typedef struct vrk_guards {
     vrk_event_log *events;
+    size_t size; /* of each */
     atomic_size_t faults;
     /* Blocks leave a device's quarantine only under its mutex, so whoever holds that can read any
      * guarded block at leisure. */
@@ -16,7 +17,7 @@ typedef struct vrk_guards {
 } vrk_guards;
 
 /* NULL for want of host memory. */
-vrk_guards *vrk_guards_create(vrk_event_log *events);
+vrk_guards *vrk_guards_create(vrk_event_log *events, size_t size);
 
 /* Sets the guards of a block just allocated on `stream`. */
 void vrk_guards_adopt(vrk_guards *guards, const vrk_caller *caller, void *pointer,

@@ -23,6 +23,19 @@ bool vrk_recent_frees_find(vrk_recent_frees *frees, uintptr_t address, vrk_freed
     return is_found;
 }
 
+size_t vrk_recent_frees_latest(vrk_recent_frees *frees, int device, vrk_freed_block *latest,
+                               size_t most)
+{
+    size_t count = 0;
+    vrk_lock_acquire(&frees->lock);
+    for (size_t age = 1; count < most && age <= vrk_min(frees->count, VRK_RECENT_FREES); age++) {
+        latest[count] = frees->ring[(frees->count - age) % VRK_RECENT_FREES];
+        count += latest[count].device == device;
+    }
+    vrk_lock_release(&frees->lock);
+    return count;
+}
+
 static void append_position(uintptr_t address, uintptr_t pointer, size_t requested, char *text,
                             size_t capacity)
 {

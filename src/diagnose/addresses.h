@@ -28,6 +28,10 @@ void vrk_recent_frees_add(vrk_recent_frees *frees, vrk_freed_block block);
 /* The last freed block that held the address. */
 bool vrk_recent_frees_find(vrk_recent_frees *frees, uintptr_t address, vrk_freed_block *found);
 
+/* Copies a device's latest, newest first, and gives their number. */
+size_t vrk_recent_frees_latest(vrk_recent_frees *frees, int device, vrk_freed_block *latest,
+                               size_t most);
+
 /* Appends a description. The first three may each be NULL. A debugger may have stopped a thread
  * anywhere, so this allocates nothing, and gives up on a lock that stays held. */
 void vrk_describe(vrk_allocator *allocator, const vrk_event_log *events, vrk_recent_frees *frees,

@@ -58,12 +58,13 @@ static vrk_frame *find_frame(vrk_frame *frame, uintptr_t address)
     return frame;
 }
 
-/* The place is the file, and the line if there is one. */
+/* The place is the file, the line if there is one, and any place in the binary. */
 static vrk_frame *make_frame(uintptr_t address, const char *function, const char *file,
-                             uint32_t line)
+                             uint32_t line, const char *binary)
 {
-    char place[sizeof(vrk_shown_text) + 16] = "";
+    char place[2 * sizeof(vrk_shown_text) + 16] = "";
     vrk_append(place, sizeof place, line ? "%s:%u" : "%s", file, line);
+    vrk_append(place, sizeof place, "%s%s", *binary ? ", " : "", binary);
     size_t words = strlen(function) + strlen(place);
     vrk_frame *frame = malloc(sizeof *frame + 2 * words + strlen(file) + sizeof " ()" + 3);
     if (frame) {
@@ -82,10 +83,12 @@ static vrk_frame *name_frame(uintptr_t address, const vrk_python_frame *python)
 {
     if (python) {
         return make_frame(address, vrk_show(python->function, strlen(python->function)).text,
-                          vrk_show(python->file, strlen(python->file)).text, python->line);
+                          vrk_show(python->file, strlen(python->file)).text, python->line, "");
     }
     vrk_symbol symbol = vrk_symbol_at(address - 1); /* within the call, not after it */
-    return make_frame(address, symbol.function.text, symbol.place.text, 0);
+    return symbol.line ? make_frame(address, symbol.function.text, symbol.source.text, symbol.line,
+                                    symbol.place.text)
+                       : make_frame(address, symbol.function.text, symbol.place.text, 0, "");
 }
 
 static const vrk_frame *frame_at(vrk_call_sites *sites, uintptr_t address,

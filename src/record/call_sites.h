@@ -15,7 +15,7 @@ typedef struct vrk_frame {
     struct vrk_frame *next_in_bucket;
     uintptr_t address;
     const char *function;
-    const char *place; /* the file, with the line after it if that is not 0 */
+    const char *place; /* the file and any line, and for native code the place in its binary */
     const char *file;
     uint32_t line;
     char text[]; /* "function (place)" */

@@ -386,6 +386,18 @@ vrk_status vrk_event_log_copy(vrk_event_log *events, const vrk_cache *cache, vrk
     return visit_log(events, vrk_cache_device(cache), copy_device, VRK_FOR_HISTORY, copy);
 }
 
+static void copy_entries(vrk_cache *cache, void *argument)
+{
+    (void)cache;
+    const log_visit *visit = argument;
+    copy_latest(visit->log, visit->data);
+}
+
+void vrk_event_log_copy_latest(vrk_event_log *events, const vrk_cache *cache, vrk_entries *latest)
+{
+    visit_log(events, vrk_cache_device(cache), copy_entries, VRK_FOR_HISTORY, latest);
+}
+
 static void restart_peak(vrk_cache *cache, void *argument)
 {
     const log_visit *visit = argument;

@@ -122,6 +122,9 @@ typedef struct vrk_device_copy {
 
 vrk_status vrk_event_log_copy(vrk_event_log *events, const vrk_cache *cache, vrk_device_copy *copy);
 
+/* As many of the history's entries as `latest` has room for, oldest first. */
+void vrk_event_log_copy_latest(vrk_event_log *events, const vrk_cache *cache, vrk_entries *latest);
+
 /* Gives the present usage, and the peak since the last such call. */
 vrk_usage vrk_event_log_take_peak(vrk_event_log *events, const vrk_cache *cache, vrk_usage *peak);
 

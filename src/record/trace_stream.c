@@ -86,7 +86,8 @@ VRK_COLD static void describe_site(vrk_trace_stream *stream, uint32_t id)
     VRK_TRACE_WRITE(&stream->lines, VRK_TRACE_SITE, {id}, site->tag);
     for (size_t i = 0; i < site->frame_count; i++) {
         const vrk_frame *frame = site->frames[i];
-        VRK_TRACE_WRITE(&stream->lines, VRK_TRACE_FRAME, {id, 0}, frame->function, frame->place);
+        VRK_TRACE_WRITE(&stream->lines, VRK_TRACE_FRAME, {id, frame->line}, frame->function,
+                        frame->file);
     }
 }
 

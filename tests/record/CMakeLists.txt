@@ -20,3 +20,12 @@ endif()
 add_test(NAME pytorch_viewer CONFIGURATIONS optional
   COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/check_viewer.py $<TARGET_FILE:vramkeep>)
 set_tests_properties(pytorch_viewer PROPERTIES SKIP_RETURN_CODE 77)
+
+# The same source, with each version of the line tables.
+foreach(version 4 5)
+  add_library(lines_${version} OBJECT lines.c)
+  target_compile_options(lines_${version} PRIVATE -g -gdwarf-${version})
+  target_compile_definitions(lines_${version} PRIVATE NAME=allocate_at_line_${version})
+  target_link_libraries(lines_${version} PRIVATE vramkeep_static vrk_warnings)
+  target_link_libraries(test_history PRIVATE lines_${version})
+endforeach()

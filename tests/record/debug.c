@@ -41,6 +41,35 @@ static void assert_names_both_sites(const char *text)
     assert_contains(text, "freed\n    in drop_buffer (");
 }
 
+int allocate_at_line_4(void **pointer);
+int allocate_at_line_5(void **pointer);
+
+TEST(sites_give_the_file_and_line_where_the_binary_has_them)
+{
+    start("");
+    for (int version = 4; version <= 5; version++) {
+        void *pointer;
+        char expected[64];
+        char text[4096];
+        snprintf(expected, sizeof expected, "tests/record/lines.c:%d, ",
+                 (version == 4 ? allocate_at_line_4 : allocate_at_line_5)(&pointer));
+        assert_ok(vrk_describe_address(pointer, text, sizeof text));
+        assert_contains(text, expected);
+        assert_contains(text, "test_history+0x");
+    }
+}
+
+TEST(larger_guards_catch_a_write_one_row_too_far)
+{
+    start("guard_bytes:16KiB");
+    unsigned char *rows = make_buffer(40000);
+    rows[40000 + 16383] = 1;
+    rows[-16384] = 1;
+    assert_int_equal(faults(), 2);
+    assert_contains(warnings.text, "overrun: byte 56383 of");
+    assert_contains(warnings.text, "underrun: byte -16384 of");
+}
+
 static const char *described(const void *address)
 {
     static char text[4096];
@@ -241,6 +270,8 @@ TEST(every_fault_is_found_once_uncached)
 int run_debug_tests(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(sites_give_the_file_and_line_where_the_binary_has_them),
+        cmocka_unit_test(larger_guards_catch_a_write_one_row_too_far),
         cmocka_unit_test(overrun_is_reported_with_its_site),
         cmocka_unit_test(freed_memory_reads_as_poison),
         cmocka_unit_test(without_caching_memory_goes_straight_back),

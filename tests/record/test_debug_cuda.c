@@ -47,6 +47,49 @@ TEST(queued_overrun_is_found_by_the_free)
     assert_all_returns();
 }
 
+static void fault_after_a_free(void)
+{
+    vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
+    void *pointer;
+    options.tag = "scratch";
+    assert_ok(vrk_malloc_ex(&pointer, 1234, NULL, &options));
+    assert_ok(vrk_free(pointer));
+    allocate(4321, NULL);
+    fake_cuda_set_sticky_error(CUDA_ERROR_ILLEGAL_ADDRESS);
+}
+
+TEST(the_first_sight_of_a_fault_tells_the_latest_frees_and_allocations)
+{
+    start_debugging();
+    fault_after_a_free();
+    size_t count;
+    assert_status(vrk_check_memory(&count), VRK_ERROR_DEVICE_FAULT);
+    assert_contains(warnings.text, "CUDA error 700");
+    assert_contains(warnings.text, "the latest free on device 0: 1234 bytes");
+    assert_contains(warnings.text, "allocated with the tag \"scratch\"");
+    assert_contains(warnings.text, "\n  freed\n    in ");
+    assert_contains(warnings.text, "the latest allocation on device 0: 4321 bytes");
+    assert_contains(warnings.text, "compute-sanitizer");
+}
+
+static void end_by_warnings(void)
+{
+    _exit(!strstr(warnings.text, "the latest free on device 0: 1234 bytes") ||
+          !strstr(warnings.text, "debug:True"));
+}
+
+/* Exit handlers run last first, so this one judges the library's. */
+TEST(so_does_the_exit_after_one_that_no_call_saw)
+{
+    atexit(end_by_warnings);
+    gather_warnings(&warnings);
+    configure("record_events:100");
+    start(GIB);
+    fault_after_a_free();
+    assert_int_equal(warnings.count, 0);
+    exit(1);
+}
+
 static CUgraphExec capture_scratch(CUstream stream, size_t size)
 {
     begin_capture(stream);
@@ -303,6 +346,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         BOTH_MODES(queued_overrun_is_found_by_the_free),
         BOTH_MODES(recordings_hold_graphs_and_their_ends),
+        BOTH_MODES(the_first_sight_of_a_fault_tells_the_latest_frees_and_allocations),
+        cmocka_unit_test(so_does_the_exit_after_one_that_no_call_saw),
         BOTH_MODES(correct_program_meets_no_race_and_no_warning),
         BOTH_MODES(captures_and_their_graphs_are_unharmed),
         FIXED(deferred_free_calls_no_driver),

@@ -103,7 +103,7 @@ static size_t largest_request(const vrk_stream_state *stream, vrk_pool pool,
     size_t room = room_after(cache, device_free_bytes, releasable);
     size_t request = before_rounding(vrk_max(largest, largest_new_block(cache, room)), settings);
     return vrk_excess(
-        request, cache->slow_path_reasons & VRK_SLOW_FOR_DEBUG ? 2 * (size_t)VRK_GUARD_SIZE : 0);
+        request, cache->slow_path_reasons & VRK_SLOW_FOR_DEBUG ? 2 * vrk_guard_size(settings) : 0);
 }
 
 vrk_status vrk_read_largest_request(vrk_allocator *allocator, vrk_caller *caller, vrk_stream handle,
