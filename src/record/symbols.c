@@ -102,11 +102,13 @@ vrk_line_tables vrk_elf_line_tables(const char *image, size_t size)
 static void *find_demangler(void)
 {
     static const char name[] = "__cxa_demangle";
-    static _Atomic(void *) found;
+    static _Atomic(void *) known;
+    void *found = known;
     if (!found && !(found = dlsym(RTLD_DEFAULT, name))) {
         void *library = dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_LOCAL);
         found = library ? dlsym(library, name) : NULL;
         dlerror(); /* which is not the program's to find */
+        known = found;
     }
     return found;
 }
