@@ -22,6 +22,7 @@ add_library(fake_cuda SHARED
     src/pointers.c
     src/process.c
     src/queue.c
+    src/sharing.c
     src/stalls.c
     src/streams.c
     src/user_objects.c

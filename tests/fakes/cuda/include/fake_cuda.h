@@ -61,6 +61,13 @@ typedef enum {
     FAKE_CUDA_EXIT_SAME_STREAM,
 } fake_cuda_thread_exit;
 
+/* Fabric handles can be asked for in cuMemCreate, though not exported. */
+typedef enum {
+    FAKE_CUDA_FABRIC_ABSENT,
+    FAKE_CUDA_FABRIC_WORKS,
+    FAKE_CUDA_FABRIC_NOT_PERMITTED, /* advertised, but the user can open no IMEX channel */
+} fake_cuda_fabric;
+
 /* Defaults are in brackets. Until the first fake_cuda_reset, each field but the last is read from
  * the variable FAKE_CUDA_<FIELD IN CAPITALS>: a whole number, with K, M, G or T for a size. There
  * finish_after_queries starts as 2 and background_destructors as 1, so that an unmodified program
@@ -82,6 +89,13 @@ typedef struct {
     bool aligns_ranges;     /* [false] cuMemAddressReserve aligns to 2 MiB unasked, for PyTorch */
     bool exact_footprint;   /* [false] cuMemAlloc takes its size, not whole 2 MiB units */
     bool init_forks;        /* [false] the first cuInit forks, so atfork handlers run in it */
+
+    /* An exported descriptor can be passed to another process that has this library. The bytes
+     * are shared, and count against the exporter's device while anybody holds them. Races between
+     * processes are not seen. A descriptor or a size that does not fit is no violation. */
+    bool descriptor_handles;        /* [true] pages can be made for export by descriptor */
+    int fabric_handles;             /* [ABSENT] a fake_cuda_fabric */
+    size_t recommended_granularity; /* [2 MiB] the minimum is always FAKE_CUDA_GRANULARITY */
 
     /* An integrated GPU, such as a Jetson's, is these three together. */
     bool integrated;       /* [false] CU_DEVICE_ATTRIBUTE_INTEGRATED */
@@ -275,8 +289,9 @@ typedef enum {
     FAKE_CUDA_BAD_ACCESS,       /* work names bytes that its context cannot reach */
     FAKE_CUDA_RACE,             /* bytes are used with no order after pending work on them */
     FAKE_CUDA_FREED_IN_USE,     /* freed, unmapped or made inaccessible under pending work */
-    FAKE_CUDA_STALE_GRAPH,      /* a launch names bytes that, since they were captured, were freed,
-                                   unmapped, or used by another owner outside any graph */
+    FAKE_CUDA_STALE_GRAPH,      /* a launch names bytes that, since they were captured, were freed
+                                   or used by another owner outside any graph, or that are unmapped
+                                   now. New pages at the same addresses will do. */
 } fake_cuda_violation;
 
 typedef struct {

@@ -263,6 +263,62 @@ TEST(a_launch_needs_its_memory_as_it_was)
     REPORTED(STALE_GRAPH);
 }
 
+static void map_new_page(CUdeviceptr address, size_t size)
+{
+    CUmemAllocationProp prop = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                .location.type = CU_MEM_LOCATION_TYPE_DEVICE};
+    CUmemAccessDesc grant = {prop.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    CUmemGenericAllocationHandle handle;
+    OK(cuMemCreate(&handle, size, &prop, 0));
+    OK(cuMemMap(address, size, 0, handle, 0));
+    OK(cuMemRelease(handle));
+    OK(cuMemSetAccess(address, size, &grant, 1));
+}
+
+/* The graph uses the 8 bytes around the middle of one large page, which is then unmapped. */
+static CUgraphExec capture_and_unmap(CUdeviceptr *base)
+{
+    OK(cuMemAddressReserve(base, 2 * PAGE, PAGE, 0, 0));
+    map_new_page(*base, 2 * PAGE);
+    BEGIN(a, GLOBAL);
+    fake_cuda_set_owner(1);
+    OK(cuMemsetD32Async(*base + PAGE - 4, 6, 2, a));
+    CUgraphExec executable = instantiate(a);
+    OK(cuMemUnmap(*base, 2 * PAGE));
+    return executable;
+}
+
+TEST(a_graph_follows_new_pages_at_its_addresses)
+{
+    CUdeviceptr base;
+    CUgraphExec executable = capture_and_unmap(&base);
+    map_new_page(base, PAGE);
+    BREAKS(cuGraphLaunch(executable, a), INVALID_VALUE, STALE_GRAPH);
+    map_new_page(base + PAGE, PAGE);
+    OK(cuGraphLaunch(executable, a));
+    fake_cuda_host_access(base + PAGE, 4, 0);
+    REPORTED(RACE);
+    OK(cuStreamSynchronize(a));
+    assert_int_equal(read_word(base + PAGE), 6);
+
+    fake_cuda_touch(a, base + PAGE, 4, 2);
+    assert_int_equal(cuGraphLaunch(executable, a), CUDA_SUCCESS);
+    REPORTED(STALE_GRAPH);
+}
+
+TEST(a_graph_does_not_follow_a_new_reservation)
+{
+    CUdeviceptr base;
+    CUdeviceptr again;
+    CUgraphExec executable = capture_and_unmap(&base);
+    OK(cuMemAddressFree(base, 2 * PAGE));
+    OK(cuMemAddressReserve(&again, 2 * PAGE, PAGE, 0, 0));
+    assert_int_equal(again, base);
+    map_new_page(base, 2 * PAGE);
+    assert_int_equal(cuGraphLaunch(executable, a), CUDA_SUCCESS);
+    REPORTED(STALE_GRAPH);
+}
+
 static void count_up(void *count)
 {
     ++*(int *)count;
@@ -316,6 +372,8 @@ int main(void)
         CASE(branches_of_a_capture_can_race),
         CASE(captured_work_runs_at_each_launch),
         CASE(a_launch_needs_its_memory_as_it_was),
+        CASE(a_graph_follows_new_pages_at_its_addresses),
+        CASE(a_graph_does_not_follow_a_new_reservation),
         CASE(a_user_object_outlives_every_copy_and_launch),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

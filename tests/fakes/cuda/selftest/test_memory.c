@@ -1,6 +1,9 @@
 /* Allocation, real bytes, peers and virtual memory. */
 #include "support.h"
 
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static CUmemAllocationProp properties(void)
@@ -217,6 +220,85 @@ TEST(an_export_holds_its_memory)
     assert_int_equal(LIVE(handles), 0);
 }
 
+static CUresult import(CUmemGenericAllocationHandle *handle, int descriptor)
+{
+    return cuMemImportFromShareableHandle(handle, (void *)(intptr_t)descriptor,
+                                          CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+}
+
+TEST(another_process_shares_the_bytes)
+{
+    CUmemAllocationProp prop = properties();
+    CUmemGenericAllocationHandle handle;
+    int descriptor;
+    CUdeviceptr base = reserve(2 * PAGE);
+    prop.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+    OK(cuMemCreate(&handle, 2 * PAGE, &prop, 0));
+    OK(cuMemMap(base, 2 * PAGE, 0, handle, 0));
+    OK(allow(base, 2 * PAGE));
+    OK(cuMemsetD32(base, 7, 1));
+    OK(cuCtxSynchronize());
+    OK(cuMemExportToShareableHandle(&descriptor, handle, prop.requestedHandleTypes, 0));
+
+    pid_t child = fork();
+    if (child == 0) {
+        setenv("CMOCKA_TEST_ABORT", "1", 1);
+        start(NULL);
+        base = reserve(4 * PAGE);
+        GIVES(import(&handle, STDERR_FILENO), INVALID_VALUE);
+        GIVES(import(&handle, -1), INVALID_VALUE);
+        OK(import(&handle, descriptor));
+        close(descriptor);
+        GIVES(cuMemMap(base, PAGE, 0, handle, 0), NOT_SUPPORTED);
+        GIVES(cuMemMap(base, 4 * PAGE, 0, handle, 0), INVALID_VALUE);
+        OK(cuMemMap(base, 2 * PAGE, 0, handle, 0));
+        OK(allow(base, 2 * PAGE));
+        OK(cuMemsetD32(base + PAGE, read_word(base) + 1, 1));
+        OK(cuCtxSynchronize());
+        raise(SIGSTOP);
+        _exit(1);
+    }
+    int status;
+    close(descriptor);
+    assert_int_equal(waitpid(child, &status, WUNTRACED), child);
+    assert_true(WIFSTOPPED(status));
+    unsigned answer = read_word(base + PAGE);
+    OK(cuMemUnmap(base, 2 * PAGE));
+    OK(cuMemRelease(handle));
+    size_t held = LIVE(handles);
+    kill(child, SIGKILL);
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(answer, 8);
+    assert_int_equal(held, 1);
+    assert_int_equal(LIVE(handles), 0);
+}
+
+TEST(handle_types_can_be_missing_or_barred)
+{
+    CUmemAllocationProp prop = properties();
+    CUmemGenericAllocationHandle handle;
+    int advertised;
+    prop.requestedHandleTypes =
+        CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR | CU_MEM_HANDLE_TYPE_FABRIC;
+    GIVES(cuMemCreate(&handle, PAGE, &prop, 0), NOT_SUPPORTED);
+    RESTART_WITH(fabric_handles, FAKE_CUDA_FABRIC_WORKS);
+    OK(cuMemCreate(&handle, PAGE, &prop, 0));
+    RESTART_WITH(fabric_handles, FAKE_CUDA_FABRIC_NOT_PERMITTED);
+    OK(cuDeviceGetAttribute(&advertised, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED, 0));
+    assert_true(advertised);
+    GIVES(cuMemCreate(&handle, PAGE, &prop, 0), NOT_PERMITTED);
+    RESTART_WITH(descriptor_handles, false);
+    prop.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+    GIVES(cuMemCreate(&handle, PAGE, &prop, 0), NOT_SUPPORTED);
+
+    size_t granularity;
+    RESTART_WITH(recommended_granularity, 4 * PAGE);
+    OK(cuMemGetAllocationGranularity(&granularity, &prop, CU_MEM_ALLOC_GRANULARITY_RECOMMENDED));
+    assert_int_equal(granularity, 4 * PAGE);
+    OK(cuMemGetAllocationGranularity(&granularity, &prop, CU_MEM_ALLOC_GRANULARITY_MINIMUM));
+    assert_int_equal(granularity, PAGE);
+}
+
 TEST(virtual_memory_can_be_missing_or_limited)
 {
     CUmemAllocationProp prop = properties();
@@ -247,6 +329,8 @@ int main(void)
         CASE(aliases_share_bytes_and_hazards),
         CASE(work_spans_thousands_of_handles),
         CASE(an_export_holds_its_memory),
+        CASE(another_process_shares_the_bytes),
+        CASE(handle_types_can_be_missing_or_barred),
         CASE(virtual_memory_can_be_missing_or_limited),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -50,8 +50,18 @@ Backing *new_backing(size_t size, bool host_visible)
         memset(bytes, FAKE_CUDA_FRESH_BYTE, smaller(size, 4096));
     }
     Backing *backing = allocate_zeroed(sizeof *backing);
-    *backing = (Backing){.references = 1, .size = size, .host_bytes = bytes};
+    *backing =
+        (Backing){.references = 1, .size = size, .host_visible = host_visible, .bytes = bytes};
     return backing;
+}
+
+static void free_chunks(Backing *backing)
+{
+    for (size_t i = 0; backing->chunks && i < chunk_count(backing); i++) {
+        free(backing->chunks[i].bytes);
+    }
+    free(backing->chunks);
+    backing->chunks = NULL;
 }
 
 void release_backing(Backing *backing)
@@ -59,14 +69,25 @@ void release_backing(Backing *backing)
     if (--backing->references) {
         return;
     }
-    if (backing->host_bytes) {
-        munmap(backing->host_bytes, backing->size);
+    if (backing->bytes) {
+        munmap(backing->bytes, backing->size);
     }
-    for (size_t i = 0; backing->chunks && i < chunk_count(backing); i++) {
-        free(backing->chunks[i].bytes);
-    }
-    free(backing->chunks);
+    free_chunks(backing);
     free(backing);
+}
+
+bool move_backing_to_file(Backing *backing, int file, bool keep)
+{
+    unsigned char *bytes = mmap(NULL, backing->size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (bytes == MAP_FAILED) {
+        return false;
+    }
+    if (keep) {
+        backing_read(backing, 0, bytes, backing->size);
+    }
+    free_chunks(backing);
+    backing->bytes = bytes;
+    return true;
 }
 
 static Chunk *chunk_at(Backing *backing, size_t offset)
@@ -83,8 +104,8 @@ static Chunk *chunk_at(Backing *backing, size_t offset)
 /* Good up to the end of the chunk. */
 static unsigned char *storage_at(Backing *backing, size_t offset)
 {
-    if (backing->host_bytes) {
-        return backing->host_bytes + offset;
+    if (backing->bytes) {
+        return backing->bytes + offset;
     }
     Chunk *chunk = chunk_at(backing, offset);
     if (!chunk->bytes) {
@@ -97,8 +118,8 @@ static unsigned char *storage_at(Backing *backing, size_t offset)
 
 void backing_read(const Backing *backing, size_t offset, unsigned char *to, size_t size)
 {
-    if (backing->host_bytes) {
-        memcpy(to, backing->host_bytes + offset, size);
+    if (backing->bytes) {
+        memcpy(to, backing->bytes + offset, size);
         return;
     }
     for (size_t part; size; offset += part, to += part, size -= part) {
@@ -125,7 +146,7 @@ void backing_fill(Backing *backing, size_t offset, uint32_t pattern, size_t size
 {
     for (size_t part; size; offset += part, size -= part) {
         part = rest_of_chunk(offset, size);
-        if (part == CHUNK_SIZE && !backing->host_bytes) {
+        if (part == CHUNK_SIZE && !backing->bytes) {
             Chunk *chunk = chunk_at(backing, offset);
             free(chunk->bytes);
             *chunk = (Chunk){NULL, pattern};

@@ -18,6 +18,8 @@ fake_cuda_config fake_cuda_defaults(void)
         .address_space = (size_t)48 << 40,
         .vmm = true,
         .rdma = true,
+        .descriptor_handles = true,
+        .recommended_granularity = FAKE_CUDA_GRANULARITY,
         .peer_access = true,
         .max_pending_work = 8192,
         .max_allocation = SIZE_MAX,
@@ -74,6 +76,9 @@ __attribute__((constructor)) static void read_environment(void)
     READ(bool, aligns_ranges);
     READ(bool, exact_footprint);
     READ(bool, init_forks);
+    READ(bool, descriptor_handles);
+    READ(int, fabric_handles);
+    READ(size_t, recommended_granularity);
     READ(bool, integrated);
     READ(size_t, page_cache);
     READ(size_t, max_allocation);

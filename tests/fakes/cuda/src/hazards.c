@@ -3,9 +3,12 @@
 
 #include <inttypes.h>
 
+/* Captured uses of reserved addresses that have no page now. */
+static LIST_HEAD(, Access) detached;
+
 static bool may_access(const Mapping *mapping, Accessor by)
 {
-    if (!by.context || mapping->backing->host_bytes) {
+    if (!by.context || mapping->backing->host_visible) {
         return true;
     }
     if (mapping->kind == DEVICE_MEMORY) {
@@ -58,7 +61,9 @@ void release_footprint(Footprint *footprint)
         if (access->linked) {
             LIST_REMOVE(access, link);
         }
-        release_backing(access->backing);
+        if (access->backing) {
+            release_backing(access->backing);
+        }
     }
     CLEAR(*footprint);
 }
@@ -107,9 +112,32 @@ void track_pending(Footprint *footprint, const Stream *stream, uint64_t work)
     }
 }
 
+/* Later pages may have other sizes, but none of them ends inside a granule. */
+static void split_into_granules(Footprint *footprint)
+{
+    Footprint whole = *footprint;
+    *footprint = (Footprint){0};
+    for (size_t i = 0; i < whole.count; i++) {
+        Access rest = whole.items[i];
+        bool on_pages = mapping_at(rest.address)->physical;
+        while (rest.size) {
+            Access part = rest;
+            size_t room = FAKE_CUDA_GRANULARITY - rest.address % FAKE_CUDA_GRANULARITY;
+            part.size = on_pages ? smaller(rest.size, room) : rest.size;
+            part.backing->references++;
+            PUSH(*footprint, part);
+            rest.address += part.size;
+            rest.offset += part.size;
+            rest.size -= part.size;
+        }
+    }
+    release_footprint(&whole);
+}
+
 void track_captured(Footprint *footprint, const Recording *recording, size_t branch,
                     const uint32_t *steps_seen)
 {
+    split_into_granules(footprint);
     for (size_t i = 0; i < footprint->count; i++) {
         Access *access = &footprint->items[i];
         for (Access *other = LIST_FIRST(&access->backing->captured); other;
@@ -141,11 +169,52 @@ void take_from_graphs(const Footprint *footprint)
     }
 }
 
-void spoil_captured_uses(const Mapping *mapping)
+void detach_captured_uses(const Mapping *mapping)
 {
-    for (Access *use = LIST_FIRST(&mapping->backing->captured); use; use = LIST_NEXT(use, link)) {
-        if (use->mapping_id == mapping->id) {
-            use->spoiled = "freed or unmapped";
+    for (Access *use = LIST_FIRST(&mapping->backing->captured), *next; use; use = next) {
+        next = LIST_NEXT(use, link);
+        if (use->mapping_id != mapping->id) {
+            continue;
+        }
+        if (!mapping->physical) {
+            use->spoiled = "freed";
+            continue;
+        }
+        LIST_REMOVE(use, link);
+        LIST_INSERT_HEAD(&detached, use, link);
+        release_backing(use->backing);
+        use->backing = NULL;
+    }
+}
+
+static bool lies_in(const Access *use, const Range *range)
+{
+    return use->address - range->base < range->size;
+}
+
+void attach_captured_uses(const Mapping *mapping)
+{
+    for (Access *use = LIST_FIRST(&detached), *next; use; use = next) {
+        next = LIST_NEXT(use, link);
+        if (lies_in(use, &mapping->range)) {
+            LIST_REMOVE(use, link);
+            LIST_INSERT_HEAD(&mapping->backing->captured, use, link);
+            use->backing = mapping->backing;
+            use->backing->references++;
+            use->offset = use->address - mapping->range.base;
+            use->mapping_id = mapping->id;
+        }
+    }
+}
+
+void spoil_detached_uses(const Range *reservation)
+{
+    for (Access *use = LIST_FIRST(&detached), *next; use; use = next) {
+        next = LIST_NEXT(use, link);
+        if (lies_in(use, reservation)) {
+            LIST_REMOVE(use, link);
+            use->linked = false;
+            use->spoiled = "freed";
         }
     }
 }
@@ -154,10 +223,11 @@ void check_not_spoiled(const Footprint *footprint)
 {
     for (size_t i = 0; i < footprint->count; i++) {
         const Access *access = &footprint->items[i];
-        if (access->spoiled) {
+        if (access->spoiled || !access->backing) {
             report(FAKE_CUDA_STALE_GRAPH,
                    "%zu bytes at %#llx, of owner %" PRIu64 ", were %s after they were captured",
-                   access->size, access->address, access->owner, access->spoiled);
+                   access->size, access->address, access->owner,
+                   access->spoiled ? access->spoiled : "unmapped");
             return;
         }
     }

@@ -39,12 +39,13 @@ Mapping *add_mapping(const Mapping *model)
     *mapping = *model;
     mapping->id = ++last_mapping_id;
     ranges_add(&mappings, &mapping->range);
+    attach_captured_uses(mapping);
     return mapping;
 }
 
 void remove_mapping(Mapping *mapping)
 {
-    spoil_captured_uses(mapping);
+    detach_captured_uses(mapping);
     ranges_remove(&mappings, &mapping->range);
     free(mapping);
 }
@@ -130,7 +131,7 @@ static CUresult back_with_host(Mapping *mapping)
     if (!mapping->backing) {
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
-    mapping->range.base = (uintptr_t)mapping->backing->host_bytes;
+    mapping->range.base = (uintptr_t)mapping->backing->bytes;
     return CUDA_SUCCESS;
 }
 

@@ -15,14 +15,18 @@ typedef struct Recording Recording;
 typedef struct {
     size_t references; /* its allocation or handle, and each Access */
     size_t size;
-    unsigned char *host_bytes; /* pinned and managed memory only */
-    Chunk *chunks;             /* device memory, once written */
+    bool host_visible;
+    unsigned char *bytes; /* pinned, managed and exported memory */
+    Chunk *chunks;        /* other device memory, once written */
     LIST_HEAD(, Access) pending;
     LIST_HEAD(, Access) captured;
 } Backing;
 
 Backing *new_backing(size_t size, bool host_visible);
 void release_backing(Backing *backing);
+/* From now on the bytes are those at the start of the file. With `keep` the present ones go there.
+ */
+bool move_backing_to_file(Backing *backing, int file, bool keep);
 void backing_read(const Backing *backing, size_t offset, unsigned char *to, size_t size);
 void backing_write(Backing *backing, size_t offset, const unsigned char *from, size_t size);
 void backing_fill(Backing *backing, size_t offset, uint32_t pattern, size_t size);
@@ -63,18 +67,26 @@ size_t free_device_bytes(CUdevice device);
 void destroy_allocations(const Context *context);
 void count_memory(fake_cuda_live *live);
 
-/* The memory behind a handle of cuMemCreate. It lasts until all three counts are zero. */
+/* The memory behind a handle of cuMemCreate. It lasts until both counts are zero and nobody
+ * holds an export of it. */
 struct Physical {
     CUmemGenericAllocationHandle handle;
     CUmemAllocationProp properties;
     Backing *backing;
-    size_t references, mapping_count, export_count;
+    size_t references, mapping_count;
+    bool shared;   /* it has been exported, or came from another process */
+    bool foreign;  /* another process made it, and pays for it */
+    bool imported; /* so its size is hearsay to whoever maps it */
+    int file;      /* if shared */
 };
 
 extern Table physical_handles;
 
 CUresult find_physical(CUmemGenericAllocationHandle handle, Physical **physical);
+Physical *add_physical(const CUmemAllocationProp *properties, size_t size);
 void free_physical_if_unused(Physical *physical);
+bool is_held_by_export(const Physical *physical);
+void stop_sharing(Physical *physical);
 void forget_closed_exports(void);
 void reset_physical_handles(void);
 void revoke_vmm_access(CUdevice device);
@@ -84,7 +96,7 @@ void reset_vmm(void);
 struct Access {
     LIST_ENTRY(Access) link;
     bool linked;
-    Backing *backing;
+    Backing *backing; /* NULL for captured work while its addresses are unmapped */
     size_t offset, size;
     CUdeviceptr address;
     uint64_t mapping_id;
@@ -118,6 +130,9 @@ void take_from_graphs(const Footprint *footprint);
 void check_not_spoiled(const Footprint *footprint);
 /* Reports pending work that uses the mapping from the device, or from any if that is -1. */
 void check_mapping_idle(const Mapping *mapping, CUdevice device);
-void spoil_captured_uses(const Mapping *mapping);
+/* A graph names addresses, so its uses pass from page to page until their reservation is freed. */
+void detach_captured_uses(const Mapping *mapping);
+void attach_captured_uses(const Mapping *mapping);
+void spoil_detached_uses(const Range *reservation);
 
 #endif

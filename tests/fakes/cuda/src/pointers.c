@@ -68,8 +68,8 @@ CUresult cuPointerGetAttribute(void *data, CUpointer_attribute attribute, CUdevi
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
         return ANSWER(CUdeviceptr, ptr);
     case CU_POINTER_ATTRIBUTE_HOST_POINTER:
-        return mapping->backing->host_bytes ? ANSWER(void *, (uintptr_t)ptr)
-                                            : CUDA_ERROR_INVALID_VALUE;
+        return mapping->backing->host_visible ? ANSWER(void *, (uintptr_t)ptr)
+                                              : CUDA_ERROR_INVALID_VALUE;
     case CU_POINTER_ATTRIBUTE_BUFFER_ID:
         return ANSWER(unsigned long long, mapping->id);
     case CU_POINTER_ATTRIBUTE_IS_MANAGED:

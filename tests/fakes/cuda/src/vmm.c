@@ -37,6 +37,7 @@ CUresult cuMemAddressReserve(CUdeviceptr *ptr, size_t size, size_t alignment, CU
 static void free_reservation(Range *reservation)
 {
     reserved_bytes -= reservation->size;
+    spoil_detached_uses(reservation);
     ranges_remove(&reservations, reservation);
     release_addresses(reservation);
     free(reservation);
@@ -60,6 +61,9 @@ CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAlloc
     Physical *physical;
     TRY(find_physical(handle, &physical));
     REQUIRE(offset == 0 && flags == 0);
+    if (physical->imported && size != physical->backing->size) {
+        return size < physical->backing->size ? CUDA_ERROR_NOT_SUPPORTED : CUDA_ERROR_INVALID_VALUE;
+    }
     REQUIRE(ptr % FAKE_CUDA_GRANULARITY == 0 && size % FAKE_CUDA_GRANULARITY == 0);
     REQUIRE(size > 0 && size <= physical->backing->size);
     if (size < physical->backing->size && !config.partial_maps) {
