@@ -39,7 +39,7 @@ VRK_API vrk_status vrk_pool_release(vrk_pool pool);
  *
  * They keep no memory for the graph. To free an earlier block during a capture that uses it, name
  * the capturing stream: with vrk_free_on_stream(), or in any call since the capture began. A block
- * of a registered stream that is capturing needs neither. */
+ * of a registered stream that is capturing needs neither, unless its free is deferred. */
 VRK_API vrk_status vrk_suspend_sync(void);
 VRK_API vrk_status vrk_resume_sync(void);
 

@@ -15,13 +15,20 @@ static vrk_status mark_released(vrk_stream_state *stream, bool verifies)
 }
 
 /* The handle is about to be destroyed, and a call on another thread may be using it. */
+static void await_handle_users(vrk_stream_state *stream)
+{
+    stream->references++;
+    for (unsigned round = 0; stream->handle_users > 0; round++) {
+        vrk_cache_pause(stream->cache, round);
+    }
+    stream->references--;
+}
+
 static vrk_status end_stream_in(vrk_stream_state *stream, bool verifies)
 {
     stream->references++;
     vrk_status status = stream->is_released ? VRK_OK : mark_released(stream, verifies);
-    for (unsigned round = 0; stream->handle_users > 0; round++) {
-        vrk_cache_pause(stream->cache, round);
-    }
+    await_handle_users(stream);
     stream->references--;
     return status == VRK_ERROR_DEVICE_FAULT ? status : VRK_OK;
 }
@@ -45,6 +52,11 @@ vrk_status vrk_end_stream(vrk_allocator *allocator, vrk_caller *caller, vrk_stre
         vrk_stream_state *stream = vrk_stream_find(cache, name);
         vrk_status ended = stream ? end_stream_in(stream, false) : VRK_OK;
         status = ended != VRK_OK ? ended : status;
+        stream =
+            vrk_stream_by_handle(cache, VRK_CAPTURING_STATE, facts.context, handle, name.thread);
+        if (stream) {
+            await_handle_users(stream);
+        }
         vrk_cache_unlock(cache);
     }
     return status;

@@ -63,10 +63,19 @@ vrk_status vrk_use_record(vrk_block *block, vrk_stream_state *stream)
     return VRK_OK;
 }
 
+/* A capturing state outlasts the streams that have its handle, so it keeps no flag of its own. */
+static bool is_registered(const vrk_stream_state *stream)
+{
+    return vrk_is_capturing_state(stream)
+               ? vrk_is_registered(&stream->cache->allocator->registry, stream->handle,
+                                   (vrk_stream_name){.thread = stream->thread})
+               : stream->is_registered;
+}
+
 /* After a fault vrk_release_stream() fails, yet the program goes on to destroy the stream. */
 static bool can_use_handle(const vrk_freeing *f, const vrk_stream_state *stream, bool is_recorded)
 {
-    return vrk_may_call_driver(f) && (is_recorded || stream->is_registered) &&
+    return vrk_may_call_driver(f) && (is_recorded || is_registered(stream)) &&
            !stream->is_released && !stream->is_stale && !f->cache->driver->fault_code &&
            (!stream->thread || stream->thread == f->caller->thread);
 }
@@ -77,7 +86,7 @@ static bool has_stream_to_itself(const vrk_freeing *f, const vrk_stream_state *s
 {
     unsigned suspensions = f->caller->suspensions;
     return vrk_is_alone(f->caller) || stream->thread ||
-           (stream->is_registered && suspensions > 0 &&
+           (suspensions > 0 && is_registered(stream) &&
             (suspensions == f->cache->allocator->captures.suspensions ||
              stream->named_by == f->caller->thread));
 }
@@ -88,8 +97,8 @@ static vrk_status add_suspected_graph(const vrk_freeing *f, const vrk_stream_sta
                                       vrk_capture *graph)
 {
     VRK_TRY(add_graph(f->block, graph));
-    vrk_use_add(f->block, NULL, graph)->is_provisional = !stream->is_registered;
-    if (stream->is_registered || stream->named_by == f->caller->thread) {
+    vrk_use_add(f->block, NULL, graph)->is_provisional = !is_registered(stream);
+    if (is_registered(stream) || stream->named_by == f->caller->thread) {
         vrk_cache_unlock(f->cache);
         vrk_warn(f->cache->allocator->warner,
                  "a block was freed during a capture of one of its streams that may be another "
@@ -149,7 +158,7 @@ static vrk_status look_for_capture(const vrk_freeing *f, vrk_stream_state *strea
 static vrk_status fence_use(vrk_freeing *f, const vrk_use *use)
 {
     vrk_stream_state *stream = use->stream;
-    if (can_use_handle(f, stream, use->is_recorded)) {
+    if (!vrk_is_capturing_state(stream) && can_use_handle(f, stream, use->is_recorded)) {
         bool verifies = stream != f->named && !stream->is_registered && vrk_is_alone(f->caller);
         vrk_status status = vrk_fence_record(stream, verifies, NULL);
         if (status == VRK_OK) {
@@ -169,11 +178,13 @@ static vrk_status fence_use(vrk_freeing *f, const vrk_use *use)
 
 /* ---- 2. Its own stream ---- */
 
-/* The capture of its own stream is open, and has taken memory from its arena. */
+/* The capture of its own stream is open, and has taken memory from its arena. A deferred free may
+ * have missed the capture's end. */
 static bool is_in_own_capture(const vrk_freeing *f)
 {
     const vrk_capture *capture = f->own->capture;
-    return capture && capture->is_open && vrk_arena_is_held_by(f->block->heap->owner, capture);
+    return capture && capture->is_open && vrk_may_call_driver(f) &&
+           vrk_arena_is_held_by(f->block->heap->owner, capture);
 }
 
 /* A block that is born and freed in one capture has never been touched outside its graph. */
@@ -191,14 +202,14 @@ static vrk_status add_own_stream(vrk_freeing *f, bool is_scratch)
 {
     vrk_stream_state *own = f->own;
     bool is_host_visible = vrk_cache_is_host_visible(f->cache);
+    if (f->caller->has_ended && own->thread == f->caller->thread) {
+        own->is_released = false; /* a later destructor may have queued more work */
+    }
+    if (f->cache->allocator->captures.suspensions > 0 && own != f->named && !is_scratch &&
+        can_use_handle(f, own, false)) {
+        VRK_TRY(look_for_capture(f, own));
+    }
     if (own->kind == VRK_PLAIN_STATE) {
-        if (f->caller->has_ended && own->thread == f->caller->thread) {
-            own->is_released = false; /* a later destructor may have queued more work */
-        }
-        if (f->cache->allocator->captures.suspensions > 0 && own != f->named &&
-            can_use_handle(f, own, false)) {
-            VRK_TRY(look_for_capture(f, own));
-        }
         return is_host_visible ? add_stream(f, own) : VRK_OK;
     }
     if (is_scratch) {
@@ -255,8 +266,8 @@ static bool may_have_been_given(const vrk_freeing *f, const vrk_capture *capture
     return is_near && capture->is_watched;
 }
 
-/* Its stream was outside these captures when it was born. Unless this thread is making them, it is
- * likely to stay so. */
+/* Its stream was outside these captures when it was born. It is likely to stay so, unless the
+ * thread that makes them allocates or frees the block. */
 void vrk_note_birth(vrk_block *block, const vrk_caller *caller)
 {
     vrk_captures *captures = &vrk_cache_of(block)->allocator->captures;
@@ -304,7 +315,7 @@ static vrk_status add_open_captures(const vrk_freeing *f)
         }
         vrk_use *use = vrk_use_add(f->block, NULL, capture);
         if (use) {
-            use->is_provisional &= !f->is_firm;
+            use->is_provisional &= !f->is_firm && capture->thread != f->caller->thread;
         } else {
             status = vrk_fail_host_memory();
         }

@@ -113,6 +113,46 @@ TEST(or_if_a_stream_that_was_declared_does)
     assert_cu(cuGraphLaunch(graph, a));
 }
 
+static void *churn_on_stream(void *stream)
+{
+    use_device(0);
+    churn(32 * MIB, stream);
+    return NULL;
+}
+
+TEST(or_if_the_capturing_thread_frees_it)
+{
+    start(GIB);
+    CUstream a = new_stream(), loader = new_stream();
+    for (int is_deferred = 0; is_deferred < 2; is_deferred++) {
+        begin_capture(a);
+        churn(KIB, a);
+        on_another_thread(take_on_stream, loader);
+        fake_cuda_finish_stream(loader);
+        touch(handed_on, a);
+        assert_ok((is_deferred ? vrk_free_deferred : vrk_free)(handed_on.pointer));
+        on_another_thread(churn_on_stream, loader);
+        CUgraphExec graph = end_capture(a);
+        assert_cu(cuGraphLaunch(graph, a));
+        destroy_graph(graph);
+        assert_all_returns();
+    }
+}
+
+TEST(a_deferred_free_that_misses_a_captures_end_respects_later_work)
+{
+    start(GIB);
+    CUstream a = new_stream(), b = new_stream();
+    begin_capture(a);
+    buffer x = take(32 * MIB, a);
+    destroy_graph(end_capture(a));
+    touch(x, a);
+    fake_cuda_stall_call(NULL, 1, true);
+    assert_ok(vrk_free_deferred(x.pointer));
+    fake_cuda_resume_calls();
+    assert_ptr_not_equal(take(32 * MIB, b).pointer, x.pointer);
+}
+
 static sem_t go_on, done;
 
 static void *record_and_free_later(void *stream)
@@ -285,6 +325,8 @@ int run_early_reuse_tests(void)
         BOTH_MODES(a_seen_capture_keeps_a_block_of_any_stream_from_any_free),
         FIXED(a_block_born_beside_a_capture_stays_if_its_stream_joins),
         FIXED(or_if_a_stream_that_was_declared_does),
+        BOTH_MODES(or_if_the_capturing_thread_frees_it),
+        FIXED(a_deferred_free_that_misses_a_captures_end_respects_later_work),
         FIXED(a_free_does_not_join_a_capture_because_it_once_named_the_stream),
         FIXED(a_capture_that_is_shown_later_keeps_what_was_freed_in_it),
         BOTH_MODES(releasing_a_device_waits_for_its_peers_work),

@@ -74,6 +74,33 @@ TEST(a_plain_free_finds_its_streams_capture_by_itself)
     assert_all_returns();
 }
 
+static void *free_an_output_in_the_next_capture(void *unused)
+{
+    use_device(0);
+    CUstream stream = registered_stream();
+    assert_ok(vrk_suspend_sync());
+    begin_capture(stream);
+    buffer output = take(32 * MIB, stream);
+    CUgraphExec first = end_capture(stream);
+    begin_capture(stream);
+    touch(output, stream);
+    assert_ok(vrk_free(output.pointer));
+    CUgraphExec second = end_capture(stream);
+    assert_ok(vrk_resume_sync());
+    destroy_graph(first);
+    assert_ok(vrk_empty_cache());
+    assert_cu(cuGraphLaunch(second, stream));
+    destroy_graph(second);
+    return unused;
+}
+
+TEST(so_does_the_free_of_an_earlier_graphs_block)
+{
+    start(GIB);
+    on_another_thread(free_an_output_in_the_next_capture, NULL);
+    assert_all_returns();
+}
+
 TEST(its_memory_never_needs_the_context_proven)
 {
     fake_cuda_config config = machine(GIB);
@@ -177,6 +204,7 @@ int run_registered_tests(void)
         BOTH_MODES(a_warm_pair_on_a_registered_stream_calls_the_driver_not_at_all),
         BOTH_MODES(its_handle_may_come_back_after_the_release),
         BOTH_MODES(a_plain_free_finds_its_streams_capture_by_itself),
+        FIXED(so_does_the_free_of_an_earlier_graphs_block),
         BOTH_MODES(its_memory_never_needs_the_context_proven),
         FIXED(its_idle_segment_passes_on_with_no_call_that_names_it),
         CASE_WITH(debug_mode_reports_each_broken_promise, "", "debug:True"),
