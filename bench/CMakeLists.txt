@@ -1,4 +1,5 @@
-add_library(bench_harness STATIC harness/loads.c harness/platform.c harness/runner.c)
+add_library(bench_harness STATIC
+  harness/loads.c harness/machine.c harness/platform.c harness/runner.c)
 target_include_directories(bench_harness PUBLIC .)
 target_link_libraries(bench_harness PUBLIC vrk_analysis Threads::Threads m)
 
@@ -41,7 +42,7 @@ if(VRK_HAVE_CUDA)
   add_library(bench_standin MODULE standin/device.c standin/driver.c standin/runtime.c)
   target_include_directories(bench_standin PRIVATE .)
   target_link_libraries(bench_standin PRIVATE vrk_internal)
-  target_link_options(bench_standin PRIVATE
+  target_link_options(bench_standin PRIVATE LINKER:-soname,libcuda.so.1
     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/standin/versions.map)
   set_target_properties(bench_standin PROPERTIES C_VISIBILITY_PRESET hidden
     LIBRARY_OUTPUT_DIRECTORY standin)
@@ -49,6 +50,11 @@ if(VRK_HAVE_CUDA)
     add_custom_command(TARGET bench_standin POST_BUILD
       COMMAND ${CMAKE_COMMAND} -E create_symlink libbench_standin.so standin/${name})
   endforeach()
+
+  add_executable(bench_scale scale/main.c scale/queries.c scale/scenes.c)
+  target_link_libraries(bench_scale PRIVATE vramkeep bench_harness ${CMAKE_DL_LIBS})
+  target_compile_definitions(bench_scale PRIVATE BENCH_STANDIN="$<TARGET_FILE:bench_standin>")
+  add_dependencies(bench_scale bench_standin)
 endif()
 
 if(VRK_HAVE_NVCC)

@@ -97,6 +97,7 @@ static vrk_status serve_timings(job *j)
         emit_real(j, "wall_ns", round.wall_ns);
         emit_real(j, "cpu_ns", round.cpu_ns);
         emit_real(j, "driver_calls", round.driver_calls);
+        emit_real(j, "driver_ns", round.driver_ns);
         emit_real(j, "slow_call_ns", slow_call_ns);
         vrk_emit_bool(&j->out, "was_preempted", NULL, round.was_preempted);
     }
@@ -206,7 +207,7 @@ static vrk_status run(job *j, int argc, char **argv)
     j->limit_seconds = strtod(argv[5], NULL);
     if (j->standin) {
         j->standin->configure(roomy_capacity(&j->load), false);
-        j->platform.driver_calls = j->standin->calls;
+        j->platform.bill = j->standin->bill;
     }
     void *module = dlopen(argv[2], RTLD_LAZY);
     if (!module || !(j->contestant = dlsym(module, argv[3]))) {

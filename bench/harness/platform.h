@@ -3,13 +3,14 @@
 #define BENCH_HARNESS_PLATFORM_H
 
 #include "base/error.h"
+#include "standin/standin.h"
 
 typedef struct bench_platform {
     vrk_status (*use_device)(int device); /* in this thread */
     vrk_status (*make_stream)(vrk_stream *stream);
     vrk_status (*launch)(void *ptr, size_t size, vrk_stream stream);
     vrk_status (*synchronize)(void);
-    size_t (*driver_calls)(void); /* made by this thread; NULL where nothing counts them */
+    standin_bill (*bill)(void); /* of this thread; NULL where nothing keeps one */
 } bench_platform;
 
 /* For vramkeep's simulated device, which runs no kernels. */

@@ -1,6 +1,7 @@
 #include "harness/runner.h"
 
 #include "base/size.h"
+#include "harness/machine.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -31,7 +32,7 @@ typedef struct player {
     size_t timed_calls;
     unsigned meetings;
     double started, ended, cpu_ns;
-    size_t driver_calls;
+    standin_bill bill;
     long preemptions;
 } player;
 
@@ -49,13 +50,6 @@ struct bench_runner {
     _Atomic vrk_status failure;
     char message[VRK_MESSAGE_MAX];
 };
-
-static double now(clockid_t clock)
-{
-    struct timespec time;
-    clock_gettime(clock, &time);
-    return (double)time.tv_sec * 1e9 + (double)time.tv_nsec;
-}
 
 /* Keeps the first failure of either thread, with its message. */
 static bool succeeds(bench_runner *r, vrk_status status)
@@ -115,11 +109,11 @@ static bool take_steps(player *p, const bench_step *step, const bench_step *end)
 
 static bool take_timed_steps(player *p, const bench_step *step, const bench_step *end)
 {
-    for (double before = now(CLOCK_MONOTONIC); step < end; step++) {
+    for (double before = bench_now(CLOCK_MONOTONIC); step < end; step++) {
         if (!take_steps(p, step, step + 1)) {
             return false;
         }
-        double after = now(CLOCK_MONOTONIC);
+        double after = bench_now(CLOCK_MONOTONIC);
         if (step->action == BENCH_ALLOCATE || step->action == BENCH_FREE) {
             p->call_ns[p->timed_calls++] = after - before;
         }
@@ -135,9 +129,9 @@ static long preemptions(void)
     return usage.ru_nivcsw;
 }
 
-static size_t driver_calls(const bench_runner *r)
+static standin_bill read_bill(const bench_runner *r)
 {
-    return r->platform.driver_calls ? r->platform.driver_calls() : 0;
+    return r->platform.bill ? r->platform.bill() : (standin_bill){0};
 }
 
 static void play_stretch(player *p)
@@ -145,9 +139,9 @@ static void play_stretch(player *p)
     bench_runner *r = p->runner;
     bool is_well = meet(p);
     long preempted = preemptions();
-    size_t calls = driver_calls(r);
-    double cpu = now(CLOCK_THREAD_CPUTIME_ID);
-    p->started = now(CLOCK_MONOTONIC);
+    standin_bill before = read_bill(r);
+    double cpu = bench_now(CLOCK_THREAD_CPUTIME_ID);
+    p->started = bench_now(CLOCK_MONOTONIC);
     for (size_t left = r->steps; left && is_well;) {
         size_t count = vrk_min(left, p->script->count - p->position);
         const bench_step *first = p->script->steps + p->position;
@@ -155,28 +149,12 @@ static void play_stretch(player *p)
         p->position = (p->position + count) % p->script->count;
         left -= count;
     }
-    p->driver_calls = driver_calls(r) - calls;
+    standin_bill after = read_bill(r);
+    p->bill = (standin_bill){after.calls - before.calls, after.ns - before.ns};
     succeeds(r, r->platform.synchronize());
-    p->ended = now(CLOCK_MONOTONIC);
-    p->cpu_ns = now(CLOCK_THREAD_CPUTIME_ID) - cpu;
+    p->ended = bench_now(CLOCK_MONOTONIC);
+    p->cpu_ns = bench_now(CLOCK_THREAD_CPUTIME_ID) - cpu;
     p->preemptions = preemptions() - preempted;
-}
-
-/* Two threads that share a processor would take turns, and never contend. */
-static void pin_to_own_processor(int index)
-{
-    cpu_set_t allowed;
-    if (sched_getaffinity(getpid(), sizeof allowed, &allowed) || CPU_COUNT(&allowed) < 2) {
-        return;
-    }
-    for (size_t cpu = 0; cpu < CPU_SETSIZE; cpu++) {
-        if (CPU_ISSET(cpu, &allowed) && index-- == 0) {
-            CPU_ZERO(&allowed);
-            CPU_SET(cpu, &allowed);
-            pthread_setaffinity_np(pthread_self(), sizeof allowed, &allowed);
-            return;
-        }
-    }
 }
 
 /* Only the child returns, unless there can be none. It ends when its parent does. */
@@ -201,7 +179,7 @@ static void *second_thread(void *argument)
         move_to_child(r);
     }
     if (r->load->threads > 1) {
-        pin_to_own_processor(1);
+        bench_pin_thread(1);
         succeeds(r, r->platform.use_device(r->load->spans_devices));
     }
     pthread_barrier_wait(&r->gate);
@@ -277,21 +255,9 @@ vrk_status bench_start(const bench_load *load, const bench_contestant *contestan
     }
     pthread_barrier_wait(&r->gate);
     if (load->threads > 1) {
-        pin_to_own_processor(0);
+        bench_pin_thread(0);
     }
     return VRK_OK;
-}
-
-static double resident_bytes(void)
-{
-    char line[128] = "";
-    FILE *in = fopen("/proc/self/statm", "r");
-    if (!in) {
-        return 0;
-    }
-    const char *second = fgets(line, sizeof line, in) ? strchr(line, ' ') : NULL;
-    fclose(in);
-    return second ? strtod(second, NULL) * (double)sysconf(_SC_PAGESIZE) : 0;
 }
 
 static vrk_status warm_with(bench_runner *r, size_t steps, double *budget_ns, bool *is_done)
@@ -321,11 +287,11 @@ vrk_status bench_warm(bench_runner *r, int passes, double limit_seconds, bench_w
     double budget_ns = limit_seconds * 1e9;
     *warmth = (bench_warmth){.is_warm = true};
     if (load->fill.count) {
-        double before = resident_bytes();
+        double before = bench_resident_bytes();
         r->players[0].script = &load->fill;
         VRK_TRY(warm_with(r, load->fill.count, &budget_ns, &warmth->is_warm));
         r->players[0].script = &load->loops[0];
-        warmth->host_bytes = (resident_bytes() - before) / (double)load->blocks;
+        warmth->host_bytes = (bench_resident_bytes() - before) / (double)load->blocks;
     }
     if (warmth->is_warm) {
         VRK_TRY(warm_with(r, (size_t)passes * load->loops[0].count, &budget_ns, &warmth->is_warm));
@@ -353,7 +319,8 @@ vrk_status bench_play(bench_runner *r, size_t steps, bench_round *round)
         .pairs = pairs,
         .wall_ns = (ended - started) / pairs,
         .cpu_ns = first->cpu_ns / pairs,
-        .driver_calls = (double)(first->driver_calls + last->driver_calls) / 2 / pairs,
+        .driver_calls = (double)(first->bill.calls + last->bill.calls) / 2 / pairs,
+        .driver_ns = (first->bill.ns + last->bill.ns) / 2 / pairs,
         .was_preempted = first->preemptions || last->preemptions,
     };
     r->step_ns = first->cpu_ns / (double)steps;

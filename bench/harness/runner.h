@@ -28,6 +28,7 @@ typedef struct bench_round {
     double wall_ns;
     double cpu_ns; /* of the first thread */
     double driver_calls;
+    double driver_ns; /* what they would cost on a GPU, by the stand-in's prices */
     bool was_preempted;
 } bench_round;
 

@@ -12,13 +12,14 @@ typedef struct account {
     size_t size;
 } account;
 
-VRK_THREAD_LOCAL size_t standin_calls;
+VRK_THREAD_LOCAL size_t standin_calls[STANDIN_CALL_KINDS];
 VRK_THREAD_LOCAL int standin_device;
 
 static atomic_uintptr_t next_address = (uintptr_t)1 << 40;
 static atomic_uintptr_t next_handle = 4096;
 static size_t capacity = 80 * VRK_GIB;
 static bool keeps_accounts;
+static atomic_bool is_stalled;
 static account *accounts; /* in the order of their addresses */
 static size_t account_room;
 static size_t used_bytes;
@@ -34,9 +35,9 @@ uintptr_t standin_new_handle(void)
     return atomic_fetch_add(&next_handle, 256);
 }
 
-int standin_allocate(uintptr_t *address, size_t size)
+int standin_allocate(standin_call kind, uintptr_t *address, size_t size)
 {
-    standin_calls++;
+    standin_calls[kind]++;
     *address = standin_reserve(size);
     if (!keeps_accounts) {
         return 0;
@@ -64,9 +65,9 @@ static int compare(const void *key, const void *element)
     return (*(const uintptr_t *)key > address) - (*(const uintptr_t *)key < address);
 }
 
-int standin_free(uintptr_t address)
+int standin_free(standin_call kind, uintptr_t address)
 {
-    standin_calls++;
+    standin_calls[kind]++;
     account *found =
         accounts ? bsearch(&address, accounts, usage.allocations, sizeof *accounts, compare) : NULL;
     if (found) {
@@ -79,7 +80,13 @@ int standin_free(uintptr_t address)
 int standin_memory_info(size_t *free_bytes, size_t *total_bytes)
 {
     *total_bytes = capacity;
-    return STANDIN_ANSWER(free_bytes, capacity - used_bytes);
+    return STANDIN_ANSWER_AS(MEMORY_INFO, free_bytes, capacity - used_bytes);
+}
+
+int standin_query_event(void)
+{
+    standin_calls[STANDIN_EVENT_QUERY]++;
+    return is_stalled ? STANDIN_NOT_READY : 0;
 }
 
 static void configure(size_t bytes, bool with_accounts)
@@ -88,9 +95,21 @@ static void configure(size_t bytes, bool with_accounts)
     keeps_accounts = with_accounts;
 }
 
-static size_t calls(void)
+static void stall(bool stalls)
 {
-    return standin_calls;
+    is_stalled = stalls;
+}
+
+static standin_bill read_bill(void)
+{
+#define PRICE(kind, ns) ns,
+    static const double prices[] = {STANDIN_PRICES(PRICE)};
+    standin_bill bill = {0};
+    for (int kind = 0; kind < STANDIN_CALL_KINDS; kind++) {
+        bill.calls += standin_calls[kind];
+        bill.ns += (double)standin_calls[kind] * prices[kind];
+    }
+    return bill;
 }
 
 static standin_usage read_usage(void)
@@ -98,4 +117,4 @@ static standin_usage read_usage(void)
     return usage;
 }
 
-STANDIN_EXPORT const standin_controls standin = {configure, calls, read_usage};
+STANDIN_EXPORT const standin_controls standin = {configure, stall, read_bill, read_usage};

@@ -14,11 +14,21 @@ enum {
 static VRK_THREAD_LOCAL signed char stack[DEEPEST_STACK];
 static VRK_THREAD_LOCAL unsigned depth;
 
-static int succeed(void)
-{
-    standin_calls++;
-    return 0;
-}
+#define SUCCEEDS(name, kind)         \
+    static int name(void)            \
+    {                                \
+        return STANDIN_CHARGE(kind); \
+    }
+
+SUCCEEDS(succeed, CHEAP_QUERY)
+SUCCEEDS(record_event, EVENT_RECORD)
+SUCCEEDS(record_context_event, CONTEXT_EVENT)
+SUCCEEDS(destroy_event, EVENT_LIFE)
+SUCCEEDS(free_addresses, ADDRESSES)
+SUCCEEDS(synchronize, SYNCHRONIZE)
+SUCCEEDS(map, MAP)
+SUCCEEDS(set_access, SET_ACCESS)
+SUCCEEDS(unmap, UNMAP)
 
 static int refuse(void)
 {
@@ -100,7 +110,7 @@ static int context_device(int *device)
 
 static int context_id(uintptr_t context, uintptr_t *id)
 {
-    return STANDIN_ANSWER(id, context ? context : (uintptr_t)standin_device + 1);
+    return STANDIN_ANSWER_AS(GET_ID, id, context ? context : (uintptr_t)standin_device + 1);
 }
 
 static int granularity(size_t *bytes)
@@ -110,12 +120,32 @@ static int granularity(size_t *bytes)
 
 static int reserve(uintptr_t *address, size_t size)
 {
-    return STANDIN_ANSWER(address, standin_reserve(size));
+    return STANDIN_ANSWER_AS(ADDRESSES, address, standin_reserve(size));
+}
+
+static int allocate(uintptr_t *address, size_t size)
+{
+    return standin_allocate(STANDIN_ALLOCATE, address, size);
+}
+
+static int free_memory(uintptr_t address)
+{
+    return standin_free(STANDIN_FREE, address);
+}
+
+static int create_page(uintptr_t *handle, size_t size)
+{
+    return standin_allocate(STANDIN_CREATE, handle, size);
+}
+
+static int release_page(uintptr_t handle)
+{
+    return standin_free(STANDIN_RELEASE, handle);
 }
 
 static int make_handle(uintptr_t *handle)
 {
-    return STANDIN_ANSWER(handle, standin_new_handle() | (uintptr_t)standin_device);
+    return STANDIN_ANSWER_AS(EVENT_LIFE, handle, standin_new_handle() | (uintptr_t)standin_device);
 }
 
 static int stream_context(uintptr_t stream, uintptr_t *context)
@@ -131,44 +161,53 @@ static int stream_contexts(uintptr_t stream, uintptr_t *context, uintptr_t *gree
 
 static int stream_id(uintptr_t stream, uintptr_t *id)
 {
-    return STANDIN_ANSWER(id, stream);
+    return STANDIN_ANSWER_AS(GET_ID, id, stream);
 }
 
 static int capture_status(uintptr_t stream, int *status)
 {
     (void)stream;
-    return STANDIN_ANSWER(status, CU_STREAM_CAPTURE_STATUS_NONE);
+    return STANDIN_ANSWER_AS(CAPTURE_STATUS, status, CU_STREAM_CAPTURE_STATUS_NONE);
 }
 
 /* A function may leave out the last parameters of the calls that it answers. */
-#define ANSWERS(X)                                                                            \
-    X(succeed, "cuInit cuDevicePrimaryCtxRelease cuCtxSynchronize cuMemAddressFree cuMemMap " \
-               "cuMemUnmap cuMemSetAccess cuStreamDestroy cuStreamWaitEvent cuEventDestroy "  \
-               "cuEventRecord cuEventQuery cuEventSynchronize cuLaunchKernel "                \
-               "cuThreadExchangeStreamCaptureMode cuCtxRecordEvent")                          \
-    X(make_handle, "cuStreamCreate cuEventCreate cuModuleLoadData cuModuleGetFunction")       \
-    X(error_name, "cuGetErrorName cuGetErrorString")                                          \
-    X(device_count, "cuDeviceGetCount")                                                       \
-    X(device_name, "cuDeviceGetName")                                                         \
-    X(device_uuid, "cuDeviceGetUuid")                                                         \
-    X(device_memory, "cuDeviceTotalMem")                                                      \
-    X(device_attribute, "cuDeviceGetAttribute")                                               \
-    X(primary_state, "cuDevicePrimaryCtxGetState")                                            \
-    X(primary_context, "cuDevicePrimaryCtxRetain")                                            \
-    X(current_context, "cuCtxGetCurrent")                                                     \
-    X(set_context, "cuCtxSetCurrent")                                                         \
-    X(push_context, "cuCtxPushCurrent")                                                       \
-    X(pop_context, "cuCtxPopCurrent")                                                         \
-    X(context_device, "cuCtxGetDevice")                                                       \
-    X(context_id, "cuCtxGetId")                                                               \
-    X(standin_memory_info, "cuMemGetInfo")                                                    \
-    X(standin_allocate, "cuMemAlloc cuMemCreate cuMemHostAlloc")                              \
-    X(standin_free, "cuMemFree cuMemRelease cuMemFreeHost")                                   \
-    X(granularity, "cuMemGetAllocationGranularity")                                           \
-    X(reserve, "cuMemAddressReserve")                                                         \
-    X(stream_context, "cuStreamGetCtx")                                                       \
-    X(stream_contexts, "cuStreamGetCtx_v2")                                                   \
-    X(stream_id, "cuStreamGetId")                                                             \
+#define ANSWERS(X)                                                                      \
+    X(succeed, "cuInit cuDevicePrimaryCtxRelease cuStreamDestroy cuLaunchKernel "       \
+               "cuThreadExchangeStreamCaptureMode")                                     \
+    X(make_handle, "cuStreamCreate cuEventCreate cuModuleLoadData cuModuleGetFunction") \
+    X(record_event, "cuEventRecord cuStreamWaitEvent")                                  \
+    X(record_context_event, "cuCtxRecordEvent")                                         \
+    X(destroy_event, "cuEventDestroy")                                                  \
+    X(standin_query_event, "cuEventQuery")                                              \
+    X(synchronize, "cuCtxSynchronize cuStreamSynchronize cuEventSynchronize")           \
+    X(free_addresses, "cuMemAddressFree")                                               \
+    X(map, "cuMemMap")                                                                  \
+    X(set_access, "cuMemSetAccess")                                                     \
+    X(unmap, "cuMemUnmap")                                                              \
+    X(create_page, "cuMemCreate")                                                       \
+    X(release_page, "cuMemRelease")                                                     \
+    X(error_name, "cuGetErrorName cuGetErrorString")                                    \
+    X(device_count, "cuDeviceGetCount")                                                 \
+    X(device_name, "cuDeviceGetName")                                                   \
+    X(device_uuid, "cuDeviceGetUuid")                                                   \
+    X(device_memory, "cuDeviceTotalMem")                                                \
+    X(device_attribute, "cuDeviceGetAttribute")                                         \
+    X(primary_state, "cuDevicePrimaryCtxGetState")                                      \
+    X(primary_context, "cuDevicePrimaryCtxRetain")                                      \
+    X(current_context, "cuCtxGetCurrent")                                               \
+    X(set_context, "cuCtxSetCurrent")                                                   \
+    X(push_context, "cuCtxPushCurrent")                                                 \
+    X(pop_context, "cuCtxPopCurrent")                                                   \
+    X(context_device, "cuCtxGetDevice")                                                 \
+    X(context_id, "cuCtxGetId")                                                         \
+    X(standin_memory_info, "cuMemGetInfo")                                              \
+    X(allocate, "cuMemAlloc cuMemHostAlloc")                                            \
+    X(free_memory, "cuMemFree cuMemFreeHost")                                           \
+    X(granularity, "cuMemGetAllocationGranularity")                                     \
+    X(reserve, "cuMemAddressReserve")                                                   \
+    X(stream_context, "cuStreamGetCtx")                                                 \
+    X(stream_contexts, "cuStreamGetCtx_v2")                                             \
+    X(stream_id, "cuStreamGetId")                                                       \
     X(capture_status, "cuStreamIsCapturing cuStreamGetCaptureInfo")
 
 void *standin_find(const char *name)

@@ -9,18 +9,14 @@
     STANDIN_EXPORT int name(__VA_ARGS__); \
     int name(__VA_ARGS__)
 
-#define SUCCEEDS(name)   \
-    CALL(name, void)     \
-    {                    \
-        standin_calls++; \
-        return 0;        \
+#define GIVES(name, result) \
+    CALL(name, void)        \
+    {                       \
+        return result;      \
     }
 
-#define REFUSES(name)                 \
-    CALL(name, void)                  \
-    {                                 \
-        return STANDIN_NOT_SUPPORTED; \
-    }
+#define SUCCEEDS(name, kind) GIVES(name, STANDIN_CHARGE(kind))
+#define REFUSES(name) GIVES(name, STANDIN_NOT_SUPPORTED)
 
 #define ANSWERS(name, type, value)              \
     CALL(name, type *answer)                    \
@@ -28,32 +24,30 @@
         return STANDIN_ANSWER(answer, (value)); \
     }
 
-SUCCEEDS(cudaDeviceSynchronize)
-SUCCEEDS(cudaEventDestroy)
-SUCCEEDS(cudaEventQuery)
-SUCCEEDS(cudaEventRecord)
-SUCCEEDS(cudaEventSynchronize)
-SUCCEEDS(cudaGetLastError)
-SUCCEEDS(cudaPeekAtLastError)
-SUCCEEDS(cudaStreamQuery)
-SUCCEEDS(cudaStreamSynchronize)
-SUCCEEDS(cudaStreamWaitEvent)
-SUCCEEDS(cudaThreadExchangeStreamCaptureMode)
+SUCCEEDS(cudaDeviceSynchronize, SYNCHRONIZE)
+SUCCEEDS(cudaEventSynchronize, SYNCHRONIZE)
+SUCCEEDS(cudaStreamSynchronize, SYNCHRONIZE)
+GIVES(cudaEventQuery, standin_query_event())
+GIVES(cudaStreamQuery, standin_query_event())
+SUCCEEDS(cudaEventDestroy, EVENT_LIFE)
+SUCCEEDS(cudaEventRecord, EVENT_RECORD)
+SUCCEEDS(cudaFreeAsync, ASYNC)
+SUCCEEDS(cudaGetLastError, CHEAP_QUERY)
+SUCCEEDS(cudaMemPoolSetAttribute, CHEAP_QUERY)
+SUCCEEDS(cudaPeekAtLastError, CHEAP_QUERY)
+SUCCEEDS(cudaStreamWaitEvent, EVENT_RECORD)
+SUCCEEDS(cudaThreadExchangeStreamCaptureMode, CHEAP_QUERY)
 
 /* PyTorch binds these when it is loaded, and calls none of them here. */
 REFUSES(cudaDeviceEnablePeerAccess)
-REFUSES(cudaDeviceGetDefaultMemPool)
 REFUSES(cudaEventElapsedTime)
-REFUSES(cudaFreeAsync)
 REFUSES(cudaGetDriverEntryPoint)
 REFUSES(cudaGraphNodeGetDependencies)
 REFUSES(cudaIpcCloseMemHandle)
 REFUSES(cudaIpcGetMemHandle)
 REFUSES(cudaIpcOpenMemHandle)
-REFUSES(cudaMallocAsync)
 REFUSES(cudaMemPoolGetAttribute)
 REFUSES(cudaMemPoolSetAccess)
-REFUSES(cudaMemPoolSetAttribute)
 REFUSES(cudaMemPoolTrimTo)
 REFUSES(cudaMemcpy)
 REFUSES(cudaMemcpyAsync)
@@ -64,7 +58,12 @@ REFUSES(cudaStreamGetCaptureInfo_v2)
 ANSWERS(cudaDriverGetVersion, int, STANDIN_VERSION)
 ANSWERS(cudaGetDevice, int, standin_device)
 ANSWERS(cudaGetDeviceCount, int, STANDIN_DEVICES)
-ANSWERS(cudaEventCreateWithFlags, uintptr_t, standin_new_handle())
+ANSWERS(cudaDeviceGetDefaultMemPool, uintptr_t, standin_new_handle())
+
+CALL(cudaEventCreateWithFlags, uintptr_t *event)
+{
+    return STANDIN_ANSWER_AS(EVENT_LIFE, event, standin_new_handle());
+}
 
 CALL(cudaSetDevice, int device)
 {
@@ -79,12 +78,18 @@ CALL(cudaDeviceGetStreamPriorityRange, int *least, int *greatest)
 
 CALL(cudaMalloc, uintptr_t *address, size_t size)
 {
-    return standin_allocate(address, size);
+    return standin_allocate(STANDIN_ALLOCATE, address, size);
+}
+
+/* Only its price is modelled, and not its pool. */
+CALL(cudaMallocAsync, uintptr_t *address, size_t size)
+{
+    return STANDIN_ANSWER_AS(ASYNC, address, standin_reserve(size));
 }
 
 CALL(cudaFree, uintptr_t address)
 {
-    return standin_free(address);
+    return standin_free(STANDIN_FREE, address);
 }
 
 CALL(cudaMemGetInfo, size_t *free_bytes, size_t *total_bytes)
@@ -95,7 +100,7 @@ CALL(cudaMemGetInfo, size_t *free_bytes, size_t *total_bytes)
 CALL(cudaStreamIsCapturing, cudaStream_t stream, int *status)
 {
     (void)stream;
-    return STANDIN_ANSWER(status, cudaStreamCaptureStatusNone);
+    return STANDIN_ANSWER_AS(CAPTURE_STATUS, status, cudaStreamCaptureStatusNone);
 }
 
 /* The struct differs between versions, but not up to this field. */

@@ -138,6 +138,37 @@ TEST(the_stand_in_sees_what_replay_reports)
 #endif
 }
 
+#ifdef BENCH_FOLDER
+static double scale_figure(const json_t *results, const char *scene, const char *key)
+{
+    const json_t *figure =
+        json_object_get(json_object_get(json_object_get(results, "calls"), scene), key);
+    assert_true(json_is_number(figure));
+    return json_number_value(figure);
+}
+#endif
+
+TEST(scale_sets_the_scenes_that_it_names)
+{
+#ifdef BENCH_FOLDER
+    const char *scale = BENCH_FOLDER "/bench_scale";
+    const command_result *result = run_program(
+        (const char *[]){scale, "--json", "fences:50", "blocks:50", "ended-threads:3", NULL});
+    assert_int_equal(result->exit_status, 0);
+    /* A fence costs an event, and a block only the question of whose stream it is. */
+    assert_true(scale_figure(result->json, "fences:50", "add_calls") >=
+                scale_figure(result->json, "blocks:50", "add_calls") + 1);
+    assert_true(scale_figure(result->json, "ended-threads:3", "add_calls") >= 1);
+    assert_non_null(json_object_get(json_object_get(result->json, "queries"), "blocks:50"));
+
+    result = run_program((const char *[]){scale, "blocks:-1", NULL});
+    assert_int_equal(result->exit_status, 2);
+    assert_contains(result->err, "no scene \"blocks:-1\"");
+#else
+    skip();
+#endif
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -146,6 +177,7 @@ int main(void)
         cmocka_unit_test(bad_loads_are_named),
         cmocka_unit_test(with_no_gpu_it_says_so_and_compares_with_no_cache),
         cmocka_unit_test(the_stand_in_sees_what_replay_reports),
+        cmocka_unit_test(scale_sets_the_scenes_that_it_names),
     };
     return run_isolated(tests);
 }

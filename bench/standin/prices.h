@@ -1,0 +1,33 @@
+/* What each kind of driver call costs the host on a real GPU, in nanoseconds. The stand-in answers
+ * at once and keeps the bill. docs/performance.md gives the source of each price. */
+#ifndef BENCH_STANDIN_PRICES_H
+#define BENCH_STANDIN_PRICES_H
+
+#define STANDIN_PRICES(X)                                                     \
+    X(CHEAP_QUERY, 14) /* cuCtxGetCurrent, and whatever has no other price */ \
+    X(GET_ID, 34)                                                             \
+    X(CAPTURE_STATUS, 25)                                                     \
+    X(EVENT_RECORD, 323)                                                      \
+    X(EVENT_QUERY, 356)                                                       \
+    X(EVENT_LIFE, 45)   /* creating one, or destroying it */                  \
+    X(SYNCHRONIZE, 356) /* with no work to wait for */                        \
+    X(CONTEXT_EVENT, 33000)                                                   \
+    X(MEMORY_INFO, 8900)                                                      \
+    X(ALLOCATE, 60000)                                                        \
+    X(FREE, 48000)                                                            \
+    X(ASYNC, 840) /* cudaMallocAsync or cudaFreeAsync, on a warm pool */      \
+    X(ADDRESSES, 1100)                                                        \
+    X(CREATE, 16600)                                                          \
+    X(MAP, 1300)                                                              \
+    X(SET_ACCESS, 34000)                                                      \
+    X(UNMAP, 22000)                                                           \
+    X(RELEASE, 17000)
+
+typedef enum standin_call {
+#define STANDIN_ENUMERATE(kind, ns) STANDIN_##kind,
+    STANDIN_PRICES(STANDIN_ENUMERATE)
+#undef STANDIN_ENUMERATE
+    STANDIN_CALL_KINDS
+} standin_call;
+
+#endif
