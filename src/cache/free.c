@@ -49,7 +49,7 @@ static void follow_up(const vrk_freeing *f, bool is_cached)
         vrk_stream_answer(f->named);
     }
     if (f->own->kind != VRK_PLAIN_STATE && f->own->whole->all_unfenced_bytes > 0) {
-        vrk_seek_proof_after_free(f->named ? f->own : f->own->whole);
+        vrk_seek_proof_after_free(f->own);
     }
     if (!is_cached) {
         vrk_cache_begin_growth(f->cache);

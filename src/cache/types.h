@@ -97,6 +97,7 @@ struct vrk_stream_state {
     vrk_list waiters;      /* its streams that uses may be waiting for */
     vrk_list spare_fences; /* each with an event to record again */
     size_t all_unfenced_bytes;
+    size_t captures_missed; /* seen since that was last 0 */
 };
 
 /* An event that, once finished, proves a stream's work done up to `stamp`. */

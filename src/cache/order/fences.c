@@ -9,7 +9,10 @@ enum {
 
 static void cover(vrk_stream_state *stream)
 {
-    stream->whole->all_unfenced_bytes -= stream->unfenced_bytes;
+    vrk_stream_state *whole = stream->whole;
+    if (stream->unfenced_bytes > 0 && (whole->all_unfenced_bytes -= stream->unfenced_bytes) == 0) {
+        whole->captures_missed = 0;
+    }
     stream->unfenced_bytes = 0;
 }
 
@@ -60,6 +63,9 @@ void vrk_stream_prove(vrk_stream_state *stream, uint64_t stamp)
 
 void vrk_stream_want_fence(vrk_stream_state *stream)
 {
+    if (vrk_is_context_state(stream)) {
+        return; /* its fence may spoil a capture, so progress.c chooses the time */
+    }
     stream->wants_fence = true;
     vrk_stream_close_fast_path(stream);
     if (vrk_is_capturing_state(stream) && stream->twin) {
@@ -126,12 +132,12 @@ static vrk_status poll_batch(vrk_stream_state *stream, bool *goes_on)
     vrk_fence *fences[BATCH];
     vrk_driver_event *events[BATCH];
     size_t count = 0;
-    for (vrk_list *link = stream->fences.next; link != &stream->fences && count < BATCH;
-         link = link->next) {
+    vrk_list *link = stream->fences.next;
+    do {
         fences[count] = VRK_CONTAINER(link, vrk_fence, link);
         events[count] = fences[count]->event;
-        count++;
-    }
+        link = link->next;
+    } while (++count < BATCH && link != &stream->fences);
     size_t finished;
     vrk_status status;
     VRK_UNLOCKED(stream->cache, status =, query, stream->context, events, count, &finished);

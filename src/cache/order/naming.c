@@ -53,6 +53,7 @@ static vrk_stream_state *begin_call(vrk_stream_state *stream, const naming *n)
     if (stream->capture != n->capture) {
         vrk_capture_release(stream->capture);
         stream->capture = vrk_capture_retain(n->capture);
+        stream->whole->captures_missed += stream->whole->all_unfenced_bytes > 0;
     }
     return stream;
 }

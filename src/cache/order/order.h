@@ -115,7 +115,7 @@ void vrk_settle_provisional(vrk_stream_state *stream);
 
 /* progress.c: getting a proof that no call has brought. These unlock, and fail only fatally. */
 
-/* After a free that left a block waiting for the stream, which cannot be fenced. */
+/* After the free of a block of this stream, which cannot be fenced. */
 vrk_status vrk_seek_proof_after_free(vrk_stream_state *stream);
 /* Before a growth. `unproven` is NULL, or the state of a context in which a stream that
  * does not answer has free memory that would have done. */
@@ -165,6 +165,7 @@ typedef struct vrk_waiter {
     const vrk_caller *caller;     /* if the call would fail for want of the memory */
     bool syncs_first;
     bool has_begun;
+    bool has_polled_long;
     bool has_synced;
     bool has_waited_for_graphs;
     bool has_waited_for_captures;

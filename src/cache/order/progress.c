@@ -6,10 +6,6 @@
 /* No cache is thought to swell by less than this. */
 #define SLACK (64 * VRK_MIB)
 
-enum {
-    LATEST_USES_TRIED = 16
-};
-
 static size_t peak_of(const vrk_cache *cache, size_t coming)
 {
     const vrk_gauge *allocated = &cache->counters->all.allocated_bytes;
@@ -27,27 +23,12 @@ static bool has_piled_up(const vrk_stream_state *whole)
     return whole->all_unfenced_bytes > vrk_max(peak_of(whole->cache, 0), SLACK);
 }
 
-/* Whether the blocks of two graphs that are gone wait for a fence that has not been recorded. Their
- * successors take memory during captures, when it is too late to ask for one. */
-static bool strands_graphs(const vrk_stream_state *stream)
+/* Graphs take memory during captures, when it is too late to ask for a fence. So they get one
+ * sooner, once captures have had to do without what waits. Each such capture took a segment. */
+static bool strands_graphs(const vrk_stream_state *whole)
 {
-    const vrk_arena *first = NULL;
-    size_t bytes = 0;
-    vrk_list *link = stream->waiting.prev;
-    for (int i = 0;
-         i < LATEST_USES_TRIED && link != &stream->waiting && bytes < stream->unfenced_bytes;
-         i++, link = link->prev) {
-        const vrk_block *block = VRK_CONTAINER(link, vrk_use, link)->block;
-        const vrk_arena *arena = block->heap->owner;
-        bytes += block->size;
-        if (arena->own_graph && !vrk_arena_is_held(arena)) {
-            if (first && arena != first) {
-                return true;
-            }
-            first = arena;
-        }
-    }
-    return false;
+    return whole->captures_missed > 0 &&
+           whole->all_unfenced_bytes + whole->captures_missed * VRK_SEGMENT_UNIT >= SLACK / 2;
 }
 
 /* A driver before 12.5 has no such fence, and then waiting is better than swelling without end. */
@@ -64,7 +45,8 @@ static vrk_status fence_context(vrk_stream_state *whole, bool may_wait)
 
 vrk_status vrk_seek_proof_after_free(vrk_stream_state *stream)
 {
-    return has_piled_up(stream->whole) || strands_graphs(stream)
+    return has_piled_up(stream->whole) ||
+                   (vrk_is_capturing_state(stream) && strands_graphs(stream->whole))
                ? fence_context(stream->whole, true)
                : VRK_OK;
 }

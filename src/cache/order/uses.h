@@ -68,7 +68,7 @@ VRK_INLINE void vrk_use_await_proof(vrk_use *use)
 {
     vrk_stream_state *stream = use->stream;
     vrk_use_start_waiting(use);
-    if (stream->wants_fence) {
+    if (stream->wants_fence || vrk_is_context_state(stream)) {
         /* However small the first block, it keeps a segment from going anywhere. */
         size_t bytes = vrk_max(use->block->size, stream->unfenced_bytes ? 0 : VRK_SEGMENT_UNIT);
         stream->unfenced_bytes += bytes;

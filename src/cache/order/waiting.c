@@ -8,6 +8,12 @@ enum {
     LAST_GRAPH_PATIENCE_US = 20000
 };
 
+/* About a quarter of a second. Work that is still not finished then is waited for where it may be.
+ */
+enum {
+    MOST_POLLS = 512
+};
+
 vrk_status vrk_synchronize(vrk_cache *cache, vrk_context *context)
 {
     uint64_t stamp = ++cache->clock;
@@ -140,13 +146,20 @@ vrk_status vrk_wait_for_guests(vrk_cache *cache, const vrk_context *context)
     return VRK_OK;
 }
 
+/* Its fence only takes the place of a synchronisation, which would have blocked. */
+static bool may_block_on(const vrk_stream_state *stream)
+{
+    return (stream->is_registered || (stream->thread && stream->is_released)) &&
+           vrk_list_is_empty(&stream->waiting);
+}
+
 /* The streams with a fence to wait for, up to two. A context's fence is no sooner than its
  * synchronisation. */
 static size_t find_fenced(const vrk_waiter *waiter, vrk_stream_state **last)
 {
     size_t count = 0;
     VRK_LIST_WALK (vrk_stream_state, stream, &waiter->cache->fenced, fenced_link) {
-        if (!vrk_is_context_state(stream) &&
+        if (!vrk_is_context_state(stream) && !(waiter->has_polled_long && may_block_on(stream)) &&
             VRK_LIST_FIRST(&stream->fences, vrk_fence, link)->stamp <= waiter->horizon) {
             *last = stream;
             if (++count == 2) {
@@ -169,6 +182,7 @@ static vrk_status await_fences(vrk_waiter *waiter)
     for (unsigned round = 0;
          cache->fences_retired - start < count && (streams = find_fenced(waiter, &stream)) > 0;
          round++) {
+        waiter->has_polled_long |= round >= MOST_POLLS;
         if (streams == 1 && !stream->is_polled) {
             VRK_TRY(await_fence(stream, VRK_LIST_FIRST(&stream->fences, vrk_fence, link)));
         } else if (round > 0) {

@@ -6,7 +6,7 @@
 void vrk_shed_host_memory(const vrk_search *search)
 {
     vrk_cache *cache = search->cache;
-    if (vrk_cache_is_host_visible(cache) && search->may_wait &&
+    if (vrk_cache_is_host_visible(cache) && !search->capture &&
         vrk_cache_reserved(cache) >= cache->next_shedding &&
         vrk_cache_would_swell(cache, search->size)) {
         vrk_reclaim(cache, (vrk_reclaim_rule){0});

@@ -157,6 +157,67 @@ TEST(capturing_again_and_again_holds_a_few_blocks)
     assert_int_equal(fake_cuda_calls("cuCtxSynchronize"), 0);
 }
 
+/* The peak that 60 graphs add to that of some weights, each with `count` outputs. */
+static size_t growth_from_captures(size_t count, size_t size, bool uses_pools)
+{
+    start(80 * GIB);
+    CUstream stream = new_stream();
+    take(10 * GIB, stream);
+    for (int i = 0; i < 60; i++) {
+        void *outputs[20];
+        vrk_pool pool = VRK_POOL_DEFAULT;
+        assert_ok(uses_pools ? vrk_pool_open(&pool, i < 30 ? NULL : "shared") : VRK_OK);
+        assert_ok(vrk_pool_use(pool));
+        begin_capture(stream);
+        for (size_t j = 0; j < count; j++) {
+            outputs[j] = take(size, stream).pointer;
+        }
+        CUgraphExec graph = end_capture(stream);
+        assert_cu(cuGraphLaunch(graph, stream));
+        fake_cuda_finish_all();
+        for (size_t j = 0; j < count; j++) {
+            assert_ok(vrk_free(outputs[j]));
+        }
+        destroy_graph(graph);
+        assert_ok(uses_pools && i < 30 ? vrk_pool_release(pool) : VRK_OK);
+    }
+    return vrk_max_memory_reserved(0) - 10 * GIB;
+}
+
+TEST(so_does_capturing_with_many_outputs)
+{
+    assert_in_range(growth_from_captures(20, MIB, false), 1, 4 * (20 * MIB));
+}
+
+TEST(or_with_tiny_ones)
+{
+    assert_in_range(growth_from_captures(1, KIB, false), 1, 40 * MIB);
+}
+
+TEST(or_into_private_pools)
+{
+    assert_in_range(growth_from_captures(1, 16 * MIB, true), 1, 4 * (16 * MIB));
+}
+
+TEST(a_little_that_waits_is_not_worth_spoiling_an_unseen_capture)
+{
+    start(GIB);
+    CUstream stream = new_stream();
+    void *outputs[2], *ready;
+    for (size_t i = 0; i < VRK_COUNT(outputs); i++) {
+        begin_capture(stream);
+        outputs[i] = take(KIB, stream).pointer;
+        destroy_graph(end_capture(stream));
+    }
+    begin_capture(stream);
+    for (size_t i = 0; i < VRK_COUNT(outputs); i++) {
+        assert_ok(vrk_free(outputs[i]));
+        assert_ok(vrk_malloc_sync(&ready, KIB));
+        assert_ok(vrk_free(ready));
+    }
+    end_capture(stream);
+}
+
 TEST(a_deferred_free_after_a_capture_is_not_the_graphs)
 {
     start(GIB);
@@ -231,6 +292,36 @@ TEST(a_growing_pinned_buffer_pins_a_few_times_its_peak)
         assert_ok(vrk_free(pointer));
     }
     assert_in_range(peak_reserved(VRK_MEMORY_PINNED), 1, 3 * (600 * MIB));
+}
+
+TEST(even_if_its_requests_cannot_wait)
+{
+    start(GIB);
+    vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
+    options.kind = VRK_MEMORY_PINNED;
+    options.flags = VRK_ALLOC_NO_WAIT;
+    for (size_t size = 100 * MIB; size <= 600 * MIB; size += 2 * MIB) {
+        void *pointer;
+        assert_ok(vrk_malloc_ex(&pointer, size, NULL, &options));
+        assert_ok(vrk_free(pointer));
+    }
+    assert_in_range(peak_reserved(VRK_MEMORY_PINNED), 1, 3 * (600 * MIB));
+}
+
+static void *leave_work_and_end(void *unused)
+{
+    use_device(0);
+    churn(400 * MIB, CU_STREAM_PER_THREAD);
+    return unused;
+}
+
+TEST(a_shortage_waits_for_the_work_that_threads_left)
+{
+    start(GIB);
+    on_another_thread(leave_work_and_end, NULL);
+    on_another_thread(leave_work_and_end, NULL);
+    take(900 * MIB, NULL);
+    assert_int_equal(fake_cuda_calls("cuCtxSynchronize"), 0);
 }
 
 static void *work_and_end(void *unused)
@@ -358,6 +449,10 @@ int run_progress_tests(void)
         FIXED(even_on_a_driver_with_no_event_for_a_context),
         BOTH_MODES(streams_destroyed_unreleased_do_not_swell_the_cache),
         BOTH_MODES(capturing_again_and_again_holds_a_few_blocks),
+        FIXED(so_does_capturing_with_many_outputs),
+        FIXED(or_with_tiny_ones),
+        FIXED(or_into_private_pools),
+        FIXED(a_little_that_waits_is_not_worth_spoiling_an_unseen_capture),
         BOTH_MODES(a_deferred_free_after_a_capture_is_not_the_graphs),
         BOTH_MODES(work_beside_a_capture_goes_on_reusing_its_memory),
         BOTH_MODES(a_request_that_cannot_wait_succeeds_when_tried_again),
@@ -365,6 +460,8 @@ int run_progress_tests(void)
                   "compat:pytorch"),
         EXPANDABLE(a_hopeless_request_takes_no_pages),
         FIXED(a_growing_pinned_buffer_pins_a_few_times_its_peak),
+        FIXED(even_if_its_requests_cannot_wait),
+        FIXED(a_shortage_waits_for_the_work_that_threads_left),
         BOTH_MODES(a_finished_threads_cache_passes_on),
         BOTH_MODES(what_graphs_hold_is_not_room),
         BOTH_MODES(a_request_outwaits_another_threads_capture),

@@ -103,9 +103,7 @@ TEST(so_does_the_free_of_an_earlier_graphs_block)
 
 TEST(its_memory_never_needs_the_context_proven)
 {
-    fake_cuda_config config = machine(GIB);
-    config.finish_after_queries = 4;
-    start_on(config, 0);
+    start(GIB);
     CUstream a = registered_stream(), b = registered_stream();
     churn(600 * MIB, a);
     churn(700 * MIB, b);
@@ -193,7 +191,7 @@ TEST(any_other_free_of_such_a_block_is_safe_too)
             fake_cuda_finish_all();
         }
     }
-    assert_in_range(vrk_max_memory_reserved(0), 1, 5 * (32 * MIB));
+    assert_in_range(vrk_max_memory_reserved(0), 1, 6 * (32 * MIB));
     assert_int_equal(fake_cuda_calls("cuCtxSynchronize"), 0);
     take_for_any_stream(1000 * MIB);
 }
