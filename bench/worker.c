@@ -200,6 +200,9 @@ static vrk_status run(job *j, int argc, char **argv)
     }
     VRK_TRY(bench_open_driver(&j->platform, &device));
     j->standin = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "standin");
+    if (j->standin) {
+        dlopen("libcuda.so.1", RTLD_NOW | RTLD_GLOBAL); /* for the preloaded library to call */
+    }
     if (only_describes) {
         return describe(j, &device, argv[2]);
     }

@@ -15,6 +15,8 @@ from pathlib import Path
 
 from . import builds, measure, output
 from .model import (
+    ENTRY_POINTS,
+    ENTRY_POINTS_ON_TRACES,
     LARGE_LOAD,
     LOADS_FOR_MALLOC,
     SLOW_TO_COUNT,
@@ -24,6 +26,7 @@ from .model import (
     Contestant,
     Results,
     block_count,
+    is_entry_point,
     is_trace,
     load_key,
     say,
@@ -55,13 +58,25 @@ def describe(gpu: str | None, versions: list[str], conf: str) -> str:
     return f"Measured {driver}: {'; '.join(facts)}."
 
 
-def takes_part(who: Contestant, load: str) -> bool:
+def takes_part(who: Contestant, load: str, on_gpu: bool) -> bool:
+    name = who.name.partition(" #")[0]
+    if is_entry_point(name) and is_trace(load):
+        return name.removesuffix("-exp") in ENTRY_POINTS_ON_TRACES
+    if is_entry_point(name) or load == "alternating":
+        return any(
+            entry.contestant == name and load in (entry.default_load, entry.named_load)
+            for entry in ENTRY_POINTS
+        )
+    if who.is_runtime and not on_gpu:
+        return load not in THREADED_LOADS and block_count(load) < LARGE_LOAD
     if who.name == "malloc":
         return load in LOADS_FOR_MALLOC or "size-" in load
     return not (who.is_yardstick and load.endswith("kernels"))
 
 
 def is_quick_to_count(who: Contestant, load: str) -> bool:
+    if who.is_ours:
+        return not (is_entry_point(who.name) and is_trace(load))
     return block_count(load) < LARGE_LOAD and who.name not in SLOW_TO_COUNT
 
 
@@ -103,7 +118,8 @@ def take_measurements(
             (load, who, cell)
             for load, who, cell in entries
             if load not in THREADED_LOADS
-            and (who.is_ours or options.contestants or is_quick_to_count(who, load))
+            and not who.is_runtime
+            and (options.contestants or is_quick_to_count(who, load))
         ]
         counted.sort(key=lambda entry: -block_count(entry[0]))
         in_parallel(
@@ -112,7 +128,11 @@ def take_measurements(
             lambda entry: measure.count_instructions(stage, *entry, options.output),
         )
     if "memory" in metrics:
-        sized = [entry for entry in entries if is_trace(entry[0]) and not entry[1].is_yardstick]
+        sized = [
+            (load, who, cell)
+            for load, who, cell in entries
+            if is_trace(load) and who.name in results.measured_columns() and not who.is_yardstick
+        ]
         in_parallel("Sizing devices", sized, lambda entry: measure.measure_memory(stage, *entry))
 
 
@@ -144,7 +164,7 @@ def run(options: argparse.Namespace) -> Results:
         (load, who, results.cells.setdefault(load_key(load), {}).setdefault(who.name, Cell()))
         for load in loads
         for who in contestants
-        if not needs[load] and takes_part(who, load)
+        if not needs[load] and takes_part(who, load, bool(gpu))
     ]
     options.output = options.output or options.build / "comparison"
     options.output.mkdir(parents=True, exist_ok=True)
@@ -170,7 +190,12 @@ def main() -> int:
     except (BenchError, OSError) as error:
         say(f"bench/compare: {error}")
         return 2
-    ours = [c for row in results.cells.values() for n, c in row.items() if "vramkeep" in n]
+    ours = [
+        cell
+        for row in results.cells.values()
+        for name, cell in row.items()
+        if name.startswith("vramkeep") or is_entry_point(name)
+    ]
     return int(any(cell.error for cell in ours))
 
 

@@ -42,7 +42,7 @@ def panel(results: Results, load: str, title: str, names: list[str], x: int, y: 
 
 def draw(results: Results) -> str:
     """Gives no text if nothing was timed."""
-    names = [name for name in results.labels if name not in ("malloc", "harness")]
+    names = [name for name in results.measured_columns() if name not in ("malloc", "harness")]
     titles = row_titles(results, each_trace=False)
     timed = [load for load in titles if any(combined(results, load, n, time_of) for n in names)]
     loads = sorted(timed, key=lambda load: load not in MAIN_LOADS and not is_trace(load))

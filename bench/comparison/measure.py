@@ -28,6 +28,10 @@ class Timing:
     def clean_rounds(self) -> list[Answer]:
         return [r for r in self.rounds if not (self.uses_wall_clock and r["was_preempted"])]
 
+    def mean(self, key: str) -> float:
+        total = sum(r[key] * r["pairs"] for r in self.rounds)
+        return float(total / sum(r["pairs"] for r in self.rounds))
+
     def settle(self) -> None:
         if not self.rounds or self.cell.error or self.cell.never_warm:
             return
@@ -37,8 +41,8 @@ class Timing:
         times = [r["wall_ns" if self.uses_wall_clock else "cpu_ns"] for r in kept]
         self.cell.ns, self.cell.best_ns, self.cell.rounds = median(times), min(times), len(times)
         self.cell.slow_call_ns = median(self.slow_calls or [0]) or None
-        calls = sum(r["driver_calls"] * r["pairs"] for r in self.rounds)
-        self.cell.driver_calls = calls / sum(r["pairs"] for r in self.rounds)
+        self.cell.driver_calls = self.mean("driver_calls")
+        self.cell.driver_ns = self.mean("driver_ns")
 
 
 def await_warmth(worker: Worker, timing: Timing) -> bool:
@@ -98,7 +102,7 @@ def time_together(
     for _, _, timing in timings:
         timing.settle()
         if on_gpu:
-            timing.cell.driver_calls = None
+            timing.cell.driver_calls = timing.cell.driver_ns = None
 
 
 def count_instructions(stage: Stage, load: str, who: Contestant, cell: Cell, folder: Path) -> None:

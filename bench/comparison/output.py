@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from .chart import draw
+from .entry_points import entry_table
 from .model import ROOT, BenchError, Cell, Results
 from .tables import failures, figure_tables
 from .targets import target_table
@@ -17,7 +18,7 @@ START = "<!-- bench/compare --update-docs writes from here -->\n"
 END = "<!-- to here -->\n"
 
 
-def as_text(results: Results, each_trace: bool) -> str:
+def as_text(results: Results, each_trace: bool, is_brief: bool = False) -> str:
     cells = [cell for row in results.cells.values() for cell in row.values()]
     notes = [*results.left_out, *failures(results)]
     if any(cell.never_warm for cell in cells):
@@ -27,7 +28,8 @@ def as_text(results: Results, each_trace: bool) -> str:
     parts = [
         results.setting + "\n",
         target_table(results),
-        *figure_tables(results, each_trace),
+        entry_table(results),
+        *figure_tables(results, each_trace, is_brief),
         "".join(f"- {note}\n" for note in notes),
     ]
     return "\n".join(filter(None, parts))
@@ -69,5 +71,6 @@ def update_docs(results: Results) -> None:
         raise BenchError(f"{PAGE} has lost the comments that mark its tables")
     if not chart:
         raise BenchError("the manual needs a run that measured time")
-    PAGE.write_text(f"{before}{START}\n{as_text(results, each_trace=False)}\n{END}{after}")
+    figures = as_text(results, each_trace=False, is_brief=True)
+    PAGE.write_text(f"{before}{START}\n{figures}\n{END}{after}")
     PAGE.with_suffix(".svg").write_text(chart)

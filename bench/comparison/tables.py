@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from statistics import fmean, geometric_mean
 
-from .model import LARGE_LOAD, SYNTHETIC_LOADS, Cell, Results, block_count, is_trace
+from .model import LARGE_LOAD, SYNTHETIC_LOADS, THREADED_LOADS, Cell, Results, block_count, is_trace
 
 TRACES = "traces"
 Row = list[str]
@@ -50,6 +50,10 @@ def time_of(cell: Cell) -> float | None:
     return cell.ns
 
 
+def charged_time_of(cell: Cell) -> float | None:
+    return cell.ns + cell.driver_ns if cell.ns and cell.driver_ns is not None else None
+
+
 def instructions_of(cell: Cell) -> float | None:
     return cell.instructions
 
@@ -78,29 +82,32 @@ def memory_table(results: Results) -> str:
     def over_requested(size: int | None, cell: Cell) -> float | None:
         return size / cell.peak_requested_bytes if size and cell.peak_requested_bytes else None
 
+    columns = results.measured_columns()
     figures: list[tuple[str, Figure, int]] = [
         ("Peak reserved / requested", lambda c: over_requested(c.peak_reserved_bytes, c), 3),
         ("Smallest device / requested", lambda c: over_requested(c.min_capacity_bytes, c), 3),
         ("Driver allocations", lambda c: c.driver_allocs, 0),
     ]
     rows = [
-        [title, *(number(combined(results, TRACES, name, figure), n) for name in results.labels)]
+        [title, *(number(combined(results, TRACES, name, figure), n) for name in columns)]
         for title, figure, n in figures
     ]
     doubts = ["Traces that fail on a larger device"]
-    for name in results.labels:
+    for name in columns:
         checked = [c for c in cells_of(results, TRACES, name) if c.fits_larger is not None]
         doubts.append(str(sum(not cell.fits_larger for cell in checked)) if checked else "")
-    head = ["", *results.labels.values()]
+    head = ["", *columns.values()]
     return render("Device memory on the traces", head, [*rows, doubts])
 
 
-def figure_tables(results: Results, each_trace: bool) -> list[str]:
+def figure_tables(results: Results, each_trace: bool, is_brief: bool) -> list[str]:
     titles = row_titles(results, each_trace)
+    titles.pop("alternating", None)  # it is among the entry points
 
-    def table(title: str, text: Callable[[str, str], str]) -> str:
-        rows = [[titles[load], *(text(load, name) for name in results.labels)] for load in titles]
-        return render(title, ["Load", *results.labels.values()], rows)
+    def table(title: str, text: Callable[[str, str], str], with_models: bool = False) -> str:
+        columns = results.columns() if with_models else results.measured_columns()
+        rows = [[titles[load], *(text(load, name) for name in columns)] for load in titles]
+        return render(title, ["Load", *columns.values()], rows)
 
     def plain(figure: Figure, decimals: int = 0) -> Callable[[str, str], str]:
         return lambda load, name: number(combined(results, load, name, figure), decimals)
@@ -109,14 +116,23 @@ def figure_tables(results: Results, each_trace: bool) -> list[str]:
         is_telling = block_count(load) >= LARGE_LOAD and name != "harness"
         return plain(lambda cell: cell.host_bytes)(load, name) if is_telling else ""
 
-    return [
+    def charged(load: str, name: str) -> str:
+        # A price says nothing of a call's cost under a lock that another thread waits for.
+        is_modelled = load not in THREADED_LOADS and name not in ("malloc", "harness")
+        is_wanted = not is_brief or load in (TRACES, "hot", "named-hot", "random-1000")
+        return plain(charged_time_of)(load, name) if is_modelled and is_wanted else ""
+
+    main = [
         table("Nanoseconds a pair", lambda load, name: time_text(results, load, name)),
+        table("Nanoseconds a pair, with driver calls charged (modelled)", charged, True),
+    ]
+    details = [
         table("Instructions a pair", plain(instructions_of)),
         table("99.9th percentile of one call, in nanoseconds", plain(lambda c: c.slow_call_ns)),
         table("Driver calls a pair", plain(lambda cell: cell.driver_calls or None, 2)),
         table("Host bytes a block", host_bytes),
-        memory_table(results),
     ]
+    return [*main, *([] if is_brief else details), memory_table(results)]
 
 
 def failures(results: Results) -> list[str]:

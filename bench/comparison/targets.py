@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .model import Cell, Results
-from .tables import TRACES, Figure, combined, instructions_of, number, render
+from .tables import TRACES, Figure, charged_time_of, combined, instructions_of, number, render
 
 PEERS = ("pytorch", "pytorch-exp", "cub", "rmm-pool", "rmm-arena")
 
@@ -56,11 +56,24 @@ def targets_for(results: Results, name: str) -> list[Target]:
     def growth(kind: str) -> float | None:
         return ratio(*(get(f"{kind}-{n}", figure=instructions_of) for n in (1_000_000, 1000)))
 
-    pytorch = "pytorch-exp" if name.startswith("vramkeep-exp") else "pytorch"
+    def via(entry_point: str) -> str:
+        return name.replace("vramkeep", f"via-{entry_point}")
+
+    def lead(who: str, figure: Figure = time_of) -> float | None:
+        pytorch = "pytorch-exp" if name.startswith("vramkeep-exp") else "pytorch"
+        return ratio(get(TRACES, pytorch, figure), get(TRACES, who, figure))
+
     ours = get(TRACES)
     host_bytes = get("holes-1000000", figure=lambda cell: cell.host_bytes)
     return [
-        Target("Traces: speed / PyTorch's, same mode", ratio(get(TRACES, pytorch), ours), 10),
+        Target("Traces: speed / PyTorch's, same mode", lead(name), 10),
+        Target("The same, through `vrk_malloc_ex`", lead(via("options")), 10),
+        Target("The same, through `vrk_free_on_stream`", lead(via("free-on-stream")), 10),
+        Target(
+            "The same, on registered streams, driver calls charged",
+            lead(via("registered"), charged_time_of),
+            10,
+        ),
         Target("Traces: speed / RMM pool's", ratio(get(TRACES, "rmm-pool"), ours), 2),
         Target("Traces: instructions a pair", get(TRACES, figure=instructions_of), at_most=700),
         narrowest_lead(results, name),

@@ -88,7 +88,11 @@ class Stage:
         arguments = [mode, self.modules[who.module], f"bench_{who.symbol}", load]
         command = [*under, self.program, *arguments, self.limit_seconds * slack]
         patience = PATIENCE * self.limit_seconds * slack
-        return Worker(list(map(str, command)), self.environment(who.environment), patience)
+        environment = self.environment(who.environment)
+        if who.is_preloaded:
+            preload = self.program.parents[1] / "libvramkeep_preload.so"
+            environment["LD_PRELOAD"] = f"{environment.get('LD_PRELOAD', '')} {preload}"
+        return Worker(list(map(str, command)), environment, patience)
 
     def device_name(self) -> str:
         with Worker([str(self.program), "device"], self.environment({}), 60) as worker:

@@ -24,4 +24,4 @@ static void release(void *state, void *ptr, size_t, cudaStream_t)
     }
 }
 
-BENCH_CONTESTANT(cub) = {open_allocator, allocate, release};
+BENCH_CONTESTANT(cub) = {open_allocator, allocate, release, nullptr};

@@ -26,5 +26,5 @@ static void release_nothing(void *state, void *ptr, size_t size, struct CUstream
     (void)state, (void)ptr, (void)size, (void)stream;
 }
 
-BENCH_CONTESTANT(malloc) = {NULL, allocate_on_host, release_on_host};
-BENCH_CONTESTANT(nothing) = {NULL, allocate_nothing, release_nothing};
+BENCH_CONTESTANT(malloc) = {NULL, allocate_on_host, release_on_host, NULL};
+BENCH_CONTESTANT(nothing) = {NULL, allocate_nothing, release_nothing, NULL};

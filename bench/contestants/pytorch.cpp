@@ -29,4 +29,4 @@ static void release(void *, void *ptr, size_t, cudaStream_t)
     caching::raw_delete(ptr);
 }
 
-BENCH_CONTESTANT(pytorch) = {open_allocator, allocate, release};
+BENCH_CONTESTANT(pytorch) = {open_allocator, allocate, release, nullptr};

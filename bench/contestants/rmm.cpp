@@ -66,5 +66,5 @@ static void release(void *state, void *ptr, size_t size, cudaStream_t stream)
     static_cast<resource *>(state)->deallocate(ptr, size, rmm::cuda_stream_view(stream));
 }
 
-BENCH_CONTESTANT(rmm_pool) = {open_resource<pool>, allocate<pool>, release<pool>};
-BENCH_CONTESTANT(rmm_arena) = {open_resource<arena>, allocate<arena>, release<arena>};
+BENCH_CONTESTANT(rmm_pool) = {open_resource<pool>, allocate<pool>, release<pool>, nullptr};
+BENCH_CONTESTANT(rmm_arena) = {open_resource<arena>, allocate<arena>, release<arena>, nullptr};

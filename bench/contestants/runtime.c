@@ -1,4 +1,4 @@
-/* The CUDA runtime's own allocators. They mean something only on a GPU. */
+/* The CUDA runtime's own allocators. On the stand-in they cost only what it charges. */
 #include "harness/contestant.h"
 
 #include <cuda_runtime_api.h>
@@ -56,6 +56,6 @@ static void *raise_threshold(int device)
                : NULL;
 }
 
-BENCH_CONTESTANT(cuda_malloc) = {NULL, allocate_raw, release_raw};
-BENCH_CONTESTANT(cuda_async) = {NULL, allocate_async, release_async};
-BENCH_CONTESTANT(cuda_async_keeping) = {raise_threshold, allocate_async, release_async};
+BENCH_CONTESTANT(cuda_malloc) = {NULL, allocate_raw, release_raw, NULL};
+BENCH_CONTESTANT(cuda_async) = {NULL, allocate_async, release_async, NULL};
+BENCH_CONTESTANT(cuda_async_keeping) = {raise_threshold, allocate_async, release_async, NULL};

@@ -12,6 +12,8 @@ typedef struct bench_contestant {
     void *(*open)(int device);
     void *(*allocate)(void *state, size_t size, struct CUstream_st *stream); /* NULL if full */
     void (*release)(void *state, void *ptr, size_t size, struct CUstream_st *stream);
+    /* Optional. Called once for each stream. A created one then takes the default's place. */
+    void (*meet_stream)(struct CUstream_st *stream);
 } bench_contestant;
 
 #ifdef __cplusplus

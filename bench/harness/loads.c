@@ -145,6 +145,17 @@ static void write_two_threads(author *a)
     }
 }
 
+static void write_alternation(author *a)
+{
+    a->load->spans_devices = true;
+    for (int i = 0; i < REPEATS; i++) {
+        a->stream = (uint16_t)(i % 2 + 1);
+        add(a, &a->load->loops[0], BENCH_ALLOCATE, 0, HOT_SIZE);
+        add(a, &a->load->loops[0], BENCH_FREE, 0, HOT_SIZE);
+    }
+    a->load->period = 4;
+}
+
 static void write_handoff(author *a)
 {
     a->load->threads = 2;
@@ -235,6 +246,8 @@ static vrk_status write_named(author *a, const char *name)
         write_kernels(a);
     } else if (!strcmp(name, "two-streams") || a->load->spans_devices) {
         write_two_threads(a);
+    } else if (!strcmp(name, "alternating")) {
+        write_alternation(a);
     } else if (!strcmp(name, "handoff")) {
         write_handoff(a);
     } else if (!strncmp(rest, "size-", 5) && vrk_parse_size(digits, 1, &number) && number) {
@@ -247,7 +260,7 @@ static vrk_status write_named(author *a, const char *name)
         return vrk_fail(VRK_ERROR_INVALID_ARGUMENT,
                         "there is no load \"%s\". There are hot, size-SIZE, random-N, holes-N (N "
                         "from 2 to %d) and kernels, each also after named-; two-streams, "
-                        "two-devices, two-processes, handoff and trace:FILE",
+                        "two-devices, two-processes, alternating, handoff and trace:FILE",
                         vrk_show(name, strlen(name)).text, MOST_BLOCKS);
     }
     return VRK_OK;

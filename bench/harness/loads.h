@@ -51,6 +51,7 @@ typedef struct bench_load {
  *   two-streams      `hot` in two threads, each on a stream of its own
  *   two-devices      the same, on a device each
  *   two-processes    the same, in a process each: what the machine alone makes of two threads
+ *   alternating      `hot` in one thread, on a stream of each of two devices in turn
  *   handoff          two threads, each freeing what the other allocated
  *   trace:FILE       a recording
  * "named-" before one of the first four puts it on a stream other than the default. */

@@ -204,14 +204,23 @@ static vrk_status play(bench_runner *r, size_t steps)
     return r->failure ? vrk_fail(r->failure, "%s", r->message) : VRK_OK;
 }
 
+static vrk_status make_stream(bench_runner *r, vrk_stream *stream)
+{
+    VRK_TRY(r->platform.make_stream(stream));
+    if (r->contestant.meet_stream) {
+        r->contestant.meet_stream(*stream);
+    }
+    return VRK_OK;
+}
+
 static vrk_status open_devices(bench_runner *r)
 {
     const bench_load *load = r->load;
     for (int device = load->spans_devices; device >= 0; device--) {
         VRK_TRY(r->platform.use_device(device));
-        for (uint32_t stream = 1; stream < load->stream_count; stream++) {
+        for (uint32_t stream = !r->contestant.meet_stream; stream < load->stream_count; stream++) {
             if (!load->spans_devices || stream == (uint32_t)device + 1) {
-                VRK_TRY(r->platform.make_stream(&r->streams[stream]));
+                VRK_TRY(make_stream(r, &r->streams[stream]));
             }
         }
         if (r->contestant.open && !(r->players[device].state = r->contestant.open(device))) {

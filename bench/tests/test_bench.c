@@ -29,7 +29,7 @@ static void check_receipt(void *state, void *ptr, size_t size, vrk_stream stream
     live_bytes -= size;
 }
 
-static const bench_contestant auditor = {NULL, give_receipt, check_receipt};
+static const bench_contestant auditor = {NULL, give_receipt, check_receipt, NULL};
 
 static const char *trace_load(const char *text)
 {
@@ -139,6 +139,30 @@ TEST(the_stand_in_sees_what_replay_reports)
 }
 
 #ifdef BENCH_FOLDER
+/* The second answer of a worker that is asked for one round. */
+static json_t *play_round(const char *contestant, const char *load)
+{
+    const char *worker = BENCH_FOLDER "/bench_worker";
+    const char *module = BENCH_FOLDER "/vramkeep.so";
+    setenv("LD_LIBRARY_PATH", BENCH_FOLDER "/standin", 1);
+    const command_result *result =
+        run_program((const char *[]){"/bin/sh", "-c", "echo round | \"$@\"", "sh", worker, "time",
+                                     module, contestant, load, "100", NULL});
+    assert_int_equal(result->exit_status, 0);
+    assert_contains(result->out, "\n\n{");
+    json_t *round = json_loads(strstr(result->out, "\n\n{"), 0, NULL);
+    assert_non_null(round);
+    return round;
+}
+
+static void assert_bill(const char *contestant, const char *load, int calls, int ns)
+{
+    json_t *round = play_round(contestant, load);
+    assert_true(json_number_value(json_object_get(round, "driver_calls")) == calls);
+    assert_true(json_number_value(json_object_get(round, "driver_ns")) == ns);
+    json_decref(round);
+}
+
 static double scale_figure(const json_t *results, const char *scene, const char *key)
 {
     const json_t *figure =
@@ -147,6 +171,23 @@ static double scale_figure(const json_t *results, const char *scene, const char 
     return json_number_value(figure);
 }
 #endif
+
+TEST(every_entry_point_plays_and_is_charged_for_its_driver_calls)
+{
+#ifdef BENCH_FOLDER
+    const char *others[] = {"bench_options", "bench_pool",     "bench_free_on_stream",
+                            "bench_sync",    "bench_handler",  "bench_torch",
+                            "bench_cupy",    "bench_recorded", "bench_pinned"};
+    for (size_t i = 0; i < VRK_COUNT(others); i++) {
+        json_decref(play_round(others[i], "named-hot"));
+    }
+    assert_bill("bench_vramkeep", "hot", 1, 34);
+    assert_bill("bench_vramkeep", "alternating", 2, 25 + 34);
+    assert_bill("bench_registered", "hot", 0, 0);
+#else
+    skip();
+#endif
+}
 
 TEST(scale_sets_the_scenes_that_it_names)
 {
@@ -177,6 +218,7 @@ int main(void)
         cmocka_unit_test(bad_loads_are_named),
         cmocka_unit_test(with_no_gpu_it_says_so_and_compares_with_no_cache),
         cmocka_unit_test(the_stand_in_sees_what_replay_reports),
+        cmocka_unit_test(every_entry_point_plays_and_is_charged_for_its_driver_calls),
         cmocka_unit_test(scale_sets_the_scenes_that_it_names),
     };
     return run_isolated(tests);
