@@ -78,7 +78,7 @@ vrk_status vrk_estimate_min_capacity(const vrk_recording *recording, const vrk_r
     if (!t.fits) {
         return VRK_OK;
     }
-    found->bytes = t.same_from;
+    found->bytes = found->roomy_from = t.same_from;
     found->peak_requested = (size_t)t.result.stats.requested_bytes.all.peak;
     found->peak_reserved = (size_t)t.result.stats.reserved_bytes.all.peak;
     found->known_failure = vrk_excess(found->peak_requested, 1) / UNIT * UNIT;
@@ -110,7 +110,7 @@ static vrk_status look_above(trial *t, vrk_min_capacity *found)
     size_t replays = EVENTS_ABOVE / (t->recording->step_count + EVENTS_TO_START);
     replays = vrk_min(vrk_max(replays, FEWEST_REPLAYS_ABOVE), MOST_REPLAYS_ABOVE);
     size_t units = found->bytes / 10 / UNIT;
-    size_t ceiling = VRK_ROOMY_CAPACITY;
+    size_t ceiling = found->roomy_from - UNIT;
     for (size_t i = replays; i > 0 && !found->larger_failure; i--) {
         size_t above = (1 + units * i * i / (replays * replays)) * UNIT;
         size_t capacity = vrk_min(found->bytes + above, ceiling);

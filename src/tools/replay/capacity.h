@@ -12,6 +12,7 @@ typedef struct vrk_min_capacity {
     size_t larger_failure; /* the largest tried, up to 10% larger, that failed; or 0 */
     bool is_proven;        /* every smaller multiple of 2 MiB is known to fail */
     size_t known_failure;  /* where the search goes on from */
+    size_t roomy_from;     /* any device this large replays as one that nothing fills */
     size_t peak_requested;
     size_t peak_reserved; /* on a device that nothing fills */
 } vrk_min_capacity;

@@ -16,6 +16,7 @@ typedef struct tuner {
     const vrk_recording *recording;
     const vrk_tune_plan *plan;
     vrk_tuning *tuning;
+    size_t largest_segment; /* that any replay with unrounded sizes can have */
     size_t done;
     size_t total;
 } tuner;
@@ -28,9 +29,13 @@ static size_t smallest_of(const vrk_candidate *candidate)
 static vrk_status replay_on(const tuner *t, vrk_candidate *candidate, size_t capacity, bool *fits,
                             bool *fits_again)
 {
+    /* With no device to fit, a second pass has no say in the ranking. */
+    bool repeats = candidate->is_refined || t->tuning->capacity != VRK_ROOMY_CAPACITY;
     vrk_pass passes[2];
-    vrk_replay_plan plan = {
-        .settings = candidate->settings, .stops_at_oom = true, .extra_passes = 1, .passes = passes};
+    vrk_replay_plan plan = {.settings = candidate->settings,
+                            .stops_at_oom = true,
+                            .extra_passes = repeats,
+                            .passes = passes};
     vrk_replay_result result;
     plan.settings.sim_capacity = capacity;
     VRK_TRY(vrk_replay(t->recording, &plan, &result));
@@ -126,14 +131,16 @@ static vrk_status try_settings(tuner *t, const vrk_settings *wanted, const vrk_c
     return VRK_OK;
 }
 
-/* `*smallest` is the device that it needs, or SIZE_MAX if it clashes with the settings that stay.
- */
+/* `*smallest` is the device that it needs, or SIZE_MAX if it clashes with the settings that stay,
+ * or can change nothing. */
 static vrk_status try_conf(tuner *t, const char *conf, size_t *smallest)
 {
     vrk_settings settings = settings_under_candidates(t);
     settings.given = t->plan->recorded.given;
     *smallest = SIZE_MAX;
-    if (vrk_settings_apply(&settings, conf, "the candidate", NULL) != VRK_OK) {
+    if (vrk_settings_apply(&settings, conf, "the candidate", NULL) != VRK_OK ||
+        (settings.max_split_size != VRK_UNLIMITED &&
+         settings.max_split_size > t->largest_segment)) {
         t->total--;
         return VRK_OK;
     }
@@ -323,10 +330,23 @@ static vrk_status conclude(const tuner *t)
                : VRK_OK;
 }
 
+static size_t largest_segment_of(const vrk_recording *recording, const vrk_settings *settings)
+{
+    size_t largest = 0;
+    for (vrk_cursor at = {0}; vrk_cursor_next(&at, recording);) {
+        uint32_t options = at.note ? at.note->options : recording->steps[at.steps - 1].options;
+        size_t size =
+            vrk_min(at.note ? at.note->size : recording->steps[at.steps - 1].size, VRK_REQUEST_MAX);
+        largest = vrk_max(largest, size + vrk_options_at(recording, options).alignment);
+    }
+    return vrk_max(vrk_round_up(largest, VRK_SEGMENT_UNIT), settings->large_segment_size);
+}
+
 vrk_status vrk_tune(const vrk_recording *recording, const vrk_tune_plan *plan, vrk_tuning *tuning)
 {
     *tuning = (vrk_tuning){.plan = *plan, .capacity = vrk_room_under_limits(&plan->recorded)};
-    tuner t = {.recording = recording, .plan = plan, .tuning = tuning};
+    tuner t = {recording, plan, tuning,
+               .largest_segment = largest_segment_of(recording, &plan->recorded)};
     VRK_TRY(try_candidates(&t));
     rank(tuning->ranking, tuning->tried);
     for (size_t i = 0; i < tuning->tried; i++) {
