@@ -68,10 +68,9 @@ static void review_direct(vrk_device_log *log)
                                                              : 0;
 }
 
-static void append(vrk_event_log *events, vrk_cache *cache, unsigned readers,
+static void append(vrk_event_log *events, vrk_device_log *log, vrk_cache *cache, unsigned readers,
                    const vrk_entry *entry)
 {
-    vrk_device_log *log = &events->logs[vrk_cache_device(cache)];
     if (readers & BIT(VRK_FOR_HISTORY)) {
         vrk_entries *ring = &log->lists[VRK_FOR_HISTORY];
         if (ring->count == ring->capacity) {
@@ -117,7 +116,7 @@ VRK_NOINLINE static void log_block_for(const vrk_cache_event *event, vrk_event_l
 {
     vrk_entry entry;
     describe(event, log, options, &entry);
-    append(events, event->cache, readers & ~BIT(VRK_FOR_NVTX), &entry);
+    append(events, log, event->cache, readers & ~BIT(VRK_FOR_NVTX), &entry);
     if (readers & BIT(VRK_FOR_NVTX)) {
         entry.address = event->address;
         enqueue(log, VRK_FOR_NVTX, &entry);
@@ -189,13 +188,13 @@ VRK_COLD static void notice_segment(const vrk_cache_event *event, vrk_event_log 
                                     vrk_device_log *log, uint32_t site)
 {
     if (event->kind == VRK_EVENT_GRAPHS_GONE) {
-        append(events, event->cache, log->readers,
+        append(events, log, event->cache, log->readers,
                &(vrk_entry){read_clock(log), event->pool,
                             .kind = VRK_ENTRY_NAMED + VRK_NAMED_GRAPHS_GONE});
         return;
     }
     log->peak.reserved = vrk_max(log->peak.reserved, vrk_usage_at_event(event->cache).reserved);
-    append(events, event->cache, log->readers,
+    append(events, log, event->cache, log->readers,
            &(vrk_entry){read_clock(log), event->address, event->size, event->stream, event->pool,
                         site, .kind = (uint8_t)event->kind,
                         .options.flags = event->is_captured ? VRK_REQUEST_CAPTURED : 0});
@@ -265,7 +264,13 @@ static void add_entry(vrk_cache *cache, void *argument)
     const log_visit *visit = argument;
     vrk_entry *entry = visit->data;
     entry->time_us = read_clock(visit->log);
-    append(visit->events, cache, visit->log->readers, entry);
+    /* Nobody empties the queue of a device that is not in use, so it gets only the first few. */
+    bool is_wanted = cache || visit->log->lists[VRK_FOR_FILE].count < FIRST_CAPACITY;
+    append(visit->events, visit->log, cache,
+           visit->log->readers & (cache       ? ~0U
+                                  : is_wanted ? ~BIT(VRK_FOR_NVTX)
+                                              : 0),
+           entry);
 }
 
 void vrk_event_log_add(vrk_event_log *events, vrk_cache *cache, vrk_entry entry)
@@ -281,10 +286,11 @@ void vrk_event_log_add_named(vrk_event_log *events, vrk_cache *cache, vrk_named_
                        .address = event.numbers[0],
                        .size = event.numbers[1],
                        .stream = event.numbers[2]};
-    VRK_EACH_CACHE (each, events->allocator) {
-        if (!cache || each == cache) {
-            vrk_event_log_add(events, each, entry);
-        }
+    if (cache) {
+        vrk_event_log_add(events, cache, entry);
+    }
+    for (int device = 0; !cache && device < device_count(events); device++) {
+        visit_log(events, device, add_entry, VRK_FOR_HISTORY, &entry);
     }
 }
 

@@ -131,7 +131,7 @@ vrk_usage vrk_event_log_take_peak(vrk_event_log *events, const vrk_cache *cache,
 /* Logs something that the cache does not announce. */
 void vrk_event_log_add(vrk_event_log *events, vrk_cache *cache, vrk_entry entry);
 
-/* With no cache, it is logged for every device in use. */
+/* With no cache, it is logged for every device. */
 void vrk_event_log_add_named(vrk_event_log *events, vrk_cache *cache, vrk_named_event event);
 
 /* Logs what others hold of each device that has grown, if that has changed. It may block. */

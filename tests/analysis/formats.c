@@ -245,6 +245,27 @@ TEST(files_of_version_1_always_open)
     }
 }
 
+TEST(files_of_version_2_always_open)
+{
+    static const char *const paths[] = {FIXTURE("streamed-2.trace"), FIXTURE("snapshot-2.pickle")};
+    for (size_t i = 0; i < VRK_COUNT(paths); i++) {
+        const json_t *json = expect(1, "replay", paths[i], "--json")->json;
+        assert_string_equal(json_text(json_object_get(json, "check"), "match"), "exact");
+        assert_int_equal(json_count(json, "capacity_bytes"), 624 * MIB);
+        const char *trace = expect(0, "convert", paths[i], "-o", "-")->out;
+        static const char *const lines[] = {"\nwith 1 1048576 0\n",
+                                            "\nrelease-pool 1\n",
+                                            "\nrelease-stream 256\n",
+                                            "\ntrim 314572800\n",
+                                            "\noutside 419430400\n",
+                                            "\ne\n",
+                                            "\nm step\n"};
+        for (size_t j = 0; j < VRK_COUNT(lines); j++) {
+            assert_contains(trace, lines[j]);
+        }
+    }
+}
+
 TEST(a_replay_takes_the_settings_that_affect_placement_and_no_others)
 {
     char settings[] = "max_split_size_mb:64,headroom_mb:9,compat:pytorch,debug:True,context_sync:0";
@@ -285,7 +306,7 @@ TEST(an_interrupted_output_leaves_no_file)
         pid_t child = fork();
         if (child == 0) {
             signal(endings[i], SIG_DFL);
-            _exit(vrk_output_write(path, write_until_interrupted, &endings[i]));
+            _exit((int)vrk_output_write(path, write_until_interrupted, &endings[i]));
         }
         int status;
         assert_int_equal(waitpid(child, &status, 0), child);
@@ -310,6 +331,7 @@ int run_format_tests(void)
         cmocka_unit_test(conversions_keep_every_event),
         cmocka_unit_test(every_layout_agrees_with_the_running_totals),
         cmocka_unit_test(files_of_version_1_always_open),
+        cmocka_unit_test(files_of_version_2_always_open),
         cmocka_unit_test(a_replay_takes_the_settings_that_affect_placement_and_no_others),
         cmocka_unit_test(a_failed_conversion_costs_no_file),
         cmocka_unit_test(an_interrupted_output_leaves_no_file),

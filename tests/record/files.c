@@ -123,6 +123,15 @@ TEST(so_they_do_with_expandable_segments)
     assert_recordings_hold_everything("expandable_segments:True", 2);
 }
 
+TEST(a_stream_registered_before_the_first_allocation_is_recorded)
+{
+    configure("driver:sim,record_file:%s", TRACE);
+    assert_ok(vrk_register_stream((vrk_stream)0x100));
+    allocate(512, (vrk_stream)0x100);
+    assert_ok(vrk_flush_recording());
+    assert_contains(text_of(TRACE), "\nregister-stream 0x0100\n");
+}
+
 TEST(a_run_that_never_fails_still_records_its_real_room)
 {
     configure("driver:sim,sim_capacity_mb:1024,sim_outside_mb:400,record_events:4,record_file:%s",
@@ -418,6 +427,7 @@ int run_file_tests(void)
         cmocka_unit_test(file_has_every_kind_of_line),
         cmocka_unit_test(pools_alignment_trims_and_released_streams_replay_exactly),
         cmocka_unit_test(so_they_do_with_expandable_segments),
+        cmocka_unit_test(a_stream_registered_before_the_first_allocation_is_recorded),
         cmocka_unit_test(a_run_that_never_fails_still_records_its_real_room),
         cmocka_unit_test(a_trace_that_starts_mid_run_has_the_cache_as_it_was),
         cmocka_unit_test(recording_starts_and_stops_mid_run),

@@ -70,7 +70,7 @@ static vrk_status open_container(json_reader *r, vrk_node_type type)
     }
     struct json_level *level = &r->levels[r->depth++];
     level->key = VRK_NO_VALUE;
-    return vrk_document_add(r->document, (vrk_node){.type = type}, &level->container);
+    return vrk_document_add(r->document, (vrk_node){.type = (uint8_t)type}, &level->container);
 }
 
 /* JSON has one kind of number, and some tools write 512 as 512.0. */
