@@ -80,6 +80,9 @@ static vrk_status find_block(vrk_search *search)
     vrk_cache_prune(cache);
     vrk_streams_prune_if_due(cache, PRUNING_CREDIT);
     vrk_shed_host_memory(search);
+    if (!search->arena->style->is_cached) {
+        vrk_reclaim(cache, (vrk_reclaim_rule){0}); /* what deferred frees could not return */
+    }
     vrk_status status = vrk_search_fit(search) ? VRK_OK : vrk_grow(search);
     vrk_cache_end_growth(cache);
     return status == VRK_ERROR_OUT_OF_MEMORY ? cache->policy->relieve_pressure(search) : status;

@@ -119,9 +119,10 @@ vrk_status vrk_deallocate(vrk_allocator *allocator, vrk_caller *caller, void *po
                           vrk_free_request request)
 {
     vrk_freeing f = {.caller = caller, .request = request};
-    if (allocator->captures.open_count > 0) {
-        (vrk_may_call_driver(&f) ? vrk_captures_refresh
-                                 : vrk_captures_refresh_aside)(&allocator->captures);
+    if (vrk_may_call_driver(&f)) {
+        vrk_captures_refresh(&allocator->captures);
+    } else if (allocator->captures.open_count > 0) {
+        f.is_in_doubt = !vrk_captures_refresh_aside(&allocator->captures);
     }
     vrk_status status = request.kind == VRK_FREE_ON_STREAM ? free_named(allocator, &f, pointer)
                                                            : free_unnamed(allocator, &f, pointer);

@@ -63,30 +63,36 @@ static void *refresh_and_end(void *argument)
     return NULL;
 }
 
-static void start_asking(vrk_captures *captures)
+static bool start_asking(vrk_captures *captures)
 {
     sigset_t all, before;
     pthread_t thread;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    if (pthread_create(&thread, NULL, refresh_and_end, captures) == 0) {
+    bool has_started = pthread_create(&thread, NULL, refresh_and_end, captures) == 0;
+    if (has_started) {
         pthread_detach(thread);
     } else {
         captures->is_asking = false;
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return has_started;
 }
 
 /* The driver may be stalled until this thread returns from a host function. Then the time runs
  * out, and later frees do not wait for the same answer again. */
-void vrk_captures_refresh_aside(vrk_captures *captures)
+bool vrk_captures_refresh_aside(vrk_captures *captures)
 {
-    if (captures->open_count > 0 && !atomic_exchange(&captures->is_asking, true)) {
-        start_asking(captures);
-        vrk_patience patience = {.microseconds = ASKING_PATIENCE_US};
-        while (captures->is_asking && vrk_patience_pause(&patience)) {
+    if (atomic_exchange(&captures->is_asking, true) || !start_asking(captures)) {
+        return false;
+    }
+    vrk_patience patience = {.microseconds = ASKING_PATIENCE_US};
+    while (captures->is_asking) {
+        if (!vrk_patience_pause(&patience)) {
+            return false;
         }
     }
+    return true;
 }
 
 static void prune(vrk_captures *captures)

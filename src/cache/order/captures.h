@@ -41,9 +41,9 @@ vrk_status vrk_captures_see(vrk_allocator *allocator, const vrk_caller *caller, 
                             const vrk_stream_facts *facts, bool may_join, vrk_capture **capture);
 
 /* Finds out which captures have ended. The second makes no driver call on this thread, and gives
- * up if the answer is slow to come. */
+ * false if the answer is slow to come. */
 void vrk_captures_refresh(vrk_captures *captures);
-void vrk_captures_refresh_aside(vrk_captures *captures);
+bool vrk_captures_refresh_aside(vrk_captures *captures);
 
 /* Forgets what is over. */
 void vrk_captures_prune(vrk_captures *captures);

@@ -86,7 +86,8 @@ typedef struct vrk_freeing {
     vrk_stream_state *own;
     vrk_stream_state *named; /* the stream that this call supplied, if any */
     bool has_synchronized;
-    bool is_firm; /* one of its streams may be in any open capture, for all that we know */
+    bool is_in_doubt; /* a capture that counts as open may have ended */
+    bool is_firm;     /* one of its streams may be in any open capture, for all that we know */
 } vrk_freeing;
 
 /* Whether no other thread is thought to be capturing. */

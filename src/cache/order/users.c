@@ -178,12 +178,11 @@ static vrk_status fence_use(vrk_freeing *f, const vrk_use *use)
 
 /* ---- 2. Its own stream ---- */
 
-/* The capture of its own stream is open, and has taken memory from its arena. A deferred free may
- * have missed the capture's end. */
+/* The capture of its own stream is open, and has taken memory from its arena. */
 static bool is_in_own_capture(const vrk_freeing *f)
 {
     const vrk_capture *capture = f->own->capture;
-    return capture && capture->is_open && vrk_may_call_driver(f) &&
+    return capture && capture->is_open && !f->is_in_doubt &&
            vrk_arena_is_held_by(f->block->heap->owner, capture);
 }
 

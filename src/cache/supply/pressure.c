@@ -52,6 +52,7 @@ static vrk_status with_growth(vrk_search *search, vrk_status (*attempt)(vrk_sear
 {
     vrk_cache_begin_growth(search->cache);
     vrk_status status = vrk_cache_poll(search->cache, SIZE_MAX);
+    vrk_cache_prune(search->cache); /* a wait may have found a context lost */
     if (status == VRK_OK && !vrk_search_fit(search)) {
         status = attempt(search);
     }
@@ -98,9 +99,9 @@ const vrk_policy vrk_own_policy = {.shares_memory = true,
                                    .wait_for_garbage = wait_for_own_stream,
                                    .relieve_pressure = relieve_pressure};
 
-vrk_status vrk_cache_shrink(vrk_cache *cache, size_t target)
+vrk_status vrk_cache_shrink(vrk_cache *cache, size_t target, const vrk_caller *needy)
 {
-    vrk_waiter waiter = {.cache = cache, .syncs_first = target == 0};
+    vrk_waiter waiter = {.cache = cache, .caller = needy, .syncs_first = target == 0};
     cache->counters->num_sync_all_streams += target == 0;
     for (bool has_news = true;;) {
         VRK_TRY(vrk_cache_poll(cache, SIZE_MAX));
@@ -121,7 +122,7 @@ vrk_status vrk_cache_shrink(vrk_cache *cache, size_t target)
 vrk_status vrk_cache_trim(vrk_cache *cache, size_t target)
 {
     vrk_cache_lock(cache);
-    vrk_status status = vrk_cache_shrink(cache, target);
+    vrk_status status = vrk_cache_shrink(cache, target, NULL);
     vrk_cache_tidy(cache);
     cache->next_shedding = 0;
     cache->refused_range = SIZE_MAX; /* whoever held the addresses may have let go */

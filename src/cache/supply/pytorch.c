@@ -40,7 +40,7 @@ static vrk_status relieve_pressure(vrk_search *search)
         return status;
     }
     cache->counters->num_alloc_retries++;
-    VRK_TRY(vrk_cache_shrink(cache, 0));
+    VRK_TRY(vrk_cache_shrink(cache, 0, search->caller));
     vrk_cache_begin_growth(cache);
     vrk_reclaim(cache, (vrk_reclaim_rule){.claimant = search});
     status = vrk_grow(search);

@@ -79,6 +79,7 @@ vrk_status vrk_cache_retry_releases(vrk_cache *cache);
 void vrk_shed_host_memory(const vrk_search *search);
 
 vrk_status vrk_collect_garbage(vrk_search *search);
-vrk_status vrk_cache_shrink(vrk_cache *cache, size_t target);
+/* `needy` is NULL, or the caller whose request would fail for want of the memory. */
+vrk_status vrk_cache_shrink(vrk_cache *cache, size_t target, const vrk_caller *needy);
 
 #endif

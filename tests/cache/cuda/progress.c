@@ -101,6 +101,32 @@ TEST(deferred_frees_of_a_recorded_block_come_back)
     assert_int_equal(fake_cuda_calls("cuCtxSynchronize") + fake_cuda_calls("cuCtxRecordEvent"), 0);
 }
 
+TEST(and_go_to_the_driver_when_caching_is_off)
+{
+    start(80 * GIB);
+    CUstream stream = new_stream();
+    for (int i = 0; i < 100; i++) {
+        void *pointer = take(16 * MIB, stream).pointer;
+        fake_cuda_finish_all();
+        assert_ok(vrk_free_deferred(pointer));
+    }
+    assert_in_range(vrk_max_memory_reserved(0), 1, 2 * (16 * MIB));
+}
+
+TEST(a_block_that_waits_for_a_peer_comes_back_after_its_reset)
+{
+    start_on(machine(GIB), 1);
+    CUstream remote = new_stream();
+    use_device(0);
+    assert_ok(vrk_enable_peer_access(0, 1));
+    buffer x = take(700 * MIB, NULL);
+    share(x, NULL, remote);
+    assert_ok(vrk_free_deferred(x.pointer));
+    fake_cuda_finish_all();
+    assert_cu(cuDevicePrimaryCtxReset(1));
+    take(700 * MIB, NULL);
+}
+
 static void check_streams_that_never_answer(int driver_version)
 {
     fake_cuda_config config = machine(80 * GIB);
@@ -445,6 +471,8 @@ int run_progress_tests(void)
         EXPANDABLE(a_busy_neighbour_does_not_keep_its_whole_hole),
         BOTH_MODES(a_graph_destroyed_in_flight_is_waited_for),
         FIXED(deferred_frees_of_a_recorded_block_come_back),
+        CASE_WITH(and_go_to_the_driver_when_caching_is_off, "", "caching:False"),
+        BOTH_MODES(a_block_that_waits_for_a_peer_comes_back_after_its_reset),
         BOTH_MODES(so_do_those_whose_stream_is_never_named_again),
         FIXED(even_on_a_driver_with_no_event_for_a_context),
         BOTH_MODES(streams_destroyed_unreleased_do_not_swell_the_cache),
@@ -465,6 +493,7 @@ int run_progress_tests(void)
         BOTH_MODES(a_finished_threads_cache_passes_on),
         BOTH_MODES(what_graphs_hold_is_not_room),
         BOTH_MODES(a_request_outwaits_another_threads_capture),
+        CASE_WITH(a_request_outwaits_another_threads_capture, "_compat", "compat:pytorch"),
         FIXED(a_deferred_free_passes_any_stalled_driver_call),
         FIXED(pages_serve_what_an_integrated_gpu_refuses_whole),
     };
