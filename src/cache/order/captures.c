@@ -139,7 +139,6 @@ static vrk_capture *find(const vrk_captures *captures, const vrk_list *list, siz
 
 static vrk_capture *suspect(vrk_captures *captures, const vrk_stream_facts *facts)
 {
-    prune(captures);
     vrk_capture *capture = find(captures, &captures->known, offsetof(vrk_capture, link), facts);
     if (!capture && (capture = calloc(1, sizeof *capture))) {
         capture->id = facts->capture_id;
@@ -176,7 +175,8 @@ vrk_status vrk_captures_see(vrk_allocator *allocator, const vrk_caller *caller, 
     vrk_mutex_lock(&captures->mutex);
     refresh(captures);
     vrk_capture *found = find(captures, &captures->open, offsetof(vrk_capture, open_link), facts);
-    found = found ? found : suspect(captures, facts);
+    bool is_new = !found;
+    found = is_new ? suspect(captures, facts) : found;
     vrk_status status = found ? VRK_OK : vrk_fail_host_memory();
     if (found && found->is_suspected && may_join) {
         found->thread = caller->thread;
@@ -184,6 +184,9 @@ vrk_status vrk_captures_see(vrk_allocator *allocator, const vrk_caller *caller, 
         vrk_allocator_review(allocator);
     }
     *capture = found && status == VRK_OK ? vrk_capture_retain(found) : NULL;
+    if (is_new) {
+        prune(captures);
+    }
     vrk_mutex_unlock(&captures->mutex);
     return status;
 }

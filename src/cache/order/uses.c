@@ -122,7 +122,7 @@ void vrk_block_retire(vrk_block *block, uint64_t now)
             vrk_use_await_proof(use);
         } else {
             vrk_list_append(use->graph ? &cache->graph_uses : &cache->quarantine.uses, &use->link);
-            if (use->is_provisional && use->graph->is_open) {
+            if (use->graph && use->graph->is_open && use->is_provisional) {
                 vrk_list_append(&arena->stream->provisional, &use->own_link);
             }
         }
