@@ -12,7 +12,7 @@
 enum {
     LIVE_BLOCKS = 64,
     CLOCKS = 3,
-    ROUNDS = 21,
+    ROUNDS = 31,
     TIMED_PAIRS = 200000
 };
 
@@ -64,15 +64,14 @@ static void choose(const mode *chosen, const char *file)
     check(vrk_configure(settings));
 }
 
-static int ascending(const void *a, const void *b)
+/* Other programs can only add to a time. */
+static double least(const double samples[ROUNDS])
 {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double median(double samples[ROUNDS])
-{
-    qsort(samples, ROUNDS, sizeof *samples, ascending);
-    return samples[ROUNDS / 2];
+    double found = samples[0];
+    for (int i = 1; i < ROUNDS; i++) {
+        found = samples[i] < found ? samples[i] : found;
+    }
+    return found;
 }
 
 static void time_modes(const char *file)
@@ -99,13 +98,12 @@ static void time_modes(const char *file)
             times[c][m][round] = (seconds(clocks[c]) - starts[c]) * 1e9 / (double)pairs;
         }
     }
-    printf("Median ns a pair, on the simulated device\n%-8s %20s %20s %20s\n", "", "elapsed",
-           "this thread's CPU", "the process's CPU");
+    printf("Nanoseconds a pair in the best round, on the simulated device\n%-8s %20s %20s %20s\n",
+           "", "elapsed", "this thread's CPU", "the process's CPU");
     for (int m = 0; m < MODES; m++) {
         printf("%-8s", modes[m].name);
         for (int c = 0; c < CLOCKS; c++) {
-            printf(" %12.1f %6.2fx", median(times[c][m]),
-                   median(times[c][m]) / median(times[c][0]));
+            printf(" %12.1f %6.2fx", least(times[c][m]), least(times[c][m]) / least(times[c][0]));
         }
         printf("\n");
     }
