@@ -90,6 +90,8 @@ vrk_status vrk_player_trim(vrk_player *p, size_t target);
 vrk_status vrk_player_pool(vrk_player *p, uint32_t options, vrk_pool *pool);
 vrk_status vrk_player_release_pool(vrk_player *p, uint64_t recorded);
 vrk_status vrk_player_end_graphs(vrk_player *p, uint64_t recorded);
+/* Before the allocator is destroyed, which would leave held memory behind. */
+void vrk_player_forget_pools(vrk_player *p);
 /* A graph whose segments go back to the driver has been destroyed. */
 vrk_status vrk_player_end_released_graphs(vrk_player *p, const vrk_note *first);
 

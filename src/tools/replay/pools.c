@@ -88,3 +88,15 @@ vrk_status vrk_player_end_released_graphs(vrk_player *p, const vrk_note *first)
     }
     return VRK_OK;
 }
+
+void vrk_player_forget_pools(vrk_player *p)
+{
+    for (size_t i = 0; i < p->pools.count; i++) {
+        if (p->pools.items[i].is_held) {
+            vrk_restore_hold(p->allocator, p->pools.items[i].pool, false);
+        }
+    }
+    vrk_id_map_destroy(&p->pool_numbers);
+    free(p->pools.items);
+    free(p->pool_options.items);
+}

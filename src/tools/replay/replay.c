@@ -221,11 +221,9 @@ vrk_status vrk_play(vrk_player p)
     result->releases = (size_t)(result->stats.num_device_free - at_start.num_device_free);
     result->costs = vrk_replay_device_costs(&p.device);
     vrk_allocator_observe(p.allocator, (vrk_observer){0});
+    vrk_player_forget_pools(&p);
     vrk_allocator_destroy(p.allocator);
-    vrk_id_map_destroy(&p.pool_numbers);
     free(p.pointers);
-    free(p.pools.items);
-    free(p.pool_options.items);
     free(p.failed.items);
     free(p.earlier.fillers.items);
     return status;
