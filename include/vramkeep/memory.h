@@ -28,23 +28,26 @@ VRK_API vrk_status vrk_free_deferred(void *ptr);
 #define VRK_ALLOC_NO_WAIT 0x1U
 /* The pointer is the base of a driver allocation of its own, for CUDA IPC and CUDA-aware MPI. */
 #define VRK_ALLOC_SHAREABLE 0x2U
+/* The block is a page of its own, of the kind that NCCL can register and vrk_export() can share. */
+#define VRK_ALLOC_EXPORTABLE 0x4U
 
 #define VRK_DEVICE_OF_STREAM (-1)
 
 /* Start from VRK_ALLOC_OPTIONS_INIT. */
 typedef struct vrk_alloc_options {
     size_t struct_size;
-    int device; /* with a default stream, whose default stream is meant */
+    int device; /* each device has its own stream 0, and this chooses among them */
     vrk_memory_kind kind;
     size_t alignment; /* 0, or a power of two up to 1 GiB */
     vrk_pool pool;    /* VRK_POOL_DEFAULT means the thread's pool: see vrk_pool_use() */
     const char *tag;  /* a label for recordings and reports; read during the call only */
     uint64_t flags;   /* VRK_ALLOC_* */
+    size_t max_size;  /* if not 0, this many addresses are kept for vrk_resize() */
 } vrk_alloc_options;
 
 /* clang-format off */
 #define VRK_ALLOC_OPTIONS_INIT                                                                     \
-    {sizeof(vrk_alloc_options), VRK_DEVICE_OF_STREAM, VRK_MEMORY_DEVICE, 0, VRK_POOL_DEFAULT, NULL, 0}
+    {sizeof(vrk_alloc_options), VRK_DEVICE_OF_STREAM, VRK_MEMORY_DEVICE, 0, VRK_POOL_DEFAULT, NULL, 0, 0}
 /* clang-format on */
 
 /* vrk_malloc() with options, which may be NULL. */

@@ -42,7 +42,8 @@
     X(VRK_ERROR_FORKED, 14, 3)                                                           \
     X(VRK_ERROR_SHUTTING_DOWN, 15, 4)                                                    \
     X(VRK_ERROR_NOT_SUPPORTED, 16, 801)                                                  \
-    X(VRK_ERROR_IO, 17, 304)
+    X(VRK_ERROR_IO, 17, 304)                                                             \
+    X(VRK_ERROR_PAUSED, 18, 401) /* the pool must be resumed first */
 
 typedef enum vrk_status {
 #define VRK_ENUMERATE(name, value, cuda_error) name = (value),

@@ -11,6 +11,7 @@
 #include <vramkeep/memory.h>
 #include <vramkeep/oom.h>
 #include <vramkeep/process.h>
+#include <vramkeep/serving.h>
 #include <vramkeep/stats.h>
 #include <vramkeep/streams.h>
 #include <vramkeep/types.h>

@@ -6,7 +6,8 @@
 #include "diagnose/oom.h"
 
 #define LARGEST_ALIGNMENT VRK_GIB
-#define KNOWN_FLAGS ((uint64_t)(VRK_ALLOC_NO_WAIT | VRK_ALLOC_SHAREABLE))
+#define LARGEST_MAX_SIZE (16384 * VRK_GIB)
+#define KNOWN_FLAGS ((uint64_t)(VRK_ALLOC_NO_WAIT | VRK_ALLOC_SHAREABLE | VRK_ALLOC_EXPORTABLE))
 
 typedef struct oom_handler {
     vrk_oom_callback callback;
@@ -49,7 +50,29 @@ static bool program_asks_for_retry(const vrk_oom_info *info, int attempt)
     return retries;
 }
 
-static vrk_status check_options(const vrk_allocator *allocator, const vrk_alloc_options *options)
+static vrk_status check_own_pages(size_t size, const vrk_alloc_options *options)
+{
+    bool is_exportable = options->flags & VRK_ALLOC_EXPORTABLE;
+    if (options->kind != VRK_MEMORY_DEVICE || options->flags & VRK_ALLOC_SHAREABLE ||
+        (is_exportable && options->max_size)) {
+        return vrk_fail(VRK_ERROR_INVALID_ARGUMENT,
+                        "max_size and VRK_ALLOC_EXPORTABLE are for device memory, and go neither "
+                        "with each other nor with VRK_ALLOC_SHAREABLE");
+    }
+    if (is_exportable && options->alignment > VRK_SEGMENT_UNIT) {
+        return vrk_fail(VRK_ERROR_INVALID_ARGUMENT,
+                        "an exportable block is aligned to 2 MiB, and no more");
+    }
+    if (!is_exportable && (options->max_size < size || options->max_size > LARGEST_MAX_SIZE)) {
+        return vrk_fail(VRK_ERROR_INVALID_ARGUMENT,
+                        "max_size is %zu, and must be from the size, %zu, up to 16 TiB",
+                        options->max_size, size);
+    }
+    return VRK_OK;
+}
+
+static vrk_status check_options(const vrk_allocator *allocator, size_t size,
+                                const vrk_alloc_options *options)
 {
     if (options->device != VRK_DEVICE_OF_STREAM) {
         VRK_TRY(vrk_allocator_check_device(allocator, options->device));
@@ -73,7 +96,24 @@ static vrk_status check_options(const vrk_allocator *allocator, const vrk_alloc_
         return vrk_fail(VRK_ERROR_INVALID_ARGUMENT,
                         "a shareable block is device memory, aligned as the driver gives it");
     }
-    return VRK_OK;
+    return options->max_size || options->flags & VRK_ALLOC_EXPORTABLE
+               ? check_own_pages(size, options)
+               : VRK_OK;
+}
+
+/* VRK_OK means that the request is to be tried again. */
+static vrk_status after_shortage(const vrk_shortage *shortage, int attempt,
+                                 const vrk_alloc_options *options, const void *from)
+{
+    vrk_oom_info info;
+    VRK_TRY(vrk_oom_diagnose(shortage, &info));
+    if (program_asks_for_retry(&info, attempt)) {
+        return VRK_OK;
+    }
+    last_oom = info;
+    vrk_status status = vrk_oom_report(shortage, &info);
+    vrk_record_oom(shortage, &info, options, from);
+    return status;
 }
 
 static vrk_status allocate(void **ptr, size_t size, vrk_stream stream,
@@ -88,27 +128,21 @@ static vrk_status allocate(void **ptr, size_t size, vrk_stream stream,
     VRK_TRY(vrk_process_start(&allocator));
     if (given) {
         VRK_TRY(vrk_read_struct(&options, sizeof options, given));
-        VRK_TRY(check_options(allocator, &options));
+        VRK_TRY(check_options(allocator, size, &options));
+        options.alignment = options.flags & VRK_ALLOC_EXPORTABLE ? 0 : options.alignment;
     }
     options.flags |= own_flags;
     for (int attempt = 1; size > 0; attempt++) {
         vrk_shortage shortage;
-        vrk_oom_info info;
         vrk_status status =
             vrk_recorded_allocate(allocator, size, stream, &options, from, ptr, &shortage);
-        if (status == VRK_OK) {
+        if (status == VRK_OK && *ptr) {
             vrk_watch_after_allocation(allocator, *ptr);
         }
         if (status != VRK_ERROR_OUT_OF_MEMORY) {
             return status;
         }
-        VRK_TRY(vrk_oom_diagnose(&shortage, &info));
-        if (!program_asks_for_retry(&info, attempt)) {
-            last_oom = info;
-            status = vrk_oom_report(&shortage, &info);
-            vrk_record_oom(&shortage, &info, &options, from);
-            return status;
-        }
+        VRK_TRY(after_shortage(&shortage, attempt, &options, from));
     }
     return VRK_OK;
 }
@@ -127,8 +161,10 @@ VRK_NOINLINE static vrk_status allocate_and_publish(void **ptr, size_t size, vrk
  * records. */
 static bool are_usual(const vrk_alloc_options *options)
 {
-    return options->struct_size == sizeof *options && !options->tag &&
-           !(options->flags & ~(uint64_t)VRK_ALLOC_NO_WAIT) &&
+    return (options->struct_size == sizeof *options
+                ? !options->max_size
+                : options->struct_size == offsetof(vrk_alloc_options, max_size)) &&
+           !options->tag && !(options->flags & ~(uint64_t)VRK_ALLOC_NO_WAIT) &&
            options->device >= VRK_DEVICE_OF_STREAM &&
            !(options->alignment & (options->alignment - 1)) &&
            options->alignment <= LARGEST_ALIGNMENT &&
@@ -163,4 +199,38 @@ vrk_status vrk_malloc(void **ptr, size_t size, vrk_stream stream)
         return VRK_OK;
     }
     return allocate_and_publish(ptr, size, stream, NULL, 0);
+}
+
+vrk_status vrk_reserve(size_t bytes, vrk_stream stream)
+{
+    void *none;
+    size_t size = bytes > VRK_REQUEST_MAX ? bytes : vrk_round_up(bytes, VRK_SEGMENT_UNIT);
+    return vrk_set_last_error(
+        allocate(&none, size, stream, NULL, VRK_ALLOC_RESERVE, __builtin_return_address(0)));
+}
+
+static vrk_status resize(void *ptr, size_t size, const void *from)
+{
+    vrk_allocator *allocator;
+    VRK_TRY(ptr ? vrk_process_owner_of(ptr, &allocator) : vrk_fail_as_null("ptr"));
+    if (size == 0) {
+        return vrk_fail(VRK_ERROR_INVALID_ARGUMENT,
+                        "a block cannot be resized to nothing: free it");
+    }
+    for (int attempt = 1;; attempt++) {
+        vrk_shortage shortage;
+        vrk_status status = vrk_resize_block(allocator, &vrk_this_thread, ptr, size, &shortage);
+        if (status == VRK_OK) {
+            vrk_watch_after_allocation(allocator, ptr);
+        }
+        if (status != VRK_ERROR_OUT_OF_MEMORY) {
+            return status;
+        }
+        VRK_TRY(after_shortage(&shortage, attempt, &vrk_plain_options, from));
+    }
+}
+
+vrk_status vrk_resize(void *ptr, size_t size)
+{
+    return vrk_set_last_error(resize(ptr, size, __builtin_return_address(0)));
 }

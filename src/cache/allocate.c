@@ -63,6 +63,22 @@ static vrk_status recycle(vrk_search *search)
     return VRK_OK;
 }
 
+vrk_status vrk_grow_somehow(vrk_search *search)
+{
+    vrk_cache *cache = search->cache;
+    vrk_release_loose(cache);
+    vrk_cache_begin_growth(cache);
+    vrk_cache_prune(cache);
+    vrk_streams_prune_if_due(cache, PRUNING_CREDIT);
+    vrk_shed_host_memory(search);
+    if (!search->arena->style->is_cached) {
+        vrk_reclaim(cache, (vrk_reclaim_rule){0}); /* what deferred frees could not return */
+    }
+    vrk_status status = vrk_search_fit(search) ? VRK_OK : vrk_grow(search);
+    vrk_cache_end_growth(cache);
+    return status == VRK_ERROR_OUT_OF_MEMORY ? cache->policy->relieve_pressure(search) : status;
+}
+
 static vrk_status find_block(vrk_search *search)
 {
     vrk_cache *cache = search->cache;
@@ -75,17 +91,7 @@ static vrk_status find_block(vrk_search *search)
         return VRK_OK;
     }
     VRK_TRY(vrk_collect_garbage(search));
-
-    vrk_cache_begin_growth(cache);
-    vrk_cache_prune(cache);
-    vrk_streams_prune_if_due(cache, PRUNING_CREDIT);
-    vrk_shed_host_memory(search);
-    if (!search->arena->style->is_cached) {
-        vrk_reclaim(cache, (vrk_reclaim_rule){0}); /* what deferred frees could not return */
-    }
-    vrk_status status = vrk_search_fit(search) ? VRK_OK : vrk_grow(search);
-    vrk_cache_end_growth(cache);
-    return status == VRK_ERROR_OUT_OF_MEMORY ? cache->policy->relieve_pressure(search) : status;
+    return vrk_grow_somehow(search);
 }
 
 static vrk_status hand_out(const vrk_search *search, size_t requested, size_t padding, size_t guard,
@@ -100,7 +106,7 @@ static vrk_status hand_out(const vrk_search *search, size_t requested, size_t pa
     uintptr_t aligned = padding ? vrk_round_up(start, padding) : start;
     size_t size = search->size - padding + vrk_round_up(aligned - start, VRK_BLOCK_UNIT);
     size_t max_split = cache->settings.max_split_size;
-    if (search->size >= max_split && !search->heap->is_expandable &&
+    if (search->size >= max_split && !search->heap->is_expandable && search->arena->small_max > 0 &&
         block->size - size < cache->settings.max_non_split_rounding) {
         size = block->size;
     }
@@ -118,12 +124,20 @@ static vrk_status hand_out(const vrk_search *search, size_t requested, size_t pa
     return VRK_OK;
 }
 
+/* Blocks of all sizes are cut from the large heap from now on, and leave nothing over. */
+static void keep_as_reserve(vrk_arena *arena)
+{
+    arena->is_reserve = true;
+    arena->small_max = 0;
+    arena->heaps[1].smallest_tail = VRK_BLOCK_UNIT;
+}
+
 static vrk_status allocate_in_style(vrk_search *search, const vrk_style *style, size_t requested,
                                     const vrk_alloc_options *options, void **pointer)
 {
     size_t padding = options->alignment > VRK_BASE_ALIGNMENT ? options->alignment : 0;
     bool is_guarded = search->cache->slow_path_reasons & VRK_SLOW_FOR_DEBUG &&
-                      !(options->flags & VRK_ALLOC_SHAREABLE);
+                      !(options->flags & VRK_ALLOC_SHAREABLE) && !style->has_own_arena;
     size_t guard = is_guarded ? vrk_guard_size(&search->cache->settings) : 0;
     search->arena = vrk_arena_for(search->stream, search->pool, style);
     if (!search->arena) {
@@ -134,11 +148,20 @@ static vrk_status allocate_in_style(vrk_search *search, const vrk_style *style, 
         padding + (style->own_segment_unit ? vrk_round_up(guarded, style->own_segment_unit)
                                            : vrk_block_size_for(guarded, &search->cache->settings));
     search->exact_size = guarded + padding;
-    search->heap = &search->arena->heaps[search->size > VRK_SMALL_MAX];
+    search->heap = &search->arena->heaps[search->size > search->arena->small_max];
+    if (options->max_size) {
+        search->arena->max_size = options->max_size;
+        search->arena->range_size = options->max_size + padding;
+    }
     search->arena->references++;
     vrk_status status = find_block(search);
     search->arena->references--;
-    return status == VRK_OK ? hand_out(search, requested, padding, guard, pointer) : status;
+    VRK_TRY(status);
+    if (options->flags & VRK_ALLOC_RESERVE) {
+        keep_as_reserve(search->arena);
+        return VRK_OK;
+    }
+    return hand_out(search, requested, padding, guard, pointer);
 }
 
 /* An integrated GPU may refuse one large allocation, and yet have the pages for it. */
@@ -146,16 +169,17 @@ static vrk_status allocate_in_some_style(vrk_search *search, size_t size,
                                          const vrk_alloc_options *options, void **pointer)
 {
     vrk_cache *cache = search->cache;
-    bool is_for_graph = search->capture || (search->pool && search->pool->stands_for_graph &&
-                                            !cache->policy->maps_whole_pages);
-    const vrk_style *style = vrk_style_for(cache, is_for_graph, options->flags);
+    const vrk_style *style = vrk_style_for(cache, search->capture, options);
+    if (options->flags & VRK_ALLOC_RESERVE && !style->is_cached) {
+        return vrk_fail(VRK_ERROR_NOT_SUPPORTED, "nothing can be reserved with caching:False");
+    }
     bool has_pages_too = cache->facts.is_integrated && style == &vrk_fixed_style &&
                          vrk_can_expand(cache, search->capture);
     if (has_pages_too && size >= cache->refused_segment) {
         style = &vrk_expandable_style;
     }
     vrk_status status = allocate_in_style(search, style, size, options, pointer);
-    if (status == VRK_ERROR_NOT_SUPPORTED && style->backing->is_expandable) {
+    if (status == VRK_ERROR_NOT_SUPPORTED && style == &vrk_expandable_style) {
         return allocate_in_style(search, &vrk_fixed_style, size, options, pointer);
     }
     if (status == VRK_ERROR_OUT_OF_MEMORY && has_pages_too && style == &vrk_fixed_style &&
@@ -199,39 +223,61 @@ static vrk_status choose_pool(vrk_allocator *allocator, vrk_caller *caller, vrk_
     return status;
 }
 
+vrk_shortage vrk_shortage_of(const vrk_search *search, size_t requested)
+{
+    return (vrk_shortage){.allocator = search->cache->allocator,
+                          .cache = search->cache,
+                          .context = search->stream->context,
+                          .stream = vrk_stream_number(search->stream),
+                          .requested = requested,
+                          .block_size = search->size,
+                          .needed = search->needed,
+                          .set_limit = search->cache->set_limit,
+                          .is_expandable = search->heap && search->heap->is_expandable,
+                          .met_limit = search->met_limit,
+                          .met_pool_limit = search->met_pool_limit,
+                          .pool = search->pool ? search->pool->id : VRK_POOL_DEFAULT,
+                          .pool_limit = search->pool ? search->pool->limit : VRK_NO_LIMIT};
+}
+
+static vrk_status allocate_in_pool(vrk_allocator *allocator, vrk_caller *caller,
+                                   vrk_named_pool *pool, size_t size, vrk_stream stream,
+                                   const vrk_alloc_options *options, void **pointer,
+                                   vrk_shortage *shortage)
+{
+    vrk_stream_state *state;
+    VRK_TRY(vrk_stream_enter(allocator, caller, stream, options, &state));
+    vrk_search search = {.cache = state->cache,
+                         .caller = caller,
+                         .pool = pool,
+                         .stream = state,
+                         .named = state,
+                         .capture = state->capture,
+                         .may_wait = !(options->flags & VRK_ALLOC_NO_WAIT) && !state->capture,
+                         .needed = size};
+    vrk_caller_remember(caller, search.cache);
+    vrk_status status = size > VRK_REQUEST_MAX ? VRK_ERROR_OUT_OF_MEMORY
+                                               : allocate_on(&search, size, options, pointer);
+    if (status == VRK_ERROR_OUT_OF_MEMORY) {
+        *shortage = vrk_shortage_of(&search, size);
+    }
+    vrk_stream_leave(state);
+    return status;
+}
+
 vrk_status vrk_allocate(vrk_allocator *allocator, vrk_caller *caller, size_t size,
                         vrk_stream stream, const vrk_alloc_options *options, void **pointer,
                         vrk_shortage *shortage)
 {
-    vrk_search search = {.caller = caller, .needed = size};
-    VRK_TRY(choose_pool(allocator, caller, options->pool, &search.pool));
-    vrk_status status = vrk_stream_enter(allocator, caller, stream, options, &search.stream);
-    if (status != VRK_OK) {
-        vrk_pools_let_go(search.pool);
-        return status;
+    vrk_named_pool *pool;
+    VRK_TRY(choose_pool(allocator, caller, options->pool, &pool));
+    vrk_status status = vrk_pool_begin_search(pool);
+    if (status == VRK_OK) {
+        status =
+            allocate_in_pool(allocator, caller, pool, size, stream, options, pointer, shortage);
+        vrk_pool_end_search(pool);
     }
-    vrk_stream_state *state = search.stream;
-    search.cache = state->cache;
-    search.capture = state->capture;
-    search.may_wait = !(options->flags & VRK_ALLOC_NO_WAIT) && !search.capture;
-    vrk_caller_remember(caller, search.cache);
-
-    status = size > VRK_REQUEST_MAX ? VRK_ERROR_OUT_OF_MEMORY
-                                    : allocate_on(&search, size, options, pointer);
-    if (status == VRK_ERROR_OUT_OF_MEMORY) {
-        *shortage = (vrk_shortage){.allocator = allocator,
-                                   .cache = search.cache,
-                                   .context = state->context,
-                                   .stream = vrk_stream_number(state),
-                                   .requested = size,
-                                   .block_size = search.size,
-                                   .needed = search.needed,
-                                   .set_limit = search.cache->set_limit,
-                                   .is_expandable = search.heap && search.heap->is_expandable,
-                                   .met_limit = search.met_limit};
-    }
-    vrk_stream_leave(state);
-    vrk_pools_let_go(search.pool);
+    vrk_pools_let_go(pool);
     return status;
 }
 

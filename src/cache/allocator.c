@@ -16,6 +16,7 @@ vrk_status vrk_allocator_create(vrk_driver *driver, const vrk_settings *settings
     made->settings = *settings;
     made->mutex = (vrk_mutex)VRK_MUTEX(VRK_RANK_ALLOCATOR);
     vrk_list_init(&made->pools);
+    vrk_list_init(&made->imports);
     vrk_hash_init(&made->pools_by_id);
     vrk_hash_init(&made->pools_by_name);
     vrk_registry_init(&made->registry);
@@ -36,6 +37,7 @@ static void destroy_cache(vrk_cache *cache)
     vrk_hash_destroy(&cache->streams_by_handle);
     vrk_hash_destroy(&cache->arenas_by_owner);
     vrk_hash_destroy(&cache->uses_by_user);
+    vrk_hash_destroy(&cache->tenants_by_pool);
     vrk_slab_destroy(&cache->block_records);
     vrk_slab_destroy(&cache->use_records);
     vrk_slab_destroy(&cache->fence_records);
@@ -47,6 +49,7 @@ void vrk_allocator_destroy(vrk_allocator *allocator)
 {
     vrk_allocator_observe(allocator, (vrk_observer){0});
     vrk_pools_destroy(allocator);
+    vrk_imports_destroy(allocator);
     for (vrk_cache *cache = allocator->caches, *next; cache; cache = next) {
         next = cache->next;
         destroy_cache(cache);
@@ -182,8 +185,9 @@ static vrk_status add_cache(vrk_allocator *allocator, int device, vrk_memory_kin
     }
     vrk_counters *stored = allocator->counter_storage ? allocator->counter_storage(cache) : NULL;
     cache->counters = stored ? stored : &cache->own_counters;
-    vrk_list *lists[] = {&cache->streams, &cache->contexts,   &cache->fenced,         &cache->due,
-                         &cache->donors,  &cache->graph_uses, &cache->quarantine.uses};
+    vrk_list *lists[] = {
+        &cache->streams,    &cache->contexts,        &cache->fenced,  &cache->due,  &cache->donors,
+        &cache->graph_uses, &cache->quarantine.uses, &cache->tenants, &cache->loose};
     for (size_t i = 0; i < VRK_COUNT(lists); i++) {
         vrk_list_init(lists[i]);
     }
@@ -191,6 +195,7 @@ static vrk_status add_cache(vrk_allocator *allocator, int device, vrk_memory_kin
     vrk_hash_init(&cache->streams_by_handle);
     vrk_hash_init(&cache->arenas_by_owner);
     vrk_hash_init(&cache->uses_by_user);
+    vrk_hash_init(&cache->tenants_by_pool);
     cache->growth = (vrk_mutex)VRK_MUTEX(VRK_RANK_GROWTH);
     configure_cache(cache, &allocator->settings);
     allocator->caches = cache;
@@ -238,6 +243,12 @@ void vrk_cache_reset_counters(vrk_cache *cache, void (*reset)(vrk_counters *))
 {
     vrk_cache_lock(cache);
     reset(cache->counters);
+    if (reset == vrk_counters_reset_peaks) {
+        VRK_LIST_EACH (vrk_tenant, tenant, &cache->tenants, link) {
+            vrk_gauge_move_peak_here(&tenant->allocated);
+            vrk_gauge_move_peak_here(&tenant->reserved);
+        }
+    }
     vrk_cache_unlock(cache);
 }
 

@@ -43,6 +43,9 @@ typedef struct vrk_stream_name {
 /* An option flag of our own, with the legacy stream: the block is for any stream of its context. */
 #define VRK_ALLOC_FOR_CONTEXT 0x4000U
 
+/* Another: the memory is only taken ahead, and no block is handed out. */
+#define VRK_ALLOC_RESERVE 0x2000U
+
 enum {
     VRK_LONGEST_POOL_NAME = 63
 };
@@ -114,6 +117,9 @@ typedef struct vrk_shortage {
     size_t set_limit;
     bool is_expandable;
     bool met_limit;
+    bool met_pool_limit; /* that of `pool` */
+    vrk_pool pool;
+    size_t pool_limit;
 } vrk_shortage;
 
 extern const vrk_alloc_options vrk_plain_options;
@@ -129,6 +135,10 @@ void vrk_count_oom(const vrk_shortage *shortage);
  * leaves out all that the API layer may want to see. */
 void *vrk_allocate_cached(vrk_caller *caller, size_t size, vrk_stream stream,
                           const vrk_alloc_options *options);
+
+/* vrk_resize(), which runs short as vrk_allocate() does. */
+vrk_status vrk_resize_block(vrk_allocator *allocator, vrk_caller *caller, void *pointer,
+                            size_t size, vrk_shortage *shortage);
 
 typedef enum vrk_free_kind {
     VRK_FREE_PLAIN,
@@ -179,6 +189,18 @@ vrk_status vrk_pools_open(vrk_allocator *allocator, const char *name, vrk_pool *
 vrk_status vrk_pools_release(vrk_allocator *allocator, vrk_pool pool);
 vrk_status vrk_pools_check(vrk_allocator *allocator, vrk_pool pool);
 vrk_status vrk_pools_use(vrk_allocator *allocator, vrk_caller *caller, vrk_pool pool);
+vrk_status vrk_pools_set_limit(vrk_allocator *allocator, vrk_pool pool, size_t bytes);
+vrk_status vrk_pools_pause(vrk_allocator *allocator, vrk_caller *caller, vrk_pool pool,
+                           bool keeps_contents);
+vrk_status vrk_pools_resume(vrk_allocator *allocator, vrk_caller *caller, vrk_pool pool);
+
+/* ---- Other processes ---- */
+
+vrk_status vrk_export_block(vrk_allocator *allocator, vrk_caller *caller, void *pointer,
+                            int *descriptor);
+vrk_status vrk_imports_open(vrk_allocator *allocator, int descriptor, size_t size, int device,
+                            void **pointer);
+vrk_status vrk_imports_close(vrk_allocator *allocator, void *pointer);
 
 /* ---- A cache as a whole ---- */
 

@@ -31,12 +31,13 @@ static vrk_arena *add_arena(vrk_stream_state *stream, vrk_named_pool *pool, cons
 {
     vrk_cache *cache = stream->cache;
     vrk_streams_prune_if_due(cache, 2);
-    vrk_arena *arena = calloc(1, sizeof *arena);
+    vrk_tenant *tenant = pool ? vrk_tenant_for(cache, pool) : NULL;
+    vrk_arena *arena = pool && !tenant ? NULL : calloc(1, sizeof *arena);
     if (!arena) {
         return NULL;
     }
-    bool is_ordered =
-        style->is_cached && stream->kind == VRK_PLAIN_STATE && !vrk_cache_is_host_visible(cache);
+    bool is_ordered = style->is_cached && !style->has_own_arena &&
+                      stream->kind == VRK_PLAIN_STATE && !vrk_cache_is_host_visible(cache);
     arena->block_flags = !is_ordered      ? VRK_BLOCK_UNORDERED
                          : stream->thread ? VRK_BLOCK_PER_THREAD
                                           : 0;
@@ -45,10 +46,14 @@ static vrk_arena *add_arena(vrk_stream_state *stream, vrk_named_pool *pool, cons
     arena->stream = stream;
     arena->style = style;
     arena->own_graph = own_graph ? vrk_capture_retain(own_graph) : NULL;
-    if (pool) {
+    arena->small_max = style->has_own_arena ? 0 : VRK_SMALL_MAX;
+    arena->counters = cache->counters;
+    arena->tenant = tenant;
+    vrk_list_init(&arena->tenant_link);
+    vrk_list_init(&arena->loose_link);
+    if (tenant) {
         arena->pool = pool->id;
-        arena->named_pool = pool;
-        pool->references++;
+        vrk_list_append(&tenant->arenas, &arena->tenant_link);
     }
     for (int is_large = 0; is_large < 2; is_large++) {
         vrk_heap *heap = &arena->heaps[is_large];
@@ -62,14 +67,18 @@ static vrk_arena *add_arena(vrk_stream_state *stream, vrk_named_pool *pool, cons
     vrk_list_init(&arena->donor_link);
     vrk_list_append(&stream->arenas, &arena->link);
     vrk_hash_add(&cache->arenas_by_owner, &arena->by_owner,
-                 owner_hash(stream, arena->pool, own_graph));
+                 style->has_own_arena ? (uintptr_t)arena
+                                      : owner_hash(stream, arena->pool, own_graph));
     return arena;
 }
 
 vrk_arena *vrk_arena_for(vrk_stream_state *stream, vrk_named_pool *pool, const vrk_style *style)
 {
     vrk_capture *own_graph = pool ? NULL : stream->capture;
-    vrk_arena *found = vrk_arena_find(stream, pool ? pool->id : VRK_POOL_DEFAULT, style, own_graph);
+    vrk_arena *found =
+        style->has_own_arena
+            ? NULL
+            : vrk_arena_find(stream, pool ? pool->id : VRK_POOL_DEFAULT, style, own_graph);
     if (!found) {
         found = add_arena(stream, pool, style, own_graph);
     }
@@ -83,6 +92,10 @@ void vrk_arena_set_reserved(vrk_arena *arena, size_t bytes)
     } else if (arena->reserved_bytes == 0) {
         vrk_list_insert_after(&arena->stream->cache->donors, &arena->donor_link);
     }
+    if (arena->tenant && !arena->is_paused) {
+        vrk_gauge_fall(&arena->tenant->reserved, arena->reserved_bytes);
+        vrk_gauge_lift(&arena->tenant->reserved, bytes);
+    }
     arena->reserved_bytes = bytes;
 }
 
@@ -92,7 +105,8 @@ void vrk_arena_destroy(vrk_arena *arena)
     vrk_stream_close_fast_path(arena->stream);
     vrk_arena_drop_holds(arena, true);
     vrk_capture_release(arena->own_graph);
-    vrk_pools_let_go(arena->named_pool);
+    vrk_list_remove(&arena->tenant_link);
+    vrk_list_remove(&arena->loose_link);
     vrk_heap_destroy(&arena->heaps[0]);
     vrk_heap_destroy(&arena->heaps[1]);
     vrk_hash_remove(&arena->stream->cache->arenas_by_owner, &arena->by_owner);

@@ -124,26 +124,20 @@ static const char *audit_stream(const vrk_stream_state *stream)
     return NULL;
 }
 
-static const char *audit_locked(const vrk_cache *cache)
+static bool adds_up(const vrk_tenant *tenant)
 {
-    sums by_size[2] = {{0}, {0}};
-    size_t fenced = 0;
-    VRK_LIST_EACH (vrk_stream_state, stream, &cache->streams, link) {
-        fenced += stream->fence_count > 0;
-        if (audit_stream(stream)) {
-            return audit_stream(stream);
-        }
-        VRK_LIST_EACH (vrk_arena, arena, &stream->arenas, link) {
-            const char *flaw = count_arena(cache, arena, by_size);
-            if (flaw) {
-                return flaw;
-            }
-        }
+    size_t allocated = 0;
+    size_t reserved = 0;
+    VRK_LIST_EACH (vrk_arena, arena, &tenant->arenas, tenant_link) {
+        allocated += arena->reserved_bytes - vrk_arena_free_bytes(arena) - arena->pending_bytes;
+        reserved += arena->is_paused ? 0 : arena->reserved_bytes;
     }
-    if (fenced != cache->fenced_count) {
-        return "the count of fenced streams is wrong";
-    }
-    vrk_counters *counters = cache->counters;
+    return allocated == vrk_gauge_now(&tenant->allocated) &&
+           reserved == vrk_gauge_now(&tenant->reserved);
+}
+
+static const char *compare(vrk_counters *counters, const sums by_size[2])
+{
     vrk_counters_catch_up(counters);
 #define COMPARE(name, ...)                                                         \
     if (vrk_gauge_now(&counters->by_size[0].name) != by_size[0].name ||            \
@@ -153,6 +147,35 @@ static const char *audit_locked(const vrk_cache *cache)
     }
     VRK_STAT_FAMILIES(COMPARE)
     return NULL;
+}
+
+static const char *audit_locked(vrk_cache *cache)
+{
+    sums running[2] = {{0}, {0}};
+    sums paused[2] = {{0}, {0}};
+    size_t fenced = 0;
+    VRK_LIST_EACH (vrk_stream_state, stream, &cache->streams, link) {
+        fenced += stream->fence_count > 0;
+        if (audit_stream(stream)) {
+            return audit_stream(stream);
+        }
+        VRK_LIST_EACH (vrk_arena, arena, &stream->arenas, link) {
+            const char *flaw = count_arena(cache, arena, arena->is_paused ? paused : running);
+            if (flaw) {
+                return flaw;
+            }
+        }
+    }
+    if (fenced != cache->fenced_count) {
+        return "the count of fenced streams is wrong";
+    }
+    VRK_LIST_EACH (vrk_tenant, tenant, &cache->tenants, link) {
+        if (!adds_up(tenant)) {
+            return "a pool's totals are wrong";
+        }
+    }
+    const char *flaw = compare(cache->counters, running);
+    return flaw ? flaw : compare(&cache->paused_counters, paused);
 }
 
 const char *vrk_cache_audit(vrk_cache *cache)

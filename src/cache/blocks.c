@@ -29,7 +29,7 @@ VRK_INLINE void notify(const vrk_arena *arena, vrk_cache_event event)
 void vrk_notify_of_block(const vrk_cache *cache, vrk_cache_event_kind kind, vrk_block *block)
 {
     VRK_ASSERT_HELD(&cache->lock);
-    if (cache->observer.notify) {
+    if (cache->observer.notify && !(block->flags & VRK_BLOCK_CUT_OFF)) {
         notify(block->heap->owner, (vrk_cache_event){.kind = kind,
                                                      .address = block->pointer,
                                                      .size = block->requested,
@@ -65,7 +65,7 @@ void vrk_note_reserved(vrk_heap *heap, vrk_cache_event_kind kind, uintptr_t addr
     vrk_arena *arena = heap->owner;
     vrk_cache *cache = arena->stream->cache;
     VRK_ASSERT_HELD(&cache->growth);
-    vrk_counters *counters = cache->counters;
+    vrk_counters *counters = arena->counters;
     vrk_gauges *gauges = &counters->by_size[heap->is_large];
     size_t segments = !heap->is_expandable;
     size_t oversize = segments && size >= cache->settings.max_split_size;

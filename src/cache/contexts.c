@@ -54,7 +54,7 @@ void vrk_cache_drop_context(vrk_cache *cache, vrk_context *context)
             evict_blocks(&arena->heaps[1]);
         }
     }
-    vrk_reclaim(cache, (vrk_reclaim_rule){.only_context = context});
+    vrk_reclaim(cache, (vrk_reclaim_rule){.only_context = context, .takes_all = true});
     vrk_cache_tidy(cache);
 }
 

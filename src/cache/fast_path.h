@@ -73,7 +73,8 @@ VRK_INLINE vrk_gauges *vrk_gauges_of(vrk_counters *counters, const vrk_heap *hea
 VRK_INLINE void vrk_hand_out(vrk_cache *cache, vrk_heap *heap, vrk_block *block, size_t size,
                              size_t requested, uintptr_t pointer)
 {
-    vrk_counters *counters = cache->counters;
+    const vrk_arena *arena = heap->owner;
+    vrk_counters *counters = arena->counters;
     vrk_gauges *gauges = vrk_gauges_of(counters, heap);
     VRK_ASSERT_HELD(&cache->lock);
     VRK_ASSERT(block->state == VRK_BLOCK_FREE && block->heap == heap && size <= block->size);
@@ -93,7 +94,10 @@ VRK_INLINE void vrk_hand_out(vrk_cache *cache, vrk_heap *heap, vrk_block *block,
     }
     vrk_heap_take(heap, &cache->block_records, block, size);
     block->state = VRK_BLOCK_LIVE;
-    block->flags = heap->owner->block_flags;
+    block->flags = arena->block_flags;
+    if (VRK_UNLIKELY(arena->tenant)) {
+        vrk_gauge_lift(&arena->tenant->allocated, size);
+    }
     heap->taken_bytes += size;
     block->pointer = pointer;
     block->requested = requested;
@@ -110,12 +114,17 @@ VRK_INLINE void vrk_hand_out(vrk_cache *cache, vrk_heap *heap, vrk_block *block,
 }
 
 /* The first half of a free: the program no longer has the block. */
-VRK_INLINE void vrk_count_freed(vrk_cache *cache, const vrk_block *block)
+VRK_INLINE void vrk_count_freed(const vrk_block *block)
 {
-    vrk_gauges *gauges = vrk_gauges_of(cache->counters, block->heap);
+    const vrk_arena *arena = block->heap->owner;
+    vrk_counters *counters = arena->counters;
+    vrk_gauges *gauges = vrk_gauges_of(counters, block->heap);
     size_t size = block->size;
-    VRK_FALL(cache->counters, gauges, allocation, 1);
-    VRK_FALL(cache->counters, gauges, allocated_bytes, size);
+    if (VRK_UNLIKELY(arena->tenant)) {
+        vrk_gauge_fall(&arena->tenant->allocated, size);
+    }
+    VRK_FALL(counters, gauges, allocation, 1);
+    VRK_FALL(counters, gauges, allocated_bytes, size);
 }
 
 /* The same for any block. */
@@ -123,7 +132,7 @@ VRK_INLINE void vrk_take_from_program(vrk_cache *cache, const vrk_block *block)
 {
     VRK_ASSERT(block->state == VRK_BLOCK_LIVE);
     vrk_table_unlink(vrk_table_find(&cache->live, block->pointer), block);
-    vrk_count_freed(cache, block);
+    vrk_count_freed(block);
     if (VRK_UNLIKELY(block->flags & VRK_BLOCK_OVERSIZE)) {
         vrk_gauge_fall(&cache->counters->oversize_allocations, 1);
     }
@@ -133,7 +142,7 @@ VRK_INLINE void vrk_take_from_program(vrk_cache *cache, const vrk_block *block)
 VRK_INLINE void vrk_take_back(vrk_cache *cache, vrk_block *block, uint64_t stamp)
 {
     vrk_heap *heap = block->heap;
-    vrk_counters *counters = cache->counters;
+    vrk_counters *counters = heap->owner->counters;
     vrk_gauges *gauges = vrk_gauges_of(counters, heap);
     size_t size = block->size;
     size_t requested = block->requested;
@@ -172,7 +181,7 @@ VRK_INLINE void *vrk_take_best_fit(vrk_cache *cache, vrk_arena *arena, size_t re
 {
     size_t size = VRK_UNLIKELY(cache->rounds_up) ? vrk_block_size_for(requested, &cache->settings)
                                                  : vrk_round_up(requested, VRK_BLOCK_UNIT);
-    vrk_heap *heap = &arena->heaps[size + padding > VRK_SMALL_MAX];
+    vrk_heap *heap = &arena->heaps[size + padding > arena->small_max];
     VRK_KEEP(heap);
     vrk_block *block = vrk_heap_best_fit(heap, size + padding);
     if (VRK_UNLIKELY(!block || block->size >= cache->settings.max_split_size ||
@@ -241,7 +250,7 @@ VRK_INLINE vrk_status vrk_free_linked(vrk_cache *cache, vrk_caller *caller, vrk_
         vrk_notify_of_block(cache, VRK_EVENT_FREED, block);
     }
     vrk_table_unlink(link, block);
-    vrk_count_freed(cache, block);
+    vrk_count_freed(block);
     vrk_take_back(cache, block, ++cache->clock);
     vrk_lock_release(&cache->lock);
     return VRK_OK;

@@ -37,8 +37,12 @@ static vrk_status prepare(vrk_freeing *f, uint64_t *now)
 }
 
 /* The block has gone, so a failure here is left for the next call to meet. */
-static void follow_up(const vrk_freeing *f, bool is_cached)
+static void follow_up(const vrk_freeing *f, vrk_arena *arena)
 {
+    bool is_cached = arena->style->is_cached;
+    if (arena->style->has_own_arena) {
+        vrk_arena_loosen(arena);
+    }
     if (!is_cached && !f->has_synchronized) {
         vrk_stream_want_fence(f->own); /* so that a later free can return this block */
     }
@@ -51,6 +55,7 @@ static void follow_up(const vrk_freeing *f, bool is_cached)
     if (f->own->kind != VRK_PLAIN_STATE && f->own->whole->all_unfenced_bytes > 0) {
         vrk_seek_proof_after_free(f->own);
     }
+    vrk_release_loose(f->cache);
     if (!is_cached) {
         vrk_cache_begin_growth(f->cache);
         vrk_reclaim(f->cache, (vrk_reclaim_rule){0});
@@ -61,7 +66,7 @@ static void follow_up(const vrk_freeing *f, bool is_cached)
 vrk_status vrk_free_block(vrk_freeing *f)
 {
     vrk_block *block = f->block;
-    bool is_cached = block->heap->owner->style->is_cached;
+    vrk_arena *arena = block->heap->owner;
     uint64_t now;
     f->own = block->heap->owner->stream;
     f->own->references++;
@@ -73,7 +78,7 @@ vrk_status vrk_free_block(vrk_freeing *f)
     f->cache->calls_in_hand--;
     if (status == VRK_OK) {
         vrk_block_retire(block, now);
-        follow_up(f, is_cached);
+        follow_up(f, arena);
     }
     f->own->references--;
     (f->named ? f->named : f->own)->references--;

@@ -120,6 +120,7 @@ static vrk_block_copy copy_of(const vrk_block *block)
         .state = block->state == VRK_BLOCK_LEAVING ? VRK_BLOCK_FREE : (vrk_block_state)block->state,
         .is_large = block->heap->is_large,
         .is_expandable = block->heap->is_expandable,
+        .is_paused = arena->is_paused,
         .note = is_taken && arena->stream->cache->observer.keeps_notes ? block->note : 0,
         .pointer = is_taken ? block->pointer : 0,
         .requested = is_taken ? block->requested : 0,

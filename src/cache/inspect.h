@@ -6,6 +6,7 @@
 #include "heap/block.h"
 
 #include <vramkeep/oom.h>
+#include <vramkeep/serving.h>
 #include <vramkeep/watch.h>
 
 /* ---- Figures ---- */
@@ -38,6 +39,20 @@ typedef struct vrk_stream_row {
 
 /* The streams that have memory. The caller frees the rows. */
 vrk_status vrk_list_streams(vrk_cache *cache, vrk_stream_row **rows, size_t *count);
+
+typedef struct vrk_pool_text {
+    char text[VRK_LONGEST_POOL_NAME + 16];
+} vrk_pool_text;
+
+/* The word "pool" and its name, or its number if it has none. */
+vrk_pool_text vrk_pool_label(vrk_pool pool, const char *name);
+
+vrk_status vrk_read_pool_stats(vrk_allocator *allocator, vrk_pool pool, int device,
+                               vrk_pool_stats *stats);
+
+/* The private pools that have memory here, paused or not, the largest first. The caller frees the
+ * rows. */
+vrk_status vrk_list_pools(vrk_cache *cache, vrk_pool_stats **rows, size_t *count);
 
 /* Whether the lock stays held for a second, as by a thread stopped in a signal handler. */
 bool vrk_cache_is_stuck(vrk_cache *cache);
@@ -80,8 +95,9 @@ typedef struct vrk_block_copy {
     vrk_block_state state;
     bool is_large;
     bool is_expandable;
-    /* 0 in a free block: */
-    uint32_t note; /* and 0 unless the observer keeps notes */
+    bool is_paused; /* there is no memory behind it for now */
+                    /* 0 in a free block: */
+    uint32_t note;  /* and 0 unless the observer keeps notes */
     uintptr_t pointer;
     size_t requested;
 } vrk_block_copy;

@@ -140,9 +140,26 @@ vrk_cache *vrk_cache_holding(vrk_allocator *allocator, const vrk_caller *caller,
 
 /* named_pools.c */
 
-/* No lock is held in the first. It gives a reference, or NULL for the default pool. */
+/* No lock is held in the first two. They give a reference; for the default pool the first gives
+ * NULL, and the second fails. */
 vrk_status vrk_pools_take(vrk_allocator *allocator, vrk_pool id, vrk_named_pool **pool);
+vrk_status vrk_pools_take_private(vrk_allocator *allocator, vrk_pool id, vrk_named_pool **pool);
 void vrk_pools_let_go(vrk_named_pool *pool);
 void vrk_pools_destroy(vrk_allocator *allocator);
+/* Around a call that may give the pool more memory. The first fails if it is paused. NULL is the
+ * default pool. */
+vrk_status vrk_pool_begin_search(vrk_named_pool *pool);
+void vrk_pool_end_search(vrk_named_pool *pool);
+
+/* sharing.c, with no lock held */
+
+void vrk_imports_destroy(vrk_allocator *allocator);
+
+/* tenants.c */
+
+vrk_tenant *vrk_tenant_find(const vrk_cache *cache, const vrk_named_pool *pool);
+/* NULL for want of host memory. */
+vrk_tenant *vrk_tenant_for(vrk_cache *cache, vrk_named_pool *pool);
+void vrk_tenants_prune(vrk_cache *cache);
 
 #endif

@@ -31,6 +31,8 @@ static vrk_status open_locked(vrk_allocator *allocator, const char *name, vrk_po
     *id = pool->id = ++allocator->last_pool;
     pool->opens = 1;
     pool->references = 1;
+    pool->limit = VRK_NO_LIMIT;
+    pool->pausing = (vrk_mutex)VRK_MUTEX(VRK_RANK_POOL);
     snprintf(pool->name, sizeof pool->name, "%s", name);
     vrk_list_append(&allocator->pools, &pool->link);
     vrk_hash_add(&allocator->pools_by_id, &pool->by_id, pool->id);
@@ -76,6 +78,26 @@ vrk_status vrk_pools_take(vrk_allocator *allocator, vrk_pool id, vrk_named_pool 
     return status;
 }
 
+vrk_status vrk_pools_take_private(vrk_allocator *allocator, vrk_pool id, vrk_named_pool **pool)
+{
+    VRK_TRY(vrk_pools_take(allocator, id, pool));
+    return *pool
+               ? VRK_OK
+               : vrk_fail(VRK_ERROR_INVALID_ARGUMENT, "this call is for a private pool, from "
+                                                      "vrk_pool_open, and not for the default one");
+}
+
+vrk_pool_text vrk_pool_label(vrk_pool pool, const char *name)
+{
+    vrk_pool_text label;
+    if (*name) {
+        snprintf(label.text, sizeof label.text, "pool \"%s\"", name);
+    } else {
+        snprintf(label.text, sizeof label.text, "pool %" PRIu64, pool);
+    }
+    return label;
+}
+
 void vrk_pools_let_go(vrk_named_pool *pool)
 {
     if (pool && --pool->references == 0) {
@@ -100,6 +122,37 @@ vrk_status vrk_pools_use(vrk_allocator *allocator, vrk_caller *caller, vrk_pool 
         vrk_caller_remember(caller, caller->last_cache);
     }
     return VRK_OK;
+}
+
+vrk_status vrk_pools_set_limit(vrk_allocator *allocator, vrk_pool pool, size_t bytes)
+{
+    vrk_named_pool *found;
+    VRK_TRY(vrk_pools_take_private(allocator, pool, &found));
+    found->limit = bytes;
+    vrk_pools_let_go(found);
+    return VRK_OK;
+}
+
+/* This and pausing each raise their own flag before they read the other's. */
+vrk_status vrk_pool_begin_search(vrk_named_pool *pool)
+{
+    if (!pool) {
+        return VRK_OK;
+    }
+    pool->searches++;
+    if (pool->is_paused) {
+        pool->searches--;
+        return vrk_fail(VRK_ERROR_PAUSED, "%s is paused: call vrk_pool_resume first",
+                        vrk_pool_label(pool->id, pool->name).text);
+    }
+    return VRK_OK;
+}
+
+void vrk_pool_end_search(vrk_named_pool *pool)
+{
+    if (pool) {
+        pool->searches--;
+    }
 }
 
 static void close_pool(vrk_allocator *allocator, vrk_named_pool *pool)

@@ -29,7 +29,9 @@ typedef struct vrk_style {
     const vrk_backing *backing;
     size_t own_segment_unit; /* if not 0, each block is a whole segment, of a multiple of this */
     bool is_cached;          /* if not, a block goes back to the driver when it is freed */
-    bool packs_segments;     /* small blocks share a segment of a standard size */
+    bool has_own_arena;      /* each block has a range to itself, whose free pages soon go back */
+    bool is_exportable;
+    bool packs_segments; /* small blocks share a segment of a standard size */
     bool (*suits)(const vrk_search *search, const vrk_block *best_fit);
 } vrk_style;
 

@@ -8,13 +8,18 @@ static vrk_pool pool_of(const vrk_caller *caller, const vrk_alloc_options *optio
     return options->pool ? options->pool : caller->pool;
 }
 
+VRK_INLINE bool is_open(const vrk_arena *arena)
+{
+    return !arena->tenant->pool->is_released && !arena->tenant->pool->is_paused;
+}
+
 VRK_INLINE vrk_arena *fast_arena(const vrk_stream_state *stream, vrk_pool pool)
 {
     if (pool == VRK_POOL_DEFAULT) {
         return stream->fast_arenas[0];
     }
     vrk_arena *arena = stream->fast_arenas[1];
-    return arena && arena->pool == pool && !arena->named_pool->is_released ? arena : NULL;
+    return arena && arena->pool == pool && is_open(arena) ? arena : NULL;
 }
 
 VRK_INLINE void *take(vrk_cache *cache, vrk_arena *arena, size_t size, size_t alignment)
@@ -32,7 +37,7 @@ static vrk_arena *usual_arena(vrk_stream_state *stream, vrk_pool pool)
         return NULL;
     }
     vrk_arena *arena = vrk_arena_find(stream, pool, cache->usual_style, NULL);
-    return arena && !vrk_arena_is_abandoned(arena) ? arena : NULL;
+    return arena && (!arena->tenant || is_open(arena)) ? arena : NULL;
 }
 
 void *vrk_allocate_after_miss(vrk_stream_state *stream, vrk_caller *caller, size_t size,
@@ -55,7 +60,9 @@ void *vrk_allocate_after_miss(vrk_stream_state *stream, vrk_caller *caller, size
             is_sound = arena->pending_bytes > 0 &&
                        vrk_cache_poll(cache, vrk_search_budget(size)) == VRK_OK;
         }
-        pointer = is_sound ? take(cache, arena, size, options->alignment) : NULL;
+        pointer = is_sound && (!arena->tenant || is_open(arena))
+                      ? take(cache, arena, size, options->alignment)
+                      : NULL;
     }
     arena->references--;
     if (!stream->wants_fence && !stream->is_released && arena->style == cache->usual_style) {

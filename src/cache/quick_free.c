@@ -53,7 +53,8 @@ static bool free_after_fence(vrk_cache *cache, vrk_use *use, bool verifies)
 static bool free_after_synchronizing(vrk_cache *cache, vrk_block *block)
 {
     const vrk_arena *arena = block->heap->owner;
-    if (vrk_is_capturing_state(arena->stream) || !arena->style->is_cached) {
+    if (vrk_is_capturing_state(arena->stream) || !arena->style->is_cached ||
+        arena->style->has_own_arena) {
         return false;
     }
     uint64_t now = ++cache->clock;

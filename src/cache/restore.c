@@ -41,7 +41,7 @@ static void make_idle(vrk_cache *cache, const vrk_named_pool *pool)
     vrk_cache_lock(cache);
     VRK_EACH_HEAP (heap, cache) {
         for (vrk_block *block =
-                 heap->owner->named_pool == pool ? vrk_heap_best_fit(heap, VRK_BLOCK_UNIT) : NULL;
+                 heap->owner->pool == pool->id ? vrk_heap_best_fit(heap, VRK_BLOCK_UNIT) : NULL;
              block; block = vrk_heap_next_fit(heap, block, VRK_BLOCK_UNIT)) {
             block->freed_at = 0;
         }
@@ -98,7 +98,7 @@ void *vrk_restore_block(vrk_restoring *restoring, size_t offset, size_t requeste
     vrk_hand_out(cache, heap, block, size, requested, address);
     if (hole) {
         vrk_table_unlink(vrk_table_find(&cache->live, hole->address), hole);
-        vrk_count_freed(cache, hole);
+        vrk_count_freed(hole);
         vrk_take_back(cache, hole, ++cache->clock);
         vrk_counters_reset_peaks(cache->counters);
     }

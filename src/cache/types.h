@@ -19,7 +19,11 @@ typedef struct vrk_named_pool {
     vrk_pool id; /* never reused, so a stale one is harmless */
     char name[VRK_LONGEST_POOL_NAME + 1];
     atomic_size_t references;
+    atomic_size_t limit;
     atomic_bool is_released;
+    atomic_bool is_paused; /* or about to be; it changes under `pausing` */
+    atomic_uint searches;  /* calls under way that may give it more memory */
+    vrk_mutex pausing;
     atomic_bool stands_for_graph; /* in a replay: see vrk_restore_hold() */
 
     /* Guarded by the allocator's mutex. */
@@ -28,13 +32,30 @@ typedef struct vrk_named_pool {
     vrk_list link;
 } vrk_named_pool;
 
+/* A private pool's share of one cache. */
+typedef struct vrk_tenant {
+    vrk_gauge allocated, reserved;
+    vrk_named_pool *pool;
+    size_t host_bytes;
+    size_t pending_on_graphs; /* as last counted */
+    vrk_list arenas;
+    vrk_list link;
+    vrk_hash_link by_pool;
+} vrk_tenant;
+
 /* One stream's memory in one pool, in one style. */
 typedef struct vrk_arena {
     uint8_t block_flags;  /* that its blocks start with */
     bool takes_back_idle; /* a block comes back only when nothing but a graph's hold can touch it */
+    bool is_paused;       /* its blocks are as they were, with no memory behind them */
+    size_t small_max;     /* 0 once it has had a reserve, from which blocks of all sizes are cut */
+    vrk_counters *counters; /* the cache's, unless it is paused */
+    vrk_tenant *tenant;     /* NULL for the default pool */
     const vrk_style *style;
     vrk_pool pool;
-    vrk_named_pool *named_pool; /* NULL for the default pool */
+    bool is_reserve;   /* vrk_reserve() keeps its free memory for it */
+    size_t max_size;   /* if it serves just one block, what that may grow to */
+    size_t range_size; /* and the addresses that it needs for that */
     vrk_stream_state *stream;
     vrk_capture *own_graph; /* if it serves just one capture, which named no pool */
     vrk_use *graph_holds;   /* the graphs that may touch any of it, free or not */
@@ -44,6 +65,8 @@ typedef struct vrk_arena {
     vrk_list marks;      /* the marked uses of its pending blocks */
     vrk_list link;
     vrk_list donor_link; /* while it has memory */
+    vrk_list tenant_link;
+    vrk_list loose_link; /* if it serves one block, and has had some of it back */
     vrk_hash_link by_owner;
     vrk_heap heaps[2]; /* small, large */
 } vrk_arena;
@@ -132,6 +155,7 @@ enum {
     VRK_BLOCK_BEING_FREED = 4,
     VRK_BLOCK_PER_THREAD = 8, /* but for a free by that thread */
     VRK_BLOCK_BORN_IN_CAPTURE = 16,
+    VRK_BLOCK_CUT_OFF = 64,  /* from a block that shrank; the program never had it as a block */
     VRK_BLOCK_UNORDERED = 32 /* its arena's order is not enough to let it be reused */
 };
 
@@ -157,12 +181,15 @@ struct vrk_cache {
     vrk_hash streams_by_key;
     vrk_settings settings;
     vrk_counters own_counters;
+    vrk_counters paused_counters;
     const vrk_policy *policy;
     const vrk_style *usual_style;
     unsigned slow_path_reasons;
     bool is_interrupted;
     bool has_had_graphs;
-    vrk_hash streams_by_handle, arenas_by_owner, uses_by_user;
+    vrk_hash streams_by_handle, arenas_by_owner, uses_by_user, tenants_by_pool;
+    vrk_list tenants;
+    vrk_list loose;
     vrk_list streams;
     vrk_list contexts;   /* their states */
     vrk_list fenced;     /* streams that have fences */
@@ -191,8 +218,10 @@ struct vrk_cache {
     vrk_mutex growth;
     uint64_t next_rank;
     size_t granule; /* 0 until the driver has been asked */
+    size_t export_granule;
     size_t range_count;
     bool cannot_expand;
+    bool cannot_expand_in_captures;
     uint64_t peers;
     uint64_t page_peers; /* as `peers`, from vrk_allocator_open_pages(); a reset keeps them */
 };
@@ -206,6 +235,7 @@ struct vrk_allocator {
     atomic_uint_fast64_t thread_count;
     atomic_uint contexts_dropped; /* of the driver's contexts_lost */
     atomic_bool opens_pages;
+    atomic_size_t paused_host_bytes;
     vrk_captures captures;
     vrk_registry registry;
 
@@ -217,6 +247,7 @@ struct vrk_allocator {
     vrk_list pools; /* the open ones */
     vrk_hash pools_by_id, pools_by_name;
     vrk_pool last_pool;
+    vrk_list imports;
 };
 
 static inline vrk_cache *vrk_cache_of(const vrk_block *block)
@@ -237,12 +268,12 @@ static inline bool vrk_is_capturing_state(const vrk_stream_state *stream)
 /* Its named pool has been released. */
 static inline bool vrk_arena_is_abandoned(const vrk_arena *arena)
 {
-    return arena->named_pool && arena->named_pool->is_released;
+    return arena->tenant && arena->tenant->pool->is_released;
 }
 
 static inline bool vrk_arena_stands_for_graph(const vrk_arena *arena)
 {
-    return arena->named_pool && arena->named_pool->stands_for_graph;
+    return arena->tenant && arena->tenant->pool->stands_for_graph;
 }
 
 /* As recordings number it: a graph's own memory counts as a pool. */
@@ -250,6 +281,11 @@ static inline uint64_t vrk_arena_pool_number(const vrk_arena *arena)
 {
     return arena->own_graph ? (arena->own_graph->id % INT32_MAX + 1) << VRK_GRAPH_POOL_SHIFT
                             : arena->pool;
+}
+
+static inline bool vrk_arena_keeps_reserve(const vrk_arena *arena)
+{
+    return arena->is_reserve && !arena->stream->is_released && !vrk_arena_is_abandoned(arena);
 }
 
 static inline size_t vrk_arena_free_bytes(const vrk_arena *arena)

@@ -58,6 +58,9 @@ typedef struct vrk_path {
     X(boolean, expandable, "expandable_segments", .initial = "False", .affects_placement = true)   \
     X(mebibytes, page_size, "page_size_mb",                                                        \
       .initial = "16", .lowest = 2, .affects_placement = true)                                     \
+    X(boolean, exportable_pages, "exportable_pages", .initial = "False")                           \
+    X(mebibytes, paused_limit, "paused_memory_limit_mb",                                           \
+      .initial = "unlimited", .may_be_unlimited = true)                                            \
     X(boolean, caching, "caching", .initial = "True", .affects_placement = true)                   \
     X(boolean, context_sync, "context_sync", .initial = "True")                                    \
     X(boolean, publishes, "publish_stats", .initial = "True", .at_start = true)                    \

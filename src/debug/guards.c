@@ -280,7 +280,8 @@ vrk_status vrk_guards_free(vrk_guards *guards, vrk_caller *caller, void *pointer
     }
     target t = target_of(guards, &view);
     /* A capture must be free to reuse its own scratch. */
-    request.quarantines = t.block.note & VRK_BLOCK_GUARDED || !view.is_held_by_graph;
+    request.quarantines =
+        t.block.note & VRK_BLOCK_GUARDED || (!view.is_held_by_graph && !t.block.is_paused);
     VRK_TRY(vrk_deallocate(t.allocator, caller, pointer, request));
     vrk_recent_frees_add(&guards->frees,
                          (vrk_freed_block){t.block.pointer, t.block.requested, t.context->device,

@@ -4,6 +4,8 @@
 #include "diagnose/other_processes.h"
 #include "heap/sizes.h"
 
+#include <stdlib.h>
+
 /* A driver never hands out quite all that it calls free. */
 #define DRIVER_SLACK (32 * VRK_MIB)
 
@@ -55,6 +57,9 @@ vrk_oom_finding vrk_oom_find_cause(const vrk_oom_info *info, vrk_oom_demand dema
 
 static vrk_oom_finding finding_of(const vrk_shortage *shortage, const vrk_oom_info *info)
 {
+    if (shortage->met_pool_limit) {
+        return (vrk_oom_finding){.cause = VRK_OOM_LIMIT};
+    }
     return vrk_oom_find_cause(
         info, (vrk_oom_demand){.wanted = vrk_max(info->requested_bytes, shortage->block_size),
                                .needed = shortage->needed,
@@ -76,6 +81,7 @@ vrk_status vrk_oom_diagnose(const vrk_shortage *shortage, vrk_oom_info *info)
         info->outside_bytes =
             vrk_excess(info->device_total_bytes, info->device_free_bytes + info->reserved_bytes);
     }
+    info->limit_bytes = shortage->met_pool_limit ? shortage->pool_limit : info->limit_bytes;
     info->cause = finding_of(shortage, info).cause;
     return VRK_OK;
 }
@@ -83,6 +89,9 @@ vrk_status vrk_oom_diagnose(const vrk_shortage *shortage, vrk_oom_info *info)
 static const char *limit_key(const vrk_shortage *shortage, const vrk_oom_info *info,
                              const vrk_settings *settings)
 {
+    if (shortage->met_pool_limit) {
+        return "vrk_pool_set_limit";
+    }
     if (info->kind != VRK_MEMORY_DEVICE) {
         return info->kind == VRK_MEMORY_PINNED ? "pinned_memory_limit_mb"
                                                : "managed_memory_limit_mb";
@@ -165,6 +174,42 @@ static void append_cause(char *text, const vrk_shortage *shortage, const vrk_oom
     }
 }
 
+static void append_pool(char *text, const char *lead, const vrk_pool_stats *pool)
+{
+    vrk_append(text, VRK_MESSAGE_MAX, " %s %s, which has %s allocated of %s reserved", lead,
+               vrk_pool_label(pool->pool, pool->name).text,
+               vrk_bytes(pool->is_paused ? 0 : pool->allocated_bytes).text,
+               vrk_bytes(pool->reserved_bytes).text);
+    if (pool->graph_bytes > 0) {
+        vrk_append(text, VRK_MESSAGE_MAX, ", and %s held by graphs",
+                   vrk_bytes(pool->graph_bytes).text);
+    }
+    vrk_append(text, VRK_MESSAGE_MAX, ".");
+}
+
+/* The request's own pool, and the largest two others. */
+static void append_pools(char *text, const vrk_shortage *shortage, int device)
+{
+    vrk_pool_stats own;
+    vrk_pool_stats *rows;
+    size_t count;
+    if (vrk_cache_kind(shortage->cache) != VRK_MEMORY_DEVICE ||
+        vrk_list_pools(shortage->cache, &rows, &count) != VRK_OK) {
+        return;
+    }
+    if (shortage->pool &&
+        vrk_read_pool_stats(shortage->allocator, shortage->pool, device, &own) == VRK_OK) {
+        append_pool(text, "The request was for", &own);
+    }
+    for (size_t i = 0, told = 0;
+         i < count && told < 2 && rows[i].reserved_bytes > 0 && !shortage->met_pool_limit; i++) {
+        if (rows[i].pool != shortage->pool) {
+            append_pool(text, told++ ? "The next is" : "The largest other user is", &rows[i]);
+        }
+    }
+    free(rows);
+}
+
 vrk_status vrk_oom_report(const vrk_shortage *shortage, const vrk_oom_info *info)
 {
     vrk_cache *cache = shortage->cache;
@@ -190,6 +235,7 @@ vrk_status vrk_oom_report(const vrk_shortage *shortage, const vrk_oom_info *info
                vrk_bytes(info->allocated_bytes).text, vrk_bytes(info->cached_bytes).text,
                vrk_bytes(info->largest_free_block_bytes).text);
     append_cause(text, shortage, info, &settings);
+    append_pools(text, shortage, info->device);
     if (info->outside_bytes > 0 && info->cause != VRK_OOM_LARGER_THAN_DEVICE &&
         !vrk_allocator_driver(shortage->allocator)->is_simulated) {
         vrk_append_other_processes(text, sizeof text, vrk_cache_facts(cache)->uuid);

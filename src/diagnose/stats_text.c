@@ -67,6 +67,39 @@ static void emit_streams(vrk_emitter *emitter, const vrk_stream_row *rows, size_
     vrk_emit_end(emitter);
 }
 
+static vrk_status emit_pools(vrk_emitter *emitter, vrk_cache *cache)
+{
+    vrk_pool_stats *rows;
+    size_t count;
+    VRK_TRY(vrk_list_pools(cache, &rows, &count));
+    if (count > 0) {
+        vrk_emit_columns(emitter, "Private pools",
+                         (const char *[]){"Allocated", "Reserved", "For graphs", "Limit", NULL});
+    }
+    vrk_emit_list(emitter, "pools", NULL);
+    for (const vrk_pool_stats *row = rows; count > 0; row++, count--) {
+        char label[sizeof(vrk_pool_text) + 16];
+        snprintf(label, sizeof label, "  %s%s", vrk_pool_label(row->pool, row->name).text,
+                 row->is_paused ? " (paused)" : "");
+        vrk_emit_row(emitter, NULL, label);
+        vrk_emit_count(emitter, "pool", NULL, (int64_t)row->pool);
+        vrk_emit_text(emitter, "name", NULL, row->name);
+        vrk_emit_bool(emitter, "paused", NULL, row->is_paused);
+        vrk_emit_bytes(emitter, "allocated_bytes", "", row->allocated_bytes);
+        vrk_emit_bytes(emitter, "reserved_bytes", "", row->reserved_bytes);
+        vrk_emit_bytes(emitter, "graph_bytes", "", row->graph_bytes);
+        if (row->limit_bytes != VRK_NO_LIMIT) {
+            vrk_emit_bytes(emitter, "limit_bytes", "", row->limit_bytes);
+        }
+        vrk_emit_bytes(emitter, "paused_bytes", NULL, row->paused_bytes);
+        vrk_emit_bytes(emitter, "host_bytes", NULL, row->host_bytes);
+        vrk_emit_end(emitter);
+    }
+    vrk_emit_end(emitter);
+    free(rows);
+    return VRK_OK;
+}
+
 static void emit_other_kind(vrk_allocator *allocator, vrk_cache *cache, const char *key,
                             const char *label, vrk_emitter *emitter)
 {
@@ -98,6 +131,7 @@ vrk_status vrk_emit_device_stats(vrk_allocator *allocator, int device, vrk_emitt
     emit_stats(emitter, &stats);
     emit_streams(emitter, rows, row_count);
     free(rows);
+    VRK_TRY(emit_pools(emitter, cache));
     emit_other_kind(allocator, vrk_allocator_find_cache(allocator, device, VRK_MEMORY_PINNED),
                     "pinned", "Pinned host memory", emitter);
     emit_other_kind(allocator, vrk_allocator_find_cache(allocator, device, VRK_MEMORY_MANAGED),

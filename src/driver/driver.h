@@ -53,10 +53,23 @@ typedef struct vrk_device_facts {
 } vrk_device_facts;
 
 typedef struct vrk_mapping {
-    size_t page_size; /* the extent is cut into pages of this size, and one remainder */
-    uint64_t peers;   /* a bit for each other device that may use them */
-    bool may_unmap;   /* nothing is being captured, so a failure can be undone at once */
+    size_t page_size;      /* the extent is cut into pages of this size, and one remainder */
+    uint64_t peers;        /* a bit for each other device that may use them */
+    bool is_exportable;    /* they are made with the handle types that NCCL asks for */
+    bool will_be_exported; /* and the extent is one page, for `export_page` */
+    bool may_unmap;        /* nothing is being captured, so a failure can be undone at once */
 } vrk_mapping;
+
+typedef struct vrk_granules {
+    size_t least;
+    size_t for_export; /* a multiple of that */
+} vrk_granules;
+
+typedef struct vrk_copy {
+    uintptr_t device, host; /* the host's memory is pinned */
+    size_t size;
+    bool to_host;
+} vrk_copy;
 
 typedef struct vrk_filling {
     uintptr_t address;
@@ -71,6 +84,7 @@ enum {
 
 typedef struct vrk_driver_event vrk_driver_event;
 typedef struct vrk_capture_probe vrk_capture_probe;
+typedef struct vrk_copier vrk_copier;
 typedef struct vrk_driver vrk_driver;
 
 typedef struct vrk_driver_ops {
@@ -93,7 +107,7 @@ typedef struct vrk_driver_ops {
      * VRK_ERROR_NOT_SUPPORTED if it never will succeed. `unmap` takes whole pages that no work
      * is using; unless `may_unmap` it leaves them for `retry_releases`, since it could spoil a
      * capture. */
-    vrk_status (*granule)(vrk_driver *, vrk_context *, size_t *bytes);
+    vrk_status (*granule)(vrk_driver *, vrk_context *, vrk_granules *);
     vrk_status (*reserve)(vrk_driver *, vrk_context *, size_t, uintptr_t *);
     void (*unreserve)(vrk_driver *, vrk_context *, uintptr_t, size_t);
     vrk_status (*map)(vrk_driver *, vrk_context *, vrk_extent, const vrk_mapping *);
@@ -101,6 +115,15 @@ typedef struct vrk_driver_ops {
     vrk_status (*grant)(vrk_driver *, vrk_context *, uintptr_t, size_t, uint64_t peers);
     vrk_status (*can_reach)(vrk_driver *, int device, int peer, bool *); /* makes no context */
     vrk_status (*enable_peer)(vrk_driver *, int device, int peer);
+
+    /* An extent that is one exportable page, and the same page as another process maps it. */
+    vrk_status (*export_page)(vrk_driver *, vrk_context *, vrk_extent, int *descriptor);
+    vrk_status (*import_page)(vrk_driver *, vrk_context *, vrk_extent, int descriptor);
+
+    /* Copies run one after another, beside all else, until `finish_copies`. The first makes the
+     * copier, which must be finished even after a failure. */
+    vrk_status (*start_copy)(vrk_driver *, vrk_context *, vrk_copier **, vrk_copy);
+    vrk_status (*finish_copies)(vrk_driver *, vrk_context *, vrk_copier *);
 
     /* Events. Any of these may stall behind another thread's call. The first two record `*event`
      * again, or a new one for NULL, and after a failure leave NULL there.

@@ -21,6 +21,7 @@ typedef struct vrk_segment {
     size_t size;
     vrk_block *first; /* never changes: splitting and merging both keep the lower record */
     struct vrk_granule *granules; /* if expandable; each is marked with a vrk_page_state */
+    struct vrk_slice *slices;     /* the owner's, while it is paused */
 } vrk_segment;
 
 typedef enum vrk_block_state {

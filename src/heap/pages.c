@@ -71,13 +71,25 @@ vrk_map_plan vrk_range_plan_lowest(const vrk_heap *heap, size_t size, size_t pag
     return best;
 }
 
+vrk_map_plan vrk_range_plan_growth(const vrk_block *block, size_t size, size_t granule)
+{
+    vrk_block *vacancy =
+        vrk_block_is(block->next, VRK_BLOCK_FREE) ? block->next->next : block->next;
+    return vrk_block_is(vacancy, VRK_BLOCK_VACANT) ? plan_at(vacancy, size - block->size, granule)
+                                                   : (vrk_map_plan){0};
+}
+
+void vrk_extent_mark_pages(vrk_extent extent, size_t page_size, size_t granule)
+{
+    for (size_t offset = 0; offset < extent.size; offset += granule) {
+        extent.granules++->state = offset % page_size == 0 ? VRK_PAGE_START : VRK_PAGE_REST;
+    }
+}
+
 void vrk_range_fill(vrk_heap *heap, vrk_slab *records, vrk_block *vacancy, size_t size,
                     size_t page_size, size_t granule)
 {
-    vrk_granule *granules = granule_at(vacancy->segment, vacancy->address, granule);
-    for (size_t offset = 0; offset < size; offset += granule) {
-        granules++->state = offset % page_size == 0 ? VRK_PAGE_START : VRK_PAGE_REST;
-    }
+    vrk_extent_mark_pages(vrk_range_extent(vacancy, size, granule), page_size, granule);
     vrk_heap_drop_frontier(heap);
     vrk_list_remove(&vacancy->link);
     if (size < vacancy->size) {
@@ -128,17 +140,22 @@ vrk_extent vrk_range_extent(const vrk_block *block, size_t size, size_t granule)
     return (vrk_extent){block->address, size, granule_at(block->segment, block->address, granule)};
 }
 
-vrk_span vrk_range_next_run(const vrk_segment *range, uintptr_t from, size_t granule)
+vrk_extent vrk_range_next_run(const vrk_segment *range, vrk_span within, size_t most,
+                              size_t granule)
 {
-    uintptr_t limit = range->address + range->size;
-    while (from < limit && granule_at(range, from, granule)->state == VRK_PAGE_NONE) {
+    uintptr_t limit = within.address + within.size;
+    uintptr_t from = within.address;
+    while (from < limit && granule_at(range, from, granule)->state != VRK_PAGE_START) {
         from += granule;
     }
     uintptr_t end = from;
-    while (end < limit && granule_at(range, end, granule)->state != VRK_PAGE_NONE) {
-        end += granule;
+    while (end < limit && end - from < most &&
+           granule_at(range, end, granule)->state == VRK_PAGE_START) {
+        do {
+            end += granule;
+        } while (!is_page_edge(range, end, granule));
     }
-    return (vrk_span){from, end - from};
+    return (vrk_extent){from, end - from, granule_at(range, from, granule)};
 }
 
 vrk_block *vrk_range_vacate(vrk_heap *heap, vrk_slab *records, vrk_block *block, size_t granule)

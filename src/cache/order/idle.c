@@ -3,7 +3,8 @@
 
 bool vrk_block_is_idle(const vrk_block *block)
 {
-    return block->freed_at <= vrk_stream_proven(block->heap->owner->stream);
+    const vrk_arena *arena = block->heap->owner;
+    return block->freed_at <= vrk_stream_proven(arena->stream) || arena->is_paused;
 }
 
 static vrk_block *next_large_enough(const vrk_heap *heap, const vrk_block *after)
@@ -69,12 +70,22 @@ size_t vrk_graph_held_bytes(vrk_cache *cache)
     size_t bytes = 0;
     size_t steps = 0;
     VRK_EACH_ARENA_IN_TURNS (arena, cache, &steps) {
-        bytes += vrk_arena_is_held(arena) ? vrk_arena_free_bytes(arena) + arena->pending_bytes : 0;
+        bytes += vrk_arena_is_held(arena) && !arena->is_paused
+                     ? vrk_arena_free_bytes(arena) + arena->pending_bytes
+                     : 0;
+    }
+    VRK_LIST_EACH (vrk_tenant, tenant, &cache->tenants, link) {
+        tenant->pending_on_graphs = 0;
     }
     VRK_LIST_EACH (vrk_use, use, &cache->graph_uses, link) {
-        bytes += is_first_live_graph(use) && !vrk_arena_is_held(use->block->heap->owner)
-                     ? use->block->size
-                     : 0;
+        vrk_arena *arena = use->block->heap->owner;
+        size_t held = is_first_live_graph(use) && !vrk_arena_is_held(arena) && !arena->is_paused
+                          ? use->block->size
+                          : 0;
+        bytes += held;
+        if (arena->tenant) {
+            arena->tenant->pending_on_graphs += held;
+        }
     }
     return bytes;
 }

@@ -154,7 +154,8 @@ vrk_block *vrk_next_releasable(const vrk_heap *heap, const vrk_block *after);
  * look at more than `budget` records. */
 bool vrk_stream_has_unproven(const vrk_stream_state *stream);
 bool vrk_stream_may_have_unproven(const vrk_stream_state *stream, size_t budget);
-/* Free and pending bytes that stay as they are while some graph lives. Unlocks. */
+/* Free and pending bytes that stay as they are while some graph lives. It brings each tenant's
+ * `pending_on_graphs` up to date. Unlocks. */
 size_t vrk_graph_held_bytes(vrk_cache *cache);
 
 /* waiting.c. These unlock. */

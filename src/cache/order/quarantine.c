@@ -88,7 +88,7 @@ static vrk_status examine_unlocked(vrk_block_view view, vrk_examiner examiner)
 static void examine_kept(vrk_cache *cache, const vrk_block *block, vrk_examiner examiner)
 {
     cache->calls_in_hand++;
-    if (wait_for_users(cache, block)) {
+    if (wait_for_users(cache, block) && !block->heap->owner->is_paused) {
         examine_unlocked(vrk_view_of(block), examiner);
     }
     cache->calls_in_hand--;

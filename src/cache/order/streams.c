@@ -203,6 +203,7 @@ void vrk_streams_prune(vrk_cache *cache)
             destroy_state(stream);
         }
     }
+    vrk_tenants_prune(cache);
     VRK_LIST_EACH (vrk_stream_state, whole, &cache->contexts, context_link) {
         if (prune_arenas(whole)) {
             continue;

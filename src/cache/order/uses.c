@@ -86,10 +86,11 @@ void vrk_use_end(vrk_use *use)
         if (VRK_UNLIKELY(cache->observer.notify)) {
             vrk_notify_of_block(cache, VRK_EVENT_FREE_COMPLETED, block);
         }
-        block->heap->owner->pending_bytes -= block->size;
+        vrk_arena *arena = block->heap->owner;
+        arena->pending_bytes -= block->size;
         vrk_take_back(cache, block,
                       vrk_block_latest_free(block, stamp_for(block, block->pending_since)));
-        cache->counters->pending_blocks--;
+        arena->counters->pending_blocks--;
     }
 }
 

@@ -18,7 +18,9 @@ static bool is_finished_with(const vrk_search *search, const vrk_arena *arena)
 static bool may_donate(const vrk_search *search, const vrk_heap *heap)
 {
     const vrk_arena *arena = heap->owner;
-    if (heap == search->heap || arena->style != search->arena->style || arena->references > 0 ||
+    if (heap == search->heap || arena->style != search->arena->style ||
+        arena->style->has_own_arena || vrk_arena_keeps_reserve(arena) ||
+        (arena->tenant && arena->tenant->pool->is_paused) || arena->references > 0 ||
         arena->stream->context != search->stream->context || vrk_arena_is_held(arena)) {
         return false;
     }
@@ -57,7 +59,7 @@ static void ask_for_proof(vrk_search *search, vrk_stream_state *donor)
 
 static vrk_block *best_candidate(vrk_search *search, const vrk_heap *donor)
 {
-    size_t largest = largest_to_adopt(search, donor);
+    size_t largest = vrk_min(largest_to_adopt(search, donor), vrk_pool_room(search->arena));
     size_t budget = vrk_search_budget(search->size);
     bool has_unproven = false;
     for (vrk_block *block = vrk_heap_best_fit(donor, search->size);

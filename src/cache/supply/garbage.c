@@ -19,7 +19,8 @@ void vrk_shed_host_memory(const vrk_search *search)
 static bool is_collected(const vrk_heap *heap)
 {
     const vrk_arena *arena = heap->owner;
-    return heap->is_large && (arena->pool == VRK_POOL_DEFAULT || vrk_arena_is_abandoned(arena)) &&
+    return heap->is_large && !arena->is_paused && !vrk_arena_keeps_reserve(arena) &&
+           (arena->pool == VRK_POOL_DEFAULT || vrk_arena_is_abandoned(arena)) &&
            !vrk_arena_is_held(arena) &&
            (!heap->is_expandable || arena->stream->cache->policy->collects_exactly);
 }

@@ -14,6 +14,12 @@ size_t vrk_limit_for(const vrk_cache *cache)
     return vrk_min((twice_share + 1) / 2, settings->memory_limit);
 }
 
+size_t vrk_pool_room(const vrk_arena *arena)
+{
+    const vrk_tenant *tenant = arena ? arena->tenant : NULL;
+    return tenant ? vrk_excess(tenant->pool->limit, vrk_gauge_now(&tenant->reserved)) : SIZE_MAX;
+}
+
 vrk_status vrk_check_limit(vrk_search *search, size_t more)
 {
     vrk_cache *cache = search->cache;
@@ -27,6 +33,8 @@ vrk_status vrk_check_limit(vrk_search *search, size_t more)
             vrk_min(cache->set_limit, vrk_excess(vrk_cache_reserved(cache) + free_bytes, headroom));
     }
     search->needed = more;
-    search->met_limit = more > vrk_excess(cache->limit, vrk_cache_reserved(cache));
+    search->met_pool_limit = more > vrk_pool_room(search->arena);
+    search->met_limit =
+        search->met_pool_limit || more > vrk_excess(cache->limit, vrk_cache_reserved(cache));
     return search->met_limit ? VRK_ERROR_OUT_OF_MEMORY : VRK_OK;
 }

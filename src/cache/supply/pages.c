@@ -42,6 +42,20 @@ static size_t preferred_range_size(const vrk_search *search)
     return search->heap->is_large ? size : size >> SMALL_RANGE_SHIFT;
 }
 
+static vrk_status reserve_for_one_block(const vrk_search *search, vrk_segment *range)
+{
+    vrk_status status;
+    range->size =
+        vrk_round_up(vrk_max(search->size, search->arena->range_size), search->cache->granule);
+    VRK_UNLOCKED(search->cache, status =, reserve, search->stream->context, range->size,
+                 &range->address);
+    return status == VRK_ERROR_OUT_OF_MEMORY
+               ? vrk_fail(VRK_ERROR_NOT_SUPPORTED,
+                          "the driver will not reserve %s of addresses for the block",
+                          vrk_bytes(range->size).text)
+               : status;
+}
+
 /* Emptying the cache would not cure a refusal, so this asks for less instead. */
 static vrk_status reserve_addresses(vrk_search *search, vrk_segment *range)
 {
@@ -60,7 +74,8 @@ static vrk_status reserve_addresses(vrk_search *search, vrk_segment *range)
             warn(cache, "refuses large address ranges, so expandable segments use smaller ones",
                  "");
         }
-        if (status == VRK_OK || vrk_is_fatal(status) || status == VRK_ERROR_CONTEXT_LOST) {
+        if (status == VRK_OK || vrk_is_fatal(status) || status == VRK_ERROR_CONTEXT_LOST ||
+            (search->capture && status != VRK_ERROR_OUT_OF_MEMORY)) {
             return status;
         }
         cache->refused_range = size;
@@ -81,7 +96,8 @@ static vrk_status add_range(vrk_search *search)
     if (!range) {
         return vrk_fail_host_memory();
     }
-    vrk_status status = reserve_addresses(search, range);
+    vrk_status status = search->arena->style->has_own_arena ? reserve_for_one_block(search, range)
+                                                            : reserve_addresses(search, range);
     if (status == VRK_OK &&
         !(range->granules = calloc(range->size / cache->granule, sizeof *range->granules))) {
         VRK_UNLOCKED(cache, , unreserve, search->stream->context, range->address, range->size);
@@ -103,6 +119,7 @@ static void drop_range_if_empty(vrk_cache *cache, vrk_block *vacancy)
     if (!vrk_block_is_whole(vacancy)) {
         return;
     }
+    vrk_slices_drop(vacancy->segment);
     vrk_segment range = *vacancy->segment;
     vrk_segment *record = vacancy->segment;
     vrk_context *context = vacancy->heap->owner->stream->context;
@@ -111,6 +128,16 @@ static void drop_range_if_empty(vrk_cache *cache, vrk_block *vacancy)
     cache->range_count--;
     free(range.granules);
     VRK_UNLOCKED(cache, , unreserve, context, range.address, range.size);
+}
+
+vrk_mapping vrk_mapping_for(const vrk_cache *cache, bool may_unmap)
+{
+    bool is_exportable = cache->settings.exportable_pages;
+    size_t unit = is_exportable ? cache->export_granule : cache->granule;
+    return (vrk_mapping){.page_size = vrk_max(cache->settings.page_size & ~(unit - 1), unit),
+                         .peers = cache->peers | cache->page_peers,
+                         .is_exportable = is_exportable,
+                         .may_unmap = may_unmap};
 }
 
 typedef struct gap {
@@ -130,15 +157,14 @@ static vrk_status check_room(vrk_driver *driver, vrk_context *context, size_t by
 /* Maps all the gaps or none, but that during a capture what is mapped must stay. `*mapped` counts
  * them. The cache is not locked. */
 static vrk_status map_gaps(const vrk_search *search, vrk_map_plan plan, const gap *gaps,
-                           size_t page_size, size_t *mapped)
+                           vrk_mapping mapping, size_t *mapped)
 {
     const vrk_cache *cache = search->cache;
     vrk_driver *driver = cache->driver;
     vrk_context *context = search->stream->context;
-    vrk_mapping mapping = {page_size, cache->peers | cache->page_peers,
-                           vrk_lockout_begin(cache->allocator, VRK_EVERY_DEVICE)};
-    bool asks_first =
-        !mapping.may_unmap || (plan.missing_bytes > page_size && !cache->facts.is_integrated);
+    mapping.may_unmap = vrk_lockout_begin(cache->allocator, VRK_EVERY_DEVICE);
+    bool asks_first = !mapping.may_unmap ||
+                      (plan.missing_bytes > mapping.page_size && !cache->facts.is_integrated);
     vrk_status status = !asks_first ? VRK_OK : check_room(driver, context, plan.missing_bytes);
     while (status == VRK_OK && *mapped < plan.vacancy_count) {
         status = driver->ops.map(driver, context, gaps[*mapped].extent, &mapping);
@@ -153,12 +179,19 @@ static vrk_status map_gaps(const vrk_search *search, vrk_map_plan plan, const ga
     return status;
 }
 
+static bool maps_whole_pages(const vrk_search *search)
+{
+    return search->cache->policy->maps_whole_pages && !search->arena->style->has_own_arena &&
+           !search->resized;
+}
+
 static size_t page_size_for(const vrk_search *search)
 {
     const vrk_cache *cache = search->cache;
-    size_t size = !cache->policy->maps_whole_pages ? cache->settings.page_size
-                  : search->heap->is_large         ? cache->settings.large_segment_size
-                                                   : VRK_SEGMENT_UNIT;
+    if (!maps_whole_pages(search)) {
+        return vrk_mapping_for(cache, false).page_size;
+    }
+    size_t size = search->heap->is_large ? cache->settings.large_segment_size : VRK_SEGMENT_UNIT;
     return vrk_max(size & ~(cache->granule - 1), cache->granule);
 }
 
@@ -178,20 +211,23 @@ static vrk_status map_plan(vrk_search *search, vrk_map_plan plan)
             gaps[count++] = (gap){block, vrk_range_extent(block, size, cache->granule)};
         }
     }
-    size_t page_size = page_size_for(search);
+    vrk_mapping mapping = vrk_mapping_for(cache, false);
+    mapping.will_be_exported = search->arena->style->is_exportable;
+    mapping.is_exportable |= mapping.will_be_exported;
+    mapping.page_size = mapping.will_be_exported ? plan.missing_bytes : page_size_for(search);
     void *spare_block = vrk_slab_take(&cache->block_records);
     size_t mapped = 0;
     vrk_status status = vrk_check_limit(search, plan.missing_bytes);
     if (status == VRK_OK) {
         vrk_cache_unlock(cache);
-        status = map_gaps(search, plan, gaps, page_size, &mapped);
+        status = map_gaps(search, plan, gaps, mapping, &mapped);
         vrk_cache_lock(cache);
     }
     vrk_slab_give(&cache->block_records, spare_block);
     for (size_t i = 0; i < mapped; i++) {
         vrk_extent extent = gaps[i].extent;
-        vrk_range_fill(search->heap, &cache->block_records, gaps[i].vacancy, extent.size, page_size,
-                       cache->granule);
+        vrk_range_fill(search->heap, &cache->block_records, gaps[i].vacancy, extent.size,
+                       mapping.page_size, cache->granule);
         vrk_note_reserved(search->heap, VRK_EVENT_SEGMENT_MAP, extent.address, extent.size);
     }
     free(gaps);
@@ -201,45 +237,83 @@ static vrk_status map_plan(vrk_search *search, vrk_map_plan plan)
     return status;
 }
 
-static vrk_status learn_granule(vrk_search *search)
+vrk_status vrk_learn_granule(vrk_cache *cache, vrk_context *context)
+{
+    if (cache->granule) {
+        return VRK_OK;
+    }
+    vrk_granules granules;
+    vrk_status status;
+    VRK_UNLOCKED(cache, status =, granule, context, &granules);
+    VRK_TRY(status);
+    cache->granule = granules.least;
+    cache->export_granule = granules.for_export;
+    return VRK_OK;
+}
+
+/* What the driver does in a capture says nothing of other times, and one block's needs nothing of
+ * other blocks. */
+static vrk_status take_note_of_refusal(const vrk_search *search, vrk_status status)
 {
     vrk_cache *cache = search->cache;
-    size_t granule;
-    vrk_status status;
-    VRK_UNLOCKED(cache, status =, granule, search->stream->context, &granule);
-    cache->granule = status == VRK_OK ? granule : 0;
+    if (search->arena->style->has_own_arena || search->resized) {
+        return status;
+    }
+    if (search->capture && (status == VRK_ERROR_NOT_SUPPORTED || status == VRK_ERROR_DRIVER ||
+                            status == VRK_ERROR_CAPTURE)) {
+        cache->cannot_expand_in_captures = true;
+        warn(cache, "cannot map pages during a capture, so graphs get fixed segments: ",
+             vrk_error_draft());
+        return VRK_ERROR_NOT_SUPPORTED;
+    }
     return status == VRK_ERROR_NOT_SUPPORTED ? vrk_give_up_expanding(cache, vrk_error_draft())
                                              : status;
+}
+
+static vrk_status map_after_block(vrk_search *search)
+{
+    const vrk_block *block = vrk_resized_block(search);
+    if (!block) {
+        return VRK_ERROR_INVALID_POINTER;
+    }
+    vrk_map_plan plan = block->size < search->size
+                            ? vrk_range_plan_growth(block, search->size, search->cache->granule)
+                            : (vrk_map_plan){0};
+    return plan.first ? map_plan(search, plan) : vrk_fail_to_grow();
+}
+
+static vrk_status map_somewhere(vrk_search *search)
+{
+    vrk_map_plan plan =
+        maps_whole_pages(search)
+            ? vrk_range_plan_lowest(search->heap, search->size, page_size_for(search))
+            : vrk_range_plan_map(search->heap, search->size, search->cache->granule);
+    if (plan.first) {
+        return take_note_of_refusal(search, map_plan(search, plan));
+    }
+    vrk_status status = add_range(search);
+    return status == VRK_ERROR_NOT_SUPPORTED ? status : take_note_of_refusal(search, status);
 }
 
 static vrk_status grow(vrk_search *search)
 {
     vrk_cache *cache = search->cache;
     if (cache->allocator->opens_pages && !cache->page_peers) {
-        VRK_TRY(vrk_open_pages(cache));
+        vrk_status status = vrk_open_pages(cache);
+        VRK_TRY(status == VRK_ERROR_NOT_SUPPORTED && search->arena->style->has_own_arena ? VRK_OK
+                                                                                         : status);
     }
-    if (!cache->granule) {
-        VRK_TRY(learn_granule(search));
-    }
+    VRK_TRY(take_note_of_refusal(search, vrk_learn_granule(cache, search->stream->context)));
     if (search->size > cache->facts.total_bytes) {
         search->needed = search->size;
         return VRK_ERROR_OUT_OF_MEMORY; /* spare the driver a mapping that must fail */
     }
+    if (search->arena->style->is_exportable) {
+        search->size = vrk_round_up(search->size, cache->export_granule);
+    }
     /* While the lock is let go, another thread on this stream may take part of the plan. */
     while (!vrk_search_fit(search)) {
-        vrk_map_plan plan =
-            cache->policy->maps_whole_pages
-                ? vrk_range_plan_lowest(search->heap, search->size, page_size_for(search))
-                : vrk_range_plan_map(search->heap, search->size, cache->granule);
-        if (!plan.first) {
-            VRK_TRY(add_range(search));
-            continue;
-        }
-        vrk_status status = map_plan(search, plan);
-        if (status == VRK_ERROR_NOT_SUPPORTED) {
-            vrk_give_up_expanding(cache, vrk_error_draft());
-        }
-        VRK_TRY(status);
+        VRK_TRY(search->resized ? map_after_block(search) : map_somewhere(search));
     }
     return VRK_OK;
 }
@@ -264,7 +338,9 @@ static void release(vrk_block *block)
     vrk_cache *cache = vrk_cache_of(block);
     vrk_heap *heap = block->heap;
     vrk_extent extent = vrk_range_extent(block, block->size, cache->granule);
-    VRK_UNLOCKED(cache, , unmap, heap->owner->stream->context, extent, true);
+    if (!heap->owner->is_paused) {
+        VRK_UNLOCKED(cache, , unmap, heap->owner->stream->context, extent, true);
+    }
     vrk_note_reserved(heap, VRK_EVENT_SEGMENT_UNMAP, extent.address, extent.size);
     drop_range_if_empty(cache,
                         vrk_range_vacate(heap, &cache->block_records, block, cache->granule));

@@ -7,11 +7,11 @@ static vrk_status grant_range(vrk_cache *cache, const vrk_heap *heap, const vrk_
                               uint64_t peer)
 {
     vrk_status status = VRK_OK;
-    vrk_span run = {range->address, 0};
-    while (status == VRK_OK &&
-           (run = vrk_range_next_run(range, run.address + run.size, cache->granule)).size) {
-        VRK_UNLOCKED(cache, status =, grant, heap->owner->stream->context, run.address, run.size,
-                     peer);
+    VRK_EACH_RUN (run, range, vrk_span_of(range), SIZE_MAX, cache->granule) {
+        if (status == VRK_OK) {
+            VRK_UNLOCKED(cache, status =, grant, heap->owner->stream->context, run.address,
+                         run.size, peer);
+        }
     }
     return status == VRK_ERROR_OUT_OF_MEMORY
                ? vrk_fail(VRK_ERROR_DRIVER, "the driver has no memory for the peer's page tables")
@@ -23,7 +23,7 @@ static vrk_status grant_all_ranges(vrk_cache *cache, uint64_t peers)
     vrk_cache_prune(cache);
     VRK_EACH_HEAP (heap, cache) {
         VRK_LIST_EACH (vrk_segment, range, &heap->segments, link) {
-            if (heap->is_expandable) {
+            if (heap->is_expandable && !heap->owner->is_paused) {
                 VRK_TRY(grant_range(cache, heap, range, peers));
             }
         }
@@ -51,9 +51,10 @@ vrk_status vrk_open_pages(vrk_cache *cache)
         VRK_TRY(grant_all_ranges(cache, peers));
     }
     cache->page_peers = peers;
-    return all_reach ? VRK_OK
-                     : vrk_give_up_expanding(cache, "another GPU has no path to its pages, so copies "
-                                                "would fail. Hide it with CUDA_VISIBLE_DEVICES");
+    return all_reach
+               ? VRK_OK
+               : vrk_give_up_expanding(cache, "another GPU has no path to its pages, so copies "
+                                              "would fail. Hide it with CUDA_VISIBLE_DEVICES");
 }
 
 vrk_status vrk_cache_add_peer(vrk_cache *cache, int peer)

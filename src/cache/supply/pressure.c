@@ -1,6 +1,12 @@
 /* What happens when memory is short, or is asked for back. */
 #include "cache/supply/supply.h"
 
+/* At a pool's own limit, no other memory would help. */
+static const vrk_tenant *tenant_at_limit(const vrk_search *search)
+{
+    return search->met_pool_limit ? search->arena->tenant : NULL;
+}
+
 /* Fixed segments all go, since a cached one that stays would only be cut up by smaller blocks.
  * Pages are alike, so no more of them go than are needed. */
 static vrk_status reclaim_and_grow(vrk_search *search)
@@ -9,7 +15,11 @@ static vrk_status reclaim_and_grow(vrk_search *search)
     vrk_status status = VRK_ERROR_OUT_OF_MEMORY;
     for (size_t factor = 1; status == VRK_ERROR_OUT_OF_MEMORY; factor *= 2) {
         const vrk_cache *cache = search->cache;
-        size_t over_limit = vrk_excess(vrk_cache_reserved(cache) + search->needed, cache->limit);
+        size_t over_limit =
+            search->met_pool_limit
+                ? vrk_excess(search->needed, vrk_pool_room(search->arena))
+                : vrk_excess(vrk_cache_reserved(cache) + search->needed, cache->limit);
+        rule.only_tenant = tenant_at_limit(search);
         size_t shortfall = search->met_limit ? vrk_max(over_limit, 1) : search->needed;
         rule.goal = search->heap->is_expandable ? shortfall * factor : SIZE_MAX;
         size_t released = vrk_reclaim(search->cache, rule);
@@ -30,10 +40,13 @@ static vrk_status reclaim_and_grow(vrk_search *search)
  */
 static vrk_status claim_and_grow(vrk_search *search)
 {
-    if (vrk_reclaim(search->cache, (vrk_reclaim_rule){.claimant = search}) == 0) {
+    if (vrk_reclaim(search->cache, (vrk_reclaim_rule){.only_tenant = tenant_at_limit(search),
+                                                      .takes_all = true,
+                                                      .claimant = search}) == 0) {
         return VRK_ERROR_OUT_OF_MEMORY;
     }
-    vrk_reclaim(search->cache, (vrk_reclaim_rule){0}); /* what the same proofs have freed */
+    /* The same proofs may have freed more. */
+    vrk_reclaim(search->cache, (vrk_reclaim_rule){.only_tenant = tenant_at_limit(search)});
     return vrk_search_fit(search) ? VRK_OK : vrk_grow(search);
 }
 
@@ -64,11 +77,12 @@ static vrk_status relieve_pressure(vrk_search *search)
 {
     vrk_cache *cache = search->cache;
     size_t most = cache->kind == VRK_MEMORY_DEVICE ? cache->facts.total_bytes : SIZE_MAX;
-    if (search->size > vrk_min(most, cache->limit)) {
+    if (search->size >
+        vrk_min(vrk_min(most, cache->limit), search->pool ? search->pool->limit : SIZE_MAX)) {
         return VRK_ERROR_OUT_OF_MEMORY; /* hopeless, so the cache is left warm */
     }
     cache->counters->num_alloc_retries++;
-    vrk_waiter waiter = {.cache = cache, .own_stream = search->stream, .caller = search->caller};
+    vrk_waiter waiter = {.cache = cache, .own_stream = search->named, .caller = search->caller};
     for (bool has_news = true; has_news;) {
         vrk_status status = with_growth(search, reclaim_and_grow);
         if (status != VRK_ERROR_OUT_OF_MEMORY) {
@@ -99,6 +113,11 @@ const vrk_policy vrk_own_policy = {.shares_memory = true,
                                    .wait_for_garbage = wait_for_own_stream,
                                    .relieve_pressure = relieve_pressure};
 
+static bool is_paused(const vrk_heap *heap)
+{
+    return heap->owner->is_paused;
+}
+
 vrk_status vrk_cache_shrink(vrk_cache *cache, size_t target, const vrk_caller *needy)
 {
     vrk_waiter waiter = {.cache = cache, .caller = needy, .syncs_first = target == 0};
@@ -108,7 +127,10 @@ vrk_status vrk_cache_shrink(vrk_cache *cache, size_t target, const vrk_caller *n
         vrk_cache_begin_growth(cache);
         size_t excess = vrk_excess(vrk_cache_reserved(cache), target);
         if (excess > 0) {
-            vrk_reclaim(cache, (vrk_reclaim_rule){.goal = excess});
+            vrk_reclaim(cache, (vrk_reclaim_rule){.goal = excess, .takes_all = true});
+        }
+        if (vrk_gauge_now(&cache->paused_counters.all.reserved_bytes) > 0) {
+            vrk_reclaim(cache, (vrk_reclaim_rule){.takes_all = true, .only_if = is_paused});
         }
         vrk_cache_prune(cache);
         vrk_cache_end_growth(cache);

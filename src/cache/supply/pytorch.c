@@ -30,7 +30,8 @@ static vrk_status relieve_pressure(vrk_search *search)
     if (!search->may_wait) {
         return vrk_own_policy.relieve_pressure(search); /* PyTorch has no such request */
     }
-    if (cache->settings.max_split_size != VRK_UNLIMITED && !search->heap->is_expandable) {
+    if (cache->settings.max_split_size != VRK_UNLIMITED && !search->heap->is_expandable &&
+        search->named) {
         VRK_TRY(vrk_wait_for_stream(search->stream));
         vrk_cache_begin_growth(cache);
         status = release_oversize(search) ? vrk_grow(search) : status;

@@ -12,7 +12,9 @@ static bool covers_heap(const reclaim_pass *pass, const vrk_heap *heap)
 {
     const vrk_reclaim_rule *rule = &pass->rule;
     return !vrk_arena_is_held(heap->owner) && (pass->may_unmap || !heap->is_expandable) &&
-           (!rule->only_heap || heap == rule->only_heap) &&
+           (rule->takes_all ||
+            (!vrk_arena_keeps_reserve(heap->owner) && !heap->owner->is_paused)) &&
+           (!rule->only_tenant || heap->owner->tenant == rule->only_tenant) &&
            (!rule->only_context || heap->owner->stream->context == rule->only_context) &&
            (!rule->only_if || rule->only_if(heap));
 }
@@ -29,7 +31,8 @@ static void pick_from_heap(reclaim_pass *pass, vrk_heap *heap)
             block->size >= pass->rule.smallest &&
             (!pass->rule.freed_before || block->freed_at < pass->rule.freed_before) &&
             (block = heap->owner->style->backing->take_out(block, pass->rule.goal - pass->bytes))) {
-            pass->bytes += block->size;
+            pass->bytes += heap->owner->is_paused ? 0 : block->size;
+            heap->owner->is_reserve = false;
             vrk_list_append(&pass->leaving, &block->link);
         }
     }
@@ -38,7 +41,7 @@ static void pick_from_heap(reclaim_pass *pass, vrk_heap *heap)
 static bool await_idle(const vrk_search *claimant, const vrk_block *block)
 {
     if (!vrk_block_is_idle(block)) {
-        vrk_wait_for_proof(block->heap->owner->stream, claimant->stream);
+        vrk_wait_for_proof(block->heap->owner->stream, claimant->named);
     }
     return vrk_block_is_idle(block);
 }
@@ -76,13 +79,14 @@ size_t vrk_reclaim(vrk_cache *cache, vrk_reclaim_rule rule)
         pass.may_unmap = vrk_lockout_begin(cache->allocator, VRK_EVERY_DEVICE);
         vrk_cache_lock(cache);
     }
-    VRK_EACH_HEAP (heap, cache) {
-        if (heap != rule.last_heap) {
+    vrk_heap *last = rule.only_heap ? rule.only_heap : rule.last_heap;
+    for (vrk_heap *heap = NULL; !rule.only_heap && (heap = vrk_cache_next_heap(cache, heap));) {
+        if (heap != last) {
             pick_from_heap(&pass, heap);
         }
     }
-    if (rule.last_heap) {
-        pick_from_heap(&pass, rule.last_heap);
+    if (last) {
+        pick_from_heap(&pass, last);
     }
     VRK_LIST_EACH (vrk_block, block, &pass.leaving, link) {
         VRK_ASSERT(block->state == VRK_BLOCK_LEAVING);

@@ -54,7 +54,7 @@ static size_t largest_reusable(const vrk_heap *heap)
     if (!heap->is_large) {
         return vrk_min(largest, VRK_SMALL_MAX);
     }
-    return largest > VRK_SMALL_MAX ? largest : 0;
+    return largest > heap->owner->small_max ? largest : 0;
 }
 
 static size_t largest_new_block(const vrk_cache *cache, size_t room)
@@ -77,30 +77,51 @@ static size_t before_rounding(size_t block_size, const vrk_settings *settings)
     return fits;
 }
 
-static size_t largest_request(const vrk_stream_state *stream, vrk_pool pool,
+static size_t room_in_pool(const vrk_cache *cache, const vrk_named_pool *pool)
+{
+    const vrk_tenant *tenant = vrk_tenant_find(cache, pool);
+    size_t kept = 0;
+    size_t steps = 0;
+    if (tenant) {
+        VRK_LIST_EACH (vrk_arena, arena, &tenant->arenas, tenant_link) {
+            kept += arena->reserved_bytes - (vrk_arena_is_held(arena)
+                                                 ? 0
+                                                 : releasable_bytes(&arena->heaps[0], &steps) +
+                                                       releasable_bytes(&arena->heaps[1], &steps));
+        }
+    }
+    return vrk_excess(pool->limit, kept);
+}
+
+static size_t largest_request(const vrk_stream_state *stream, const vrk_named_pool *pool,
                               size_t device_free_bytes)
 {
     const vrk_cache *cache = stream->cache;
     const vrk_settings *settings = &cache->settings;
     /* During a capture nothing can be waited for, and the graph has an arena of its own. */
     bool is_capturing = vrk_is_capturing_state(stream);
-    const vrk_style *style = vrk_style_for(cache, false, 0);
+    const vrk_style *style = cache->usual_style;
     size_t releasable = 0;
     size_t largest = 0;
     size_t steps = 0;
     VRK_EACH_ARENA_IN_TURNS (arena, cache, &steps) {
-        if (!is_capturing && !vrk_arena_is_held(arena)) {
+        if (!is_capturing && !vrk_arena_is_held(arena) && !arena->is_paused) {
             releasable += releasable_bytes(&arena->heaps[0], &steps) +
                           releasable_bytes(&arena->heaps[1], &steps);
         }
     }
     const vrk_arena *own =
-        is_capturing || !style->is_cached ? NULL : vrk_arena_find(stream, pool, style, NULL);
+        is_capturing || !style->is_cached
+            ? NULL
+            : vrk_arena_find(stream, pool ? pool->id : VRK_POOL_DEFAULT, style, NULL);
     if (own) {
         largest = vrk_max(largest_reusable(&own->heaps[0]), largest_reusable(&own->heaps[1]));
     }
     releasable = vrk_min(releasable, vrk_cache_reserved(cache));
     size_t room = room_after(cache, device_free_bytes, releasable);
+    if (pool && pool->limit != VRK_NO_LIMIT) {
+        room = vrk_min(room, room_in_pool(cache, pool));
+    }
     size_t request = before_rounding(vrk_max(largest, largest_new_block(cache, room)), settings);
     return vrk_excess(
         request, cache->slow_path_reasons & VRK_SLOW_FOR_DEBUG ? 2 * vrk_guard_size(settings) : 0);
@@ -111,11 +132,17 @@ vrk_status vrk_read_largest_request(vrk_allocator *allocator, vrk_caller *caller
 {
     vrk_stream_state *stream;
     size_t free_bytes;
-    vrk_status status;
-    VRK_TRY(vrk_stream_enter(allocator, caller, handle, &vrk_plain_options, &stream));
-    VRK_UNLOCKED(stream->cache, status =, free_bytes, stream->context, &free_bytes);
-    *bytes = status == VRK_OK ? largest_request(stream, caller->pool, free_bytes) : 0;
-    vrk_stream_leave(stream);
+    vrk_named_pool *pool;
+    vrk_pools_take(allocator, caller->pool, &pool); /* one that has been released has lapsed */
+    vrk_status status = vrk_stream_enter(allocator, caller, handle, &vrk_plain_options, &stream);
+    if (status == VRK_OK) {
+        VRK_UNLOCKED(stream->cache, status =, free_bytes, stream->context, &free_bytes);
+        *bytes = status == VRK_OK && !(pool && pool->is_paused)
+                     ? largest_request(stream, pool, free_bytes)
+                     : 0;
+        vrk_stream_leave(stream);
+    }
+    vrk_pools_let_go(pool);
     return status;
 }
 
@@ -141,6 +168,9 @@ void vrk_read_shortage(vrk_cache *cache, vrk_oom_info *info)
     info->cached_bytes = info->reserved_bytes - info->allocated_bytes;
     info->busy_bytes = vrk_counters_pending_bytes(cache->counters);
     VRK_EACH_HEAP (heap, cache) {
+        if (heap->owner->is_paused) {
+            continue;
+        }
         info->busy_bytes += busy_bytes(heap);
         info->largest_free_block_bytes =
             vrk_max(info->largest_free_block_bytes, vrk_heap_largest_free(heap));

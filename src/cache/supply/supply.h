@@ -10,7 +10,9 @@ struct vrk_search {
     const vrk_caller *caller;
     vrk_named_pool *pool;
     vrk_stream_state *stream;
-    vrk_capture *capture; /* if the stream is capturing */
+    vrk_stream_state *named; /* the same, if this call supplied its handle */
+    const void *resized;     /* if set, the block there is to grow to `size` */
+    vrk_capture *capture;    /* if the stream is capturing */
     vrk_arena *arena;
     vrk_heap *heap;
     size_t size;       /* of the block, with rounding and room for alignment */
@@ -20,6 +22,7 @@ struct vrk_search {
     vrk_stream_state *unproven; /* for vrk_seek_proof_before_growth() */
     size_t needed;              /* what the last growth that failed had asked for */
     bool met_limit;
+    bool met_pool_limit;
 };
 
 extern const vrk_backing vrk_segment_backing, vrk_page_backing;
@@ -28,12 +31,33 @@ extern const vrk_policy vrk_own_policy, vrk_pytorch_policy;
 
 /* styles.c */
 
-const vrk_style *vrk_style_for(const vrk_cache *cache, bool is_capturing, uint64_t flags);
+const vrk_style *vrk_style_for(const vrk_cache *cache, bool is_capturing,
+                               const vrk_alloc_options *options);
 bool vrk_can_expand(const vrk_cache *cache, bool is_capturing);
 /* After a change to anything that vrk_style_for() reads. */
 void vrk_cache_choose_style(vrk_cache *cache);
 size_t vrk_usual_segment_size(const vrk_search *search);
 bool vrk_search_fit(vrk_search *search);
+
+/* The block that is being resized. NULL if it has gone while the lock was let go. */
+static inline vrk_block *vrk_resized_block(const vrk_search *search)
+{
+    vrk_block *block = vrk_find_live(search->cache, search->resized);
+    return block && block->heap == search->heap ? block : NULL;
+}
+
+static inline vrk_status vrk_fail_to_grow(void)
+{
+    return vrk_fail(VRK_ERROR_NOT_SUPPORTED,
+                    "the block cannot grow in place, as the memory after it is not free for it. "
+                    "Allocate it with max_size to keep that room");
+}
+
+/* allocate.c */
+
+/* Takes new memory, and relieves the pressure if there is none. Unlocks. */
+vrk_status vrk_grow_somehow(vrk_search *search);
+vrk_shortage vrk_shortage_of(const vrk_search *search, size_t requested);
 
 static inline vrk_status vrk_grow(vrk_search *search)
 {
@@ -48,7 +72,32 @@ vrk_status vrk_grow_segment(vrk_search *search, size_t size);
 vrk_status vrk_give_up_expanding(vrk_cache *cache, const char *reason);
 vrk_status vrk_open_pages(vrk_cache *cache);
 
+/* pages.c. The cache is locked, and the first unlocks. */
+
+vrk_status vrk_learn_granule(vrk_cache *cache, vrk_context *context);
+vrk_mapping vrk_mapping_for(const vrk_cache *cache, bool may_unmap);
+
+/* loose.c */
+
+/* For an arena of one block, once some of that block has been freed. */
+void vrk_arena_loosen(vrk_arena *arena);
+/* Gives back the idle pages of such arenas. It unlocks, and the growth mutex must not be held. */
+void vrk_release_loose(vrk_cache *cache);
+
+/* slices.c: the ranges of a paused pool. These need the growth mutex, and all but the first unlock.
+ */
+
+/* Cuts the range into slices, and adds the size of the host's copy to `*host_bytes`. */
+vrk_status vrk_slices_plan(vrk_segment *range, bool keeps_contents, size_t *host_bytes);
+vrk_status vrk_slices_save(vrk_segment *range);
+void vrk_slices_unmap(vrk_segment *range);
+vrk_status vrk_slices_restore(vrk_segment *range);
+void vrk_slices_drop(vrk_segment *range);
+
 /* limits.c */
+
+/* How much more the arena's private pool may reserve. */
+size_t vrk_pool_room(const vrk_arena *arena);
 
 size_t vrk_limit_for(const vrk_cache *cache);
 vrk_status vrk_check_limit(vrk_search *search, size_t more); /* unlocks */
@@ -60,7 +109,9 @@ typedef struct vrk_reclaim_rule {
     size_t goal; /* stop once this many bytes have gone */
     uint64_t freed_before;
     size_t smallest;
-    const vrk_heap *only_heap;
+    bool takes_all; /* what vrk_reserve() took, and the addresses of paused pools, too */
+    const vrk_tenant *only_tenant;
+    vrk_heap *only_heap;
     vrk_heap *last_heap; /* to be spared if the others meet the goal */
     const vrk_context *only_context;
     bool (*only_if)(const vrk_heap *heap);

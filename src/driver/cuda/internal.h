@@ -20,7 +20,8 @@ typedef struct vrk_cuda_context {
 /* What mapping has been seen to do on a device, since its attributes can lie. Only the one
  * thread that is growing that device's cache touches it. */
 typedef struct vrk_cuda_paging {
-    size_t granule;
+    size_t granule, export_granule;
+    unsigned handle_types; /* of exportable pages; 0 if there can be none */
     bool asks_for_rdma;
     bool has_worked;
 } vrk_cuda_paging;
@@ -53,6 +54,15 @@ static inline vrk_cuda_context *vrk_cuda_context_of(vrk_context *context)
 /* Turns a result into a status and a message. */
 vrk_status vrk_cuda_check(vrk_cuda *cuda, const char *call, CUresult result);
 #define VRK_CU(cuda, name, ...) vrk_cuda_check(cuda, "cu" #name, (cuda)->cu.name(__VA_ARGS__))
+
+/* Only for calls that take memory is "out of memory" the shortage that the cache can cure. */
+static inline vrk_status vrk_cuda_check_taking(vrk_cuda *cuda, const char *call, CUresult result)
+{
+    return result == CUDA_ERROR_OUT_OF_MEMORY ? VRK_ERROR_OUT_OF_MEMORY
+                                              : vrk_cuda_check(cuda, call, result);
+}
+#define VRK_TAKE(cuda, name, ...) \
+    vrk_cuda_check_taking(cuda, "cu" #name, (cuda)->cu.name(__VA_ARGS__))
 
 /* context.c */
 
@@ -121,6 +131,7 @@ void vrk_cuda_drop_deferred(vrk_cuda *cuda);
 
 /* Each of the other files fills in its own operations. */
 void vrk_cuda_add_memory_ops(vrk_driver_ops *ops);
+void vrk_cuda_add_page_ops(vrk_driver_ops *ops);
 void vrk_cuda_add_stream_ops(vrk_driver_ops *ops);
 void vrk_cuda_add_event_ops(vrk_driver_ops *ops);
 void vrk_cuda_add_capture_ops(vrk_driver_ops *ops);

@@ -42,6 +42,10 @@
     X(MemMap, 10020)                          \
     X(MemUnmap, 10020)                        \
     X(MemSetAccess, 10020)                    \
+    X(MemExportToShareableHandle, 10020)      \
+    X(MemImportFromShareableHandle, 10020)    \
+    X(MemcpyDtoHAsync, 3020)                  \
+    X(MemcpyHtoDAsync, 3020)                  \
     X(MemsetD8Async, 3020)                    \
     X(MemcpyDtoH, 3020)                       \
     X(StreamSynchronize, 2000)                \

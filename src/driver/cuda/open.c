@@ -149,6 +149,7 @@ vrk_status vrk_cuda_open(const vrk_warner *warner, vrk_driver **driver)
                             .forget = vrk_cuda_forget,
                             .close = cuda_close};
     vrk_cuda_add_memory_ops(ops);
+    vrk_cuda_add_page_ops(&cuda->driver.ops);
     vrk_cuda_add_stream_ops(ops);
     vrk_cuda_add_event_ops(ops);
     vrk_cuda_add_capture_ops(ops);

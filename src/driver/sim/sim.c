@@ -1,8 +1,14 @@
 #include "driver/sim/sim.h"
 
+#include "base/cancel.h"
+
+#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #define GRANULE (2 * VRK_MIB)
 #define SMALLEST_ALLOCATION ((size_t)512)
@@ -146,10 +152,10 @@ static void sim_release(vrk_driver *driver, vrk_context *context, vrk_memory_kin
     vrk_mutex_unlock(&s->mutex);
 }
 
-static vrk_status sim_granule(vrk_driver *driver, vrk_context *context, size_t *bytes)
+static vrk_status sim_granule(vrk_driver *driver, vrk_context *context, vrk_granules *granules)
 {
     (void)driver, (void)context;
-    *bytes = GRANULE;
+    *granules = (vrk_granules){GRANULE, GRANULE};
     return VRK_OK;
 }
 
@@ -175,6 +181,57 @@ static void sim_unreserve(vrk_driver *driver, vrk_context *context, uintptr_t ad
     vrk_mutex_unlock(&s->mutex);
 }
 
+/* A page's handle is one of these, or an exportable page's descriptor past them. */
+enum {
+    OWN_PAGE,
+    IMPORTED_PAGE,
+    FIRST_DESCRIPTOR
+};
+
+static bool map_file(vrk_extent page, int file)
+{
+    return mmap((void *)page.address, page.size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+                file, 0) != MAP_FAILED;
+}
+
+static bool give_bytes(vrk_extent extent, const vrk_mapping *mapping)
+{
+    if (!mapping->will_be_exported) {
+        return mprotect((void *)extent.address, extent.size, PROT_READ | PROT_WRITE) == 0;
+    }
+    VRK_NO_CANCEL;
+    int file = memfd_create("vramkeep-simulated-page", MFD_CLOEXEC);
+    if (file >= 0 && ftruncate(file, (off_t)extent.size) == 0 && map_file(extent, file)) {
+        extent.granules->handle = FIRST_DESCRIPTOR + (uint64_t)file;
+        return true;
+    }
+    close(file);
+    return false;
+}
+
+static vrk_status sim_export_page(vrk_driver *driver, vrk_context *context, vrk_extent page,
+                                  int *descriptor)
+{
+    (void)driver, (void)context;
+    *descriptor = fcntl((int)(page.granules->handle - FIRST_DESCRIPTOR), F_DUPFD_CLOEXEC, 0);
+    return *descriptor >= 0
+               ? VRK_OK
+               : vrk_fail(VRK_ERROR_IO, "cannot make a descriptor: %s", strerror(errno));
+}
+
+static vrk_status sim_import_page(vrk_driver *driver, vrk_context *context, vrk_extent page,
+                                  int descriptor)
+{
+    (void)driver, (void)context;
+    struct stat facts;
+    if (fstat(descriptor, &facts) != 0 || facts.st_nlink > 0 ||
+        (size_t)facts.st_size != page.size || !map_file(page, descriptor)) {
+        return vrk_fail(VRK_ERROR_INVALID_ARGUMENT, "the simulated device cannot map it");
+    }
+    page.granules->handle = IMPORTED_PAGE;
+    return VRK_OK;
+}
+
 static vrk_status sim_map(vrk_driver *driver, vrk_context *context, vrk_extent extent,
                           const vrk_mapping *mapping)
 {
@@ -182,9 +239,7 @@ static vrk_status sim_map(vrk_driver *driver, vrk_context *context, vrk_extent e
     sim_device *device = &s->devices[context->device];
     vrk_mutex_lock(&s->mutex);
     size_t room = s->capacity - device->used;
-    bool mapped = extent.size <= room &&
-                  (!s->has_bytes ||
-                   mprotect((void *)extent.address, extent.size, PROT_READ | PROT_WRITE) == 0);
+    bool mapped = extent.size <= room && (!s->has_bytes || give_bytes(extent, mapping));
     if (mapped) {
         device->used += extent.size;
         for (size_t offset = 0; offset < extent.size; offset += mapping->page_size) {
@@ -208,8 +263,14 @@ static void sim_unmap(vrk_driver *driver, vrk_context *context, vrk_extent exten
         /* The contents go, and touching them faults, as on a GPU. */
         map_anonymous(extent.address, extent.size, PROT_NONE);
     }
+    uint64_t handle = extent.granules->handle;
+    extent.granules->handle = OWN_PAGE;
+    if (handle >= FIRST_DESCRIPTOR) {
+        VRK_NO_CANCEL;
+        close((int)(handle - FIRST_DESCRIPTOR));
+    }
     vrk_mutex_lock(&s->mutex);
-    s->devices[context->device].used -= extent.size;
+    s->devices[context->device].used -= handle == IMPORTED_PAGE ? 0 : extent.size;
     for (size_t i = 0; i < extent.size / GRANULE; i++) {
         s->calls.pages_released += extent.granules[i].has_handle;
         extent.granules[i].has_handle = false;
@@ -239,6 +300,23 @@ static vrk_status sim_read(vrk_driver *driver, vrk_context *context, uintptr_t a
     (void)context;
     VRK_TRY(check_has_bytes(driver));
     memcpy(bytes, (void *)address, size);
+    return VRK_OK;
+}
+
+static vrk_status sim_start_copy(vrk_driver *driver, vrk_context *context, vrk_copier **copier,
+                                 vrk_copy copy)
+{
+    (void)context, (void)copier;
+    if (sim_of(driver)->has_bytes) {
+        memcpy((void *)(copy.to_host ? copy.host : copy.device),
+               (void *)(copy.to_host ? copy.device : copy.host), copy.size);
+    }
+    return VRK_OK;
+}
+
+static vrk_status sim_finish_copies(vrk_driver *driver, vrk_context *context, vrk_copier *copier)
+{
+    (void)driver, (void)context, (void)copier;
     return VRK_OK;
 }
 
@@ -363,6 +441,10 @@ static const vrk_driver_ops sim_ops = {
     .grant = sim_grant,
     .can_reach = sim_can_reach,
     .enable_peer = sim_enable_peer,
+    .export_page = sim_export_page,
+    .import_page = sim_import_page,
+    .start_copy = sim_start_copy,
+    .finish_copies = sim_finish_copies,
     .record = sim_record,
     .record_all = sim_record_all,
     .query = sim_query,

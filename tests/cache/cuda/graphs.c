@@ -134,6 +134,7 @@ TEST(running_out_during_a_capture_is_clean)
     configure("max_split_size_mb:64");
     CUstream stream = new_stream();
     begin_capture(stream);
+    take(256 * MIB, stream);
     churn(256 * MIB, stream);
     run_out(900 * MIB, stream);
     const char *barred[] = {"cuMemFree", "cuCtxSynchronize", "cuStreamSynchronize",

@@ -132,6 +132,21 @@ fake_cuda_work share(buffer used, CUstream from, CUstream to)
     return touch(used, to);
 }
 
+void write_word(void *pointer, uint32_t word)
+{
+    fake_cuda_finish_all();
+    assert_cu(cuMemcpyHtoD((CUdeviceptr)pointer, &word, sizeof word));
+    fake_cuda_finish_all();
+}
+
+uint32_t read_word(const void *pointer)
+{
+    uint32_t word;
+    fake_cuda_finish_all();
+    assert_cu(cuMemcpyDtoH(&word, (CUdeviceptr)pointer, sizeof word));
+    return word;
+}
+
 void begin_capture(CUstream stream)
 {
     assert_cu(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));

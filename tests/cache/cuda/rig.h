@@ -30,8 +30,10 @@ int run_pressure_tests(void);
 int run_process_tests(void);
 int run_progress_tests(void);
 int run_registered_tests(void);
+int run_resizing_tests(void);
 int run_sabotage_tests(void);
 int run_stream_tests(void);
+int run_tenant_tests(void);
 
 /* Two devices of this size. start_on() makes `device` current, and start() device 0. */
 fake_cuda_config machine(size_t capacity);
@@ -67,6 +69,10 @@ buffer take_kind(size_t size, CUstream stream, vrk_memory_kind kind);
 
 /* Declares and queues a use by a second stream, after the work of the first. */
 fake_cuda_work share(buffer used, CUstream from, CUstream to);
+
+/* These first finish all work. */
+void write_word(void *pointer, uint32_t word);
+uint32_t read_word(const void *pointer);
 
 void begin_capture(CUstream stream);
 CUgraphExec end_capture(CUstream stream);
