@@ -56,7 +56,8 @@ vrk_status vrk_seek_proof_before_growth(vrk_cache *cache, const vrk_stream_state
 {
     VRK_LIST_WALK (vrk_stream_state, whole, &cache->contexts, context_link) {
         if ((whole == unproven && whole->fence_count == 0) || has_piled_up(whole)) {
-            VRK_TRY(fence_context(whole, may_wait));
+            /* Streams that only seem to have gone are not worth a wait, which might never end. */
+            VRK_TRY(fence_context(whole, may_wait && has_piled_up(whole)));
         }
     }
     return VRK_OK;

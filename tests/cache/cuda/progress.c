@@ -166,6 +166,17 @@ TEST(streams_destroyed_unreleased_do_not_swell_the_cache)
     assert_in_range(vrk_max_memory_reserved(0), 1, 5 * (32 * MIB));
 }
 
+TEST(an_old_driver_is_not_synchronised_for_streams_that_only_rest)
+{
+    fake_cuda_config config = machine(80 * GIB);
+    config.driver_version = 12020;
+    start_on(config, 0);
+    for (int i = 0; i < 20; i++) {
+        churn(32 * MIB, new_stream());
+    }
+    assert_int_equal(fake_cuda_calls("cuCtxSynchronize"), 0);
+}
+
 TEST(capturing_again_and_again_holds_a_few_blocks)
 {
     start(80 * GIB);
@@ -476,6 +487,7 @@ int run_progress_tests(void)
         BOTH_MODES(so_do_those_whose_stream_is_never_named_again),
         FIXED(even_on_a_driver_with_no_event_for_a_context),
         BOTH_MODES(streams_destroyed_unreleased_do_not_swell_the_cache),
+        FIXED(an_old_driver_is_not_synchronised_for_streams_that_only_rest),
         BOTH_MODES(capturing_again_and_again_holds_a_few_blocks),
         FIXED(so_does_capturing_with_many_outputs),
         FIXED(or_with_tiny_ones),
