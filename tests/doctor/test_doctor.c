@@ -34,7 +34,7 @@ TEST(a_sound_driver_passes_every_check)
     const command_result *result = run_vramkeep("doctor", "--json", "--device", "1");
     assert_int_equal(result->exit_status, 0);
     assert_contains(json_string_value(json_object_get(result->json, "summary")),
-                    "device 1: 17 passed, 0 failed");
+                    "device 1: 22 passed, 0 failed");
     assert_string_equal(field(result->json, "neighbours", "One mapping"),
                         "CUDA_ERROR_INVALID_VALUE");
     assert_contains(field(result->json, "capture_queries", "cuStreamGetId, global"), "spoils");
@@ -163,6 +163,12 @@ TEST(each_check_fails_on_a_driver_that_lies)
         {"expandable_peers", "cuMemsetD8Async"},
         {"host_kinds", "cuMemcpyDtoDAsync"},
         {"reset", "cuMemcpyDtoH"},
+        {"graph_pages", "cuGraphLaunch"},
+        {"resize", "cuGraphLaunch"},
+        {"pause", "cuMemcpyHtoDAsync"},
+        {"pause", "cuGraphLaunch"},
+        {"aliases", "cuMemcpyDtoDAsync"},
+        {"export", "cuMemsetD8Async"},
     };
     for (size_t i = 0; i < VRK_COUNT(lies); i++) {
         bool is_healthy = true;
@@ -178,7 +184,10 @@ TEST(what_a_machine_lacks_is_skipped_or_warned_of)
 {
     setenv("FAKE_CUDA_DEVICE_COUNT", "1", 1);
     run_probe("peers", "skipped", 0);
+    setenv("FAKE_CUDA_DESCRIPTOR_HANDLES", "0", 1);
+    run_probe("export", "skipped", 0);
     setenv("FAKE_CUDA_VMM", "0", 1);
+    run_probe("pause", "skipped", 0);
     run_probe("expandable", "skipped", 0);
     setenv("FAKE_CUDA_DRIVER_VERSION", "12000", 1);
     run_probe("driver", CUDA_VERSION > 12000 ? "warning" : "ok", 0);

@@ -1,11 +1,17 @@
 // The library beside NVIDIA's runtime, with kernels. `test_gpu CASE` runs one case.
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <cuda.h>
 #include <cuda_runtime.h>
+#include <dlfcn.h>
+#include <fcntl.h>
 #include <map>
 #include <random>
 #include <string>
+#include <sys/wait.h>
 #include <thread>
+#include <unistd.h>
 #include <vector>
 #include <vramkeep/vramkeep.h>
 
@@ -18,6 +24,9 @@ static std::map<std::string, void (*)()> cases;
     static void name();                                               \
     static const bool has_##name = cases.emplace(#name, name).second; \
     static void name()
+
+// It runs with expandable segments only.
+#define PAGED_CASE CASE
 
 static void expect(bool holds, const char *what, int line)
 {
@@ -236,6 +245,180 @@ CASE(a_graph_keeps_its_scratch)
         CHECK(cudaGraphExecDestroy(executable));
         CHECK(vrk_free(bystander.words));
     }
+}
+
+template <class Work> static cudaGraphExec_t captured(cudaStream_t stream, Work work)
+{
+    cudaGraph_t graph;
+    cudaGraphExec_t executable;
+    CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    work();
+    CHECK(cudaStreamEndCapture(stream, &graph));
+    CHECK(cudaGraphInstantiateWithFlags(&executable, graph, 0));
+    CHECK(cudaGraphDestroy(graph));
+    return executable;
+}
+
+static vrk_pool use_new_pool()
+{
+    vrk_pool pool;
+    CHECK(vrk_pool_open(&pool, nullptr));
+    CHECK(vrk_pool_use(pool));
+    return pool;
+}
+
+PAGED_CASE(graphs_share_pages_in_any_order)
+{
+    cudaStream_t stream = new_stream();
+    std::vector<cudaGraphExec_t> graphs;
+    use_new_pool();
+    for (unsigned i = 1; i <= 32; i++) {
+        graphs.push_back(captured(stream, [&] {
+            block scratch = filled(i * 16 * MIB, i, stream);
+            scratch.verify(stream);
+            CHECK(vrk_free(scratch.words));
+        }));
+    }
+    CHECK(vrk_empty_cache());
+    EXPECT(vrk_memory_reserved(0) <= 550 * MIB);
+    for (cudaGraphExec_t graph : graphs) {
+        CHECK(cudaGraphLaunch(graph, stream));
+    }
+    EXPECT(count_wrong_words() == 0);
+}
+
+CASE(a_block_is_resized_under_a_live_graph)
+{
+    cudaStream_t stream = new_stream();
+    vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
+    options.max_size = 4096 * MIB;
+    block start{nullptr, SEGMENT, 1};
+    CHECK(vrk_malloc_ex((void **)&start.words, start.bytes, stream, &options));
+    start.fill(stream);
+    cudaGraphExec_t graph = captured(stream, [&] { verify_late(start, stream); });
+    CHECK(cudaGraphLaunch(graph, stream));
+
+    block whole{start.words, 256 * MIB, start.seed};
+    CHECK(vrk_resize(whole.words, whole.bytes));
+    whole.fill(stream);
+    verify_late(whole, stream);
+    CHECK(vrk_resize(start.words, start.bytes));
+    filled(128 * MIB, 2, stream);
+    CHECK(vrk_empty_cache());
+    EXPECT(vrk_memory_reserved(0) < whole.bytes);
+    CHECK(cudaGraphLaunch(graph, stream));
+    EXPECT(count_wrong_words() == 0);
+}
+
+PAGED_CASE(a_graph_runs_again_after_a_pause)
+{
+    cudaStream_t stream = new_stream();
+    vrk_pool pool = use_new_pool();
+    block weights = filled(100 * MIB, 1, stream), result = filled(weights.bytes, 2, stream);
+    cudaGraphExec_t graph = captured(stream, [&] {
+        // With seed 0 the first word is 0, which only the memset gives it.
+        block flag{nullptr, sizeof(unsigned), 0}, scratch = filled(weights.bytes, 3, stream);
+        flag.words = scratch.words;
+        CHECK(cudaMemsetAsync(flag.words, 0, flag.bytes, stream));
+        flag.verify(stream);
+        CHECK(cudaMemcpyAsync(result.words, weights.words, weights.bytes, cudaMemcpyDeviceToDevice,
+                              stream));
+        block{result.words, result.bytes, weights.seed}.verify(stream);
+        result.fill(stream);
+        CHECK(vrk_free(scratch.words));
+    });
+    CHECK(vrk_pool_use(VRK_POOL_DEFAULT));
+    for (uint64_t flags : {uint64_t{0}, uint64_t{VRK_PAUSE_DISCARD}}) {
+        spin<<<1, 1, 0, stream>>>(100000000);
+        CHECK(cudaGraphLaunch(graph, stream));
+        CHECK(vrk_pool_pause(pool, flags));
+        EXPECT(vrk_memory_reserved(0) == 0);
+        block stand_in = filled(300 * MIB, 4, stream);
+        CHECK(vrk_pool_resume(pool));
+        if (flags == VRK_PAUSE_DISCARD) {
+            weights.fill(stream);
+        } else {
+            result.verify(stream);
+        }
+        CHECK(cudaGraphLaunch(graph, stream));
+        stand_in.verify(stream);
+        CHECK(vrk_free(stand_in.words));
+        CHECK(vrk_empty_cache());
+        EXPECT(count_wrong_words() == 0);
+    }
+}
+
+// The second process is this program again, and inherits the descriptor.
+CASE(a_second_process_imports_a_block)
+{
+    block first{nullptr, SEGMENT, 1}, second{nullptr, SEGMENT, 2};
+    if (const char *inherited = std::getenv("TEST_GPU_DESCRIPTOR")) {
+        CHECK(vrk_import((void **)&first.words, std::atoi(inherited), first.bytes, 0));
+        second.words = first.words;
+        first.verify(nullptr);
+        second.fill(nullptr);
+        EXPECT(count_wrong_words() == 0);
+        CHECK(vrk_close_import(first.words));
+        return;
+    }
+    int descriptor, status;
+    vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
+    options.flags = VRK_ALLOC_EXPORTABLE;
+    CHECK(vrk_malloc_ex((void **)&first.words, first.bytes, nullptr, &options));
+    second.words = first.words;
+    first.fill(nullptr);
+    CHECK(cudaDeviceSynchronize());
+    CHECK(vrk_export(first.words, &descriptor));
+    EXPECT(fcntl(descriptor, F_SETFD, 0) == 0);
+    setenv("TEST_GPU_DESCRIPTOR", std::to_string(descriptor).c_str(), 1);
+    pid_t child = fork();
+    if (child == 0) {
+        execl("/proc/self/exe", "test_gpu", __func__, nullptr);
+        std::_Exit(1);
+    }
+    EXPECT(waitpid(child, &status, 0) == child && status == 0);
+    second.verify(nullptr);
+    EXPECT(count_wrong_words() == 0);
+}
+
+// Looked up, so that the program starts where there is no driver.
+#define DRIVER(name, ...)                                                                    \
+    EXPECT(((decltype(&name))dlsym(dlopen("libcuda.so.1", RTLD_NOW), #name))(__VA_ARGS__) == \
+           CUDA_SUCCESS)
+
+static unsigned *map_anew(CUmemGenericAllocationHandle page, size_t bytes)
+{
+    CUdeviceptr address;
+    CUmemAccessDesc access{{CU_MEM_LOCATION_TYPE_DEVICE, 0}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    DRIVER(cuMemAddressReserve, &address, bytes, 0, 0, 0);
+    DRIVER(cuMemMap, address, bytes, 0, page, 0);
+    DRIVER(cuMemSetAccess, address, bytes, &access, 1);
+    return (unsigned *)address;
+}
+
+PAGED_CASE(two_addresses_of_a_page_agree)
+{
+    cudaStream_t stream = new_stream();
+    CUmemGenericAllocationHandle page;
+    CUmemAllocationProp properties{};
+    properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+    properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+    DRIVER(cuMemCreate, &page, 2 * MIB, &properties, 0);
+    unsigned *addresses[2] = {map_anew(page, 2 * MIB)};
+    block{addresses[0], 2 * MIB, 0}.fill(stream);
+    verify_late({addresses[0], 2 * MIB, 0}, stream);
+
+    auto start = std::chrono::steady_clock::now();
+    addresses[1] = map_anew(page, 2 * MIB);
+    std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
+    std::printf("mapping behind a kernel took %.3f ms, and %s for it\n", taken.count(),
+                cudaStreamQuery(stream) == cudaErrorNotReady ? "did not wait" : "waited");
+    cudaGetLastError();
+    for (unsigned round = 1; round <= 1000; round++) {
+        block{addresses[round % 2], 2 * MIB, round}.fill(stream);
+        block{addresses[1 - round % 2], 2 * MIB, round}.verify(stream);
+    }
+    EXPECT(count_wrong_words() == 0);
 }
 
 CASE(running_out_leaves_the_runtime_no_error)

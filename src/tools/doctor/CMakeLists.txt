@@ -1,7 +1,7 @@
 if(VRK_HAVE_CUDA)
   add_library(vrk_doctor STATIC
     doctor.c probe.c machine.c checks.c graph_checks.c capture_questions.c memory_questions.c
-    context_questions.c ending_questions.c latencies.c)
+    serving_checks.c sharing_checks.c context_questions.c ending_questions.c latencies.c)
 else()
   add_library(vrk_doctor STATIC absent.c)
 endif()

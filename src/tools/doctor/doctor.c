@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -23,17 +24,21 @@ typedef struct section {
     const vrk_probe *probes;
     bool needs_context;
     bool judges; /* elsewhere a probe only asks, and any answer is healthy */
+    bool has_partner;
 } section;
 
 static const section sections[] = {
-    {"This machine", vrk_machine_probes, false, true},
-    {"The library on this driver", vrk_checks, true, true},
-    {"The library with graphs", vrk_graph_checks, true, true},
-    {"What the driver allows during a capture", vrk_capture_questions, true, false},
-    {"What the driver does with memory, streams and resets", vrk_memory_questions, true, false},
-    {"What the driver does with contexts", vrk_context_questions, true, false},
-    {"What the driver does when threads and graphs end", vrk_ending_questions, true, false},
-    {"Host time of driver calls, as medians", vrk_latency_probes, true, false},
+    {"This machine", vrk_machine_probes, false, true, false},
+    {"The library on this driver", vrk_checks, true, true, false},
+    {"The library with graphs", vrk_graph_checks, true, true, false},
+    {"The library with memory that grows and pauses", vrk_serving_checks, true, true, false},
+    {"The library in two processes", vrk_sharing_checks, false, true, true},
+    {"What the driver allows during a capture", vrk_capture_questions, true, false, false},
+    {"What the driver does with memory, streams and resets", vrk_memory_questions, true, false,
+     false},
+    {"What the driver does with contexts", vrk_context_questions, true, false, false},
+    {"What the driver does when threads and graphs end", vrk_ending_questions, true, false, false},
+    {"Host time of driver calls, as medians", vrk_latency_probes, true, false, false},
 };
 
 typedef struct visit {
@@ -43,8 +48,21 @@ typedef struct visit {
     int counts[VRK_FAILED + 1];
 } visit;
 
+/* Both go on to run the probe. A child cannot use a driver that its parent has started. */
+static vrk_status fork_partner(vrk_probe_env *env)
+{
+    int ends[2];
+    EXPECT(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0 && (env->partner = fork()) >= 0,
+           "cannot run a second process: %s", strerror(errno));
+    env->socket = ends[env->partner == 0];
+    close(ends[env->partner != 0]);
+    alarm(PROBE_SECONDS);
+    return VRK_OK;
+}
+
 static vrk_status run_probe(vrk_probe_env *env, const section *s, const vrk_probe *probe)
 {
+    VRK_TRY(s->has_partner ? fork_partner(env) : VRK_OK);
     VRK_TRY(vrk_cuda_load(&env->cu));
     env->outcome->device_count = env->cu.device_count;
     EXPECT(env->device < env->cu.device_count, "there is no device %d", env->device);
@@ -66,7 +84,8 @@ static _Noreturn void be_child(const visit *v, const section *s, const vrk_probe
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     signal(SIGALRM, SIG_DFL);
     alarm(PROBE_SECONDS);
-    if (run_probe(&env, s, probe) != VRK_OK) {
+    /* Of two processes, the first to fail has the cause. */
+    if (run_probe(&env, s, probe) != VRK_OK && v->outcome->verdict != VRK_FAILED) {
         vrk_doctor_end(&env, VRK_FAILED, "%s", vrk_error_draft());
     }
     /* Ending cleanly, with the driver's exit handlers and ours, is part of every probe. */

@@ -7,15 +7,24 @@
 #include <time.h>
 
 /* PTX, which the driver compiles for whatever GPU it has. */
-static const char spin_kernel[] = ".version 7.0\n.target sm_50\n.address_size 64\n"
-                                  ".visible .entry spin(.param .u64 nanoseconds) {\n"
-                                  "  .reg .pred early; .reg .u64 now, end;\n"
-                                  "  ld.param.u64 end, [nanoseconds];\n"
-                                  "  mov.u64 now, %globaltimer; add.u64 end, end, now;\n"
-                                  "again:\n"
-                                  "  mov.u64 now, %globaltimer; setp.lt.u64 early, now, end;\n"
-                                  "  @early bra again;\n"
-                                  "  ret;\n}\n";
+static const char kernels[] = ".version 7.0\n.target sm_50\n.address_size 64\n"
+                              ".visible .entry spin(.param .u64 nanoseconds) {\n"
+                              "  .reg .pred early; .reg .u64 now, end;\n"
+                              "  ld.param.u64 end, [nanoseconds];\n"
+                              "  mov.u64 now, %globaltimer; add.u64 end, end, now;\n"
+                              "again:\n"
+                              "  mov.u64 now, %globaltimer; setp.lt.u64 early, now, end;\n"
+                              "  @early bra again;\n"
+                              "  ret;\n}\n"
+                              ".visible .entry copy(.param .u64 to, .param .u64 from) {\n"
+                              "  .reg .u32 group, threads, index, word; .reg .u64 place;\n"
+                              "  mov.u32 group, %ctaid.x; mov.u32 threads, %ntid.x;\n"
+                              "  mov.u32 index, %tid.x; mad.lo.u32 index, group, threads, index;\n"
+                              "  ld.param.u64 place, [from]; mad.wide.u32 place, index, 4, place;\n"
+                              "  ld.u32 word, [place];\n"
+                              "  ld.param.u64 place, [to]; mad.wide.u32 place, index, 4, place;\n"
+                              "  st.u32 [place], word;\n"
+                              "  ret;\n}\n";
 
 const char *const vrk_page_step_names[] = {
 #define NAME(step) "cuMem" #step,
@@ -150,30 +159,46 @@ static void CUDA_CB sleep_on_stream(void *unused)
     vrk_doctor_sleep_ms(VRK_DELAY_MS);
 }
 
-static bool load_spin_kernel(vrk_probe_env *env)
+bool vrk_doctor_load_kernels(vrk_probe_env *env)
 {
     PFN_cuModuleLoadData_v2000 load;
     PFN_cuModuleGetFunction_v2000 get_function;
     CUmodule module;
-    return vrk_cuda_find(&env->cu, "cuModuleLoadData", 2000, &load) == VRK_OK &&
-           vrk_cuda_find(&env->cu, "cuModuleGetFunction", 2000, &get_function) == VRK_OK &&
-           load(&module, spin_kernel) == CUDA_SUCCESS &&
-           get_function(&env->spin_kernel, module, "spin") == CUDA_SUCCESS;
+    return env->copy_kernel ||
+           (vrk_cuda_find(&env->cu, "cuModuleLoadData", 2000, &load) == VRK_OK &&
+            vrk_cuda_find(&env->cu, "cuModuleGetFunction", 2000, &get_function) == VRK_OK &&
+            load(&module, kernels) == CUDA_SUCCESS &&
+            get_function(&env->spin_kernel, module, "spin") == CUDA_SUCCESS &&
+            get_function(&env->copy_kernel, module, "copy") == CUDA_SUCCESS);
+}
+
+static vrk_status launch(vrk_probe_env *env, CUfunction kernel, unsigned groups, unsigned threads,
+                         CUstream stream, void **parameters)
+{
+    PFN_cuLaunchKernel_v4000 LaunchKernel;
+    VRK_TRY(vrk_cuda_find(&env->cu, "cuLaunchKernel", 4000, &LaunchKernel));
+    CALL(LaunchKernel(kernel, groups, 1, 1, threads, 1, 1, 0, stream, parameters, NULL));
+    return VRK_OK;
+}
+
+vrk_status vrk_doctor_copy(vrk_probe_env *env, CUdeviceptr to, CUdeviceptr from, size_t size)
+{
+    if (!vrk_doctor_load_kernels(env)) {
+        DRIVER(MemcpyDtoDAsync(to, from, size, env->stream));
+        return VRK_OK;
+    }
+    return launch(env, env->copy_kernel, (unsigned)(size / VRK_KIB), VRK_KIB / sizeof(uint32_t),
+                  env->stream, (void *[]){&to, &from});
 }
 
 vrk_status vrk_doctor_delay(vrk_probe_env *env, CUstream stream)
 {
-    if (!env->spin_kernel && !load_spin_kernel(env)) {
+    if (!vrk_doctor_load_kernels(env)) {
         DRIVER(LaunchHostFunc(stream, sleep_on_stream, NULL));
         return VRK_OK;
     }
-    PFN_cuLaunchKernel_v4000 launch;
-    VRK_TRY(vrk_cuda_find(&env->cu, "cuLaunchKernel", 4000, &launch));
     uint64_t nanoseconds = VRK_DELAY_MS * UINT64_C(1000000);
-    void *parameters[] = {&nanoseconds};
-    return vrk_doctor_driver(
-        env, "LaunchKernel",
-        launch(env->spin_kernel, 1, 1, 1, 1, 1, 1, 0, stream, parameters, NULL));
+    return launch(env, env->spin_kernel, 1, 1, stream, (void *[]){&nanoseconds});
 }
 
 vrk_status vrk_doctor_verify(vrk_probe_env *env, const void *block, size_t size,

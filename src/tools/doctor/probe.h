@@ -5,6 +5,7 @@
 #include "base/size.h"
 #include "driver/cuda/loader.h"
 
+#include <sys/types.h>
 #include <vramkeep/vramkeep.h>
 
 /* The calls that the library itself has no use for. */
@@ -61,7 +62,10 @@ typedef struct vrk_probe_env {
     CUcontext context; /* the device's primary one, and current */
     CUstream stream;
     CUstream other_stream;
-    CUfunction spin_kernel;
+    CUfunction spin_kernel, copy_kernel; /* see vrk_doctor_load_kernels() */
+    /* Of a probe that runs in two processes: */
+    int socket;
+    pid_t partner; /* 0 in the partner */
     vrk_outcome *outcome;
 } vrk_probe_env;
 
@@ -73,8 +77,8 @@ typedef struct vrk_probe {
 } vrk_probe;
 
 /* Each list ends with a zeroed probe. */
-extern const vrk_probe vrk_machine_probes[], vrk_checks[], vrk_graph_checks[],
-    vrk_capture_questions[], vrk_memory_questions[], vrk_context_questions[],
+extern const vrk_probe vrk_machine_probes[], vrk_checks[], vrk_graph_checks[], vrk_serving_checks[],
+    vrk_sharing_checks[], vrk_capture_questions[], vrk_memory_questions[], vrk_context_questions[],
     vrk_ending_questions[], vrk_latency_probes[];
 
 /* These return from the calling function, with the reason in the error draft. */
@@ -134,6 +138,12 @@ vrk_status vrk_doctor_on_thread(vrk_probe_env *env, vrk_status (*function)(vrk_p
 bool vrk_doctor_has(const vrk_probe_env *env, int device, CUdevice_attribute attribute);
 double vrk_doctor_seconds(void);
 void vrk_doctor_sleep_ms(int milliseconds);
+
+/* False if the driver cannot run them. Call it before a capture, or work that must overlap. */
+bool vrk_doctor_load_kernels(vrk_probe_env *env);
+
+/* Copies whole KiB on the probe's stream: with a kernel, or failing that a memcpy. */
+vrk_status vrk_doctor_copy(vrk_probe_env *env, CUdeviceptr to, CUdeviceptr from, size_t size);
 
 /* Keeps the stream busy for VRK_DELAY_MS: with a kernel, or failing that a host function. */
 vrk_status vrk_doctor_delay(vrk_probe_env *env, CUstream stream);
