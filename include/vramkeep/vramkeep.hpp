@@ -1,9 +1,11 @@
-// For C++14 and later: exceptions, and a buffer that frees itself. It needs no CUDA header.
+// For C++14 and later: exceptions, a buffer that frees itself, and pools. It needs no CUDA header.
 #ifndef VRAMKEEP_VRAMKEEP_HPP
 #define VRAMKEEP_VRAMKEEP_HPP
 
 #include <cstddef>
+#include <cstdint>
 #include <limits>
+#include <memory>
 #include <new>
 #include <stdexcept>
 #include <type_traits>
@@ -55,22 +57,38 @@ inline void check(vrk_status status)
     }
 }
 
-// Room for `count` uninitialised values, to be freed with vrk_free().
-template <class T>
-T *allocate(std::size_t count, vrk_stream stream, vrk_memory_kind kind = VRK_MEMORY_DEVICE)
+namespace detail
+{
+template <class T> std::size_t bytes_for(std::size_t count)
 {
     if (count > std::numeric_limits<std::size_t>::max() / sizeof(T)) {
         throw std::bad_array_new_length();
     }
+    return count * sizeof(T);
+}
+} // namespace detail
+
+// Room for `count` uninitialised values, to be freed with vrk_free().
+template <class T> T *allocate(std::size_t count, vrk_stream stream, vrk_alloc_options options)
+{
     void *ptr;
-    if (kind == VRK_MEMORY_DEVICE && alignof(T) <= 256) {
-        check(vrk_malloc(&ptr, count * sizeof(T), stream));
-    } else {
+    if (alignof(T) > 256 && alignof(T) > options.alignment) {
+        options.alignment = alignof(T);
+    }
+    check(vrk_malloc_ex(&ptr, detail::bytes_for<T>(count), stream, &options));
+    return static_cast<T *>(ptr);
+}
+
+template <class T>
+T *allocate(std::size_t count, vrk_stream stream, vrk_memory_kind kind = VRK_MEMORY_DEVICE)
+{
+    if (kind != VRK_MEMORY_DEVICE || alignof(T) > 256) {
         vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
         options.kind = kind;
-        options.alignment = alignof(T);
-        check(vrk_malloc_ex(&ptr, count * sizeof(T), stream, &options));
+        return allocate<T>(count, stream, options);
     }
+    void *ptr;
+    check(vrk_malloc(&ptr, detail::bytes_for<T>(count), stream));
     return static_cast<T *>(ptr);
 }
 
@@ -85,6 +103,17 @@ template <class T> class buffer
                     vrk_memory_kind kind = VRK_MEMORY_DEVICE)
         : data_(allocate<T>(count, stream, kind)), size_(count)
     {
+    }
+    buffer(std::size_t count, vrk_stream stream, const vrk_alloc_options &options)
+        : data_(allocate<T>(count, stream, options)), size_(count)
+    {
+    }
+    // One that resize() can take to `max_count` values. `count` is at least 1.
+    static buffer growable(std::size_t count, std::size_t max_count, vrk_stream stream = nullptr)
+    {
+        vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
+        options.max_size = detail::bytes_for<T>(max_count);
+        return buffer(count, stream, options);
     }
     buffer(buffer &&other) noexcept
     {
@@ -119,6 +148,21 @@ template <class T> class buffer
         check(vrk_record_stream(data_, stream));
     }
 
+    // In place, or not at all: see vrk_resize().
+    void resize(std::size_t count)
+    {
+        check(vrk_resize(data_, detail::bytes_for<T>(count)));
+        size_ = count;
+    }
+
+    // For a buffer made with VRK_ALLOC_EXPORTABLE: see vrk_export(). The caller closes it.
+    int export_descriptor() const
+    {
+        int descriptor;
+        check(vrk_export(data_, &descriptor));
+        return descriptor;
+    }
+
     // Gives up the memory, for the caller to pass to vrk_free().
     T *release() noexcept
     {
@@ -134,6 +178,93 @@ template <class T> class buffer
   private:
     T *data_ = nullptr;
     std::size_t size_ = 0;
+};
+
+// Another process's exported buffer. The descriptor stays the caller's.
+template <class T> class imported
+{
+  public:
+    imported(int descriptor, std::size_t count, int device) : size_(count)
+    {
+        void *ptr;
+        check(vrk_import(&ptr, descriptor, detail::bytes_for<T>(count), device));
+        data_.reset(static_cast<T *>(ptr));
+    }
+
+    T *data() const noexcept
+    {
+        return data_.get();
+    }
+    std::size_t size() const noexcept
+    {
+        return data_ ? size_ : 0;
+    }
+
+  private:
+    struct closer {
+        void operator()(const void *ptr) const noexcept
+        {
+            vrk_close_import(const_cast<void *>(ptr));
+        }
+    };
+    std::unique_ptr<T, closer> data_;
+    std::size_t size_;
+};
+
+// Keeps a private pool open. Each call is the vrk_pool_ function of its name.
+class pool
+{
+  public:
+    explicit pool(const char *name = nullptr)
+    {
+        check(vrk_pool_open(&id_, name));
+    }
+    pool(pool &&other) noexcept : id_(std::exchange(other.id_, VRK_POOL_DEFAULT))
+    {
+    }
+    pool &operator=(pool &&other) noexcept
+    {
+        pool old(std::move(other));
+        std::swap(id_, old.id_);
+        return *this;
+    }
+    ~pool()
+    {
+        if (id_ != VRK_POOL_DEFAULT) {
+            vrk_pool_release(id_);
+        }
+    }
+
+    vrk_pool id() const noexcept
+    {
+        return id_;
+    }
+    void use() const
+    {
+        check(vrk_pool_use(id_));
+    }
+    void set_limit(std::size_t bytes) const
+    {
+        check(vrk_pool_set_limit(id_, bytes));
+    }
+    vrk_pool_stats stats(int device = 0) const
+    {
+        vrk_pool_stats figures{};
+        figures.struct_size = sizeof figures;
+        check(vrk_pool_get_stats(id_, device, &figures));
+        return figures;
+    }
+    void pause(std::uint64_t flags = 0) const
+    {
+        check(vrk_pool_pause(id_, flags));
+    }
+    void resume() const
+    {
+        check(vrk_pool_resume(id_));
+    }
+
+  private:
+    vrk_pool id_ = VRK_POOL_DEFAULT;
 };
 
 } // namespace vrk

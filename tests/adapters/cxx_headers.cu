@@ -1,5 +1,5 @@
 // The C++ headers against the toolkit's own Thrust and CCCL. With the argument "gpu" it also runs
-// kernels; without, it uses the simulated device and touches no memory.
+// kernels; without, it uses the simulated device.
 #include <vramkeep/memory_resource.hpp>
 #include <vramkeep/thrust.hpp>
 
@@ -8,6 +8,7 @@
 #include <cstring>
 #include <thrust/device_vector.h>
 #include <thrust/reduce.h>
+#include <unistd.h>
 
 #define EXPECT(condition)                                                \
     do {                                                                 \
@@ -52,6 +53,34 @@ static void check_buffer()
     EXPECT(throws<std::bad_alloc>("larger than the device", [] { vrk::buffer<char>(1ULL << 40); }));
     EXPECT(throws<std::bad_array_new_length>("", [] { vrk::buffer<int>(1ULL << 62); }));
     EXPECT(throws<vrk::error>("nearest", [] { vrk::check(vrk_configure("cachin:True")); }));
+}
+
+static void check_serving()
+{
+    vrk::check(vrk_configure("expandable_segments:True"));
+    vrk::pool model;
+    model = vrk::pool("model");
+    model.set_limit(64 << 20);
+    model.use();
+    auto cache = vrk::buffer<int>::growable(1, 1 << 30);
+    cache.data()[0] = 7;
+    cache.resize(8 << 20);
+    EXPECT(throws<vrk::out_of_memory>("model", [&] { cache.resize(1 << 30); }));
+    EXPECT(cache.size() == 8 << 20 && model.stats().allocated_bytes == cache.size_bytes());
+    model.pause();
+    EXPECT(model.stats().is_paused && throws<vrk::error>("paused", [] { vrk::buffer<int>(1); }));
+    model.resume();
+    EXPECT(cache.data()[0] == 7);
+    vrk::check(vrk_pool_use(VRK_POOL_DEFAULT));
+
+    vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
+    options.flags = VRK_ALLOC_EXPORTABLE;
+    vrk::buffer<int> shared(1000, first, options);
+    int descriptor = shared.export_descriptor();
+    vrk::imported<const int> view(descriptor, shared.size(), 0);
+    close(descriptor);
+    shared.data()[999] = 8;
+    EXPECT(view.data() != shared.data() && view.data()[view.size() - 1] == 8);
 }
 
 static void check_thrust()
@@ -101,7 +130,7 @@ int main(int argc, char **argv)
         return 0;
     }
     vrk::check(vrk_configure("driver:sim"));
-    for (void (*check)() : {check_buffer, check_thrust, check_resource}) {
+    for (void (*check)() : {check_buffer, check_thrust, check_resource, check_serving}) {
         check();
         EXPECT(vrk_memory_allocated(0) == 0);
     }
