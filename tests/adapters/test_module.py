@@ -113,6 +113,26 @@ class ModuleTest(unittest.TestCase):
         with self.assertRaisesRegex(vramkeep.Error, "released"), outer:
             pass
 
+    def test_a_pool_has_a_limit_and_can_pause(self) -> None:
+        vramkeep.configure("expandable_segments:True")
+        self.addCleanup(vramkeep.configure, "expandable_segments:False")
+        pool = vramkeep.Pool("model")
+        self.assertIsNone(pool.stats().limit_bytes)
+        self.assertRaisesRegex(vramkeep.Error, "cannot be -1", pool.set_limit, -1)
+        pool.set_limit(5120 * MIB)
+        with pool, allocated(40 * MIB) as block:
+            self.assertEqual(pool.stats("cuda:0")[:3], (5120 * MIB, 40 * MIB, 40 * MIB))
+            ctypes.memmove(block, b"kept", 4)
+            pool.pause()
+            self.assertEqual(pool.stats()[-3:], (40 * MIB, 40 * MIB, True))
+            pool.resume()
+            self.assertEqual(ctypes.string_at(block, 4), b"kept")
+            pool.pause(discard=True)
+            self.assertEqual(pool.stats().host_bytes, 0)
+            pool.resume()
+        pool.release()
+        self.assertRaisesRegex(vramkeep.Error, "released", pool.pause)
+
     def test_tags_and_python_stacks_are_recorded(self) -> None:
         self.assertEqual(library.vrk_use_python_stacks(), 0)
         vramkeep.configure("record_stacks:True")

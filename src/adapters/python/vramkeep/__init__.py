@@ -5,7 +5,7 @@ vramkeep.observe()  # explains an out-of-memory error, and changes nothing
 vramkeep.use_in_torch("expandable_segments:True")  # or this, before any CUDA tensor exists
 """
 
-from ._contexts import Pool, Scope, scope, tag
+from ._contexts import Pool, PoolStats, Scope, scope, tag
 from ._cupy import use_in_cupy
 from ._library import Device, Error, configure, empty_cache, library_path, record_stream
 from ._observer import observe
@@ -26,6 +26,7 @@ __all__ = [
     "Device",
     "Error",
     "Pool",
+    "PoolStats",
     "Scope",
     "configure",
     "empty_cache",

@@ -4,13 +4,41 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import operator
 import threading
 import weakref
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from ._library import Device, Error, c_string, check, device_number, library
 
 _DEFAULT_POOL = 0
+_PAUSE_DISCARD = 1
+_NO_LIMIT = ctypes.c_size_t(-1).value
+
+
+class PoolStats(NamedTuple):
+    """The figures of vrk_pool_get_stats(). With no limit, limit_bytes is None."""
+
+    limit_bytes: int | None
+    allocated_bytes: int
+    peak_allocated_bytes: int
+    reserved_bytes: int
+    peak_reserved_bytes: int
+    graph_bytes: int
+    paused_bytes: int
+    host_bytes: int
+    is_paused: bool
+
+
+class _CPoolStats(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", ctypes.c_size_t),
+        ("pool", ctypes.c_uint64),
+        ("name", ctypes.c_char * 64),
+        *((name, ctypes.c_size_t) for name in PoolStats._fields[:-1]),
+        ("is_paused", ctypes.c_bool),
+    )
 
 
 class _PoolsInUse(threading.local):
@@ -37,10 +65,35 @@ class Pool:
         """Lets its unused memory go. Live blocks stay valid."""
         check(self._release() or 0)
 
-    def __enter__(self) -> Pool:
+    def _call(self, function: str, *arguments: object) -> None:
         if not self._release.alive:
             raise Error("this pool has been released")
-        check(library().vrk_pool_use(self.id))
+        check(getattr(library(), function)(ctypes.c_uint64(self.id), *arguments))
+
+    def set_limit(self, limit_bytes: int | None) -> None:
+        """The most that it may reserve on any one device. None removes the limit."""
+        limit = _NO_LIMIT if limit_bytes is None else operator.index(limit_bytes)
+        if limit < 0:
+            raise Error(f"a pool's limit cannot be {limit}; None removes it")
+        self._call("vrk_pool_set_limit", ctypes.c_size_t(min(limit, _NO_LIMIT)))
+
+    def stats(self, device: Device = 0) -> PoolStats:
+        raw = _CPoolStats(ctypes.sizeof(_CPoolStats))
+        self._call("vrk_pool_get_stats", device_number(device), ctypes.byref(raw))
+        stats = PoolStats(*(getattr(raw, name) for name in PoolStats._fields))
+        return stats._replace(limit_bytes=None) if raw.limit_bytes == _NO_LIMIT else stats
+
+    def pause(self, *, discard: bool = False) -> None:
+        """Gives its device memory back, and keeps the contents on the host unless discarded.
+        Nothing may touch its tensors until resume(). It needs expandable_segments:True."""
+        self._call("vrk_pool_pause", ctypes.c_uint64(_PAUSE_DISCARD if discard else 0))
+
+    def resume(self) -> None:
+        """After an Error the pool is still paused, with nothing lost."""
+        self._call("vrk_pool_resume")
+
+    def __enter__(self) -> Pool:
+        self._call("vrk_pool_use")
         _in_use.stack.append(self)
         return self
 
