@@ -1,0 +1,3 @@
+if(VRK_HAVE_CUDA)
+  vrk_add_test(sharing ON_FAKE_CUDA)
+endif()
