@@ -103,7 +103,8 @@ static vrk_status check_options(const vrk_allocator *allocator, size_t size,
 
 /* VRK_OK means that the request is to be tried again. */
 static vrk_status after_shortage(const vrk_shortage *shortage, int attempt,
-                                 const vrk_alloc_options *options, const void *from)
+                                 const vrk_alloc_options *options, const void *resized,
+                                 const void *from)
 {
     vrk_oom_info info;
     VRK_TRY(vrk_oom_diagnose(shortage, &info));
@@ -112,7 +113,7 @@ static vrk_status after_shortage(const vrk_shortage *shortage, int attempt,
     }
     last_oom = info;
     vrk_status status = vrk_oom_report(shortage, &info);
-    vrk_record_oom(shortage, &info, options, from);
+    vrk_record_oom(shortage, &info, options, resized, from);
     return status;
 }
 
@@ -142,7 +143,7 @@ static vrk_status allocate(void **ptr, size_t size, vrk_stream stream,
         if (status != VRK_ERROR_OUT_OF_MEMORY) {
             return status;
         }
-        VRK_TRY(after_shortage(&shortage, attempt, &options, from));
+        VRK_TRY(after_shortage(&shortage, attempt, &options, NULL, from));
     }
     return VRK_OK;
 }
@@ -219,14 +220,14 @@ static vrk_status resize(void *ptr, size_t size, const void *from)
     }
     for (int attempt = 1;; attempt++) {
         vrk_shortage shortage;
-        vrk_status status = vrk_resize_block(allocator, &vrk_this_thread, ptr, size, &shortage);
+        vrk_status status = vrk_recorded_resize(allocator, ptr, size, &shortage);
         if (status == VRK_OK) {
             vrk_watch_after_allocation(allocator, ptr);
         }
         if (status != VRK_ERROR_OUT_OF_MEMORY) {
             return status;
         }
-        VRK_TRY(after_shortage(&shortage, attempt, &vrk_plain_options, from));
+        VRK_TRY(after_shortage(&shortage, attempt, &vrk_plain_options, ptr, from));
     }
 }
 

@@ -29,6 +29,15 @@ static void end_call(vrk_recorder *recorder)
     vrk_recorder_report_fault(recorder);
 }
 
+static void record_reserve(vrk_recorder *recorder, size_t size, vrk_stream stream)
+{
+    const vrk_caller *caller = &vrk_this_thread;
+    uint64_t number = stream == VRK_STREAM_LEGACY ? 0 : (uintptr_t)stream;
+    number += stream == VRK_STREAM_PER_THREAD ? 16 * caller->thread : 0;
+    vrk_event_log_add_named(&recorder->events, caller->last_cache,
+                            (vrk_named_event){VRK_NAMED_RESERVE, {number, caller->pool, size}});
+}
+
 vrk_status vrk_recorded_allocate(vrk_allocator *allocator, size_t size, vrk_stream stream,
                                  const vrk_alloc_options *options, const void *from, void **pointer,
                                  vrk_shortage *shortage)
@@ -49,6 +58,9 @@ vrk_status vrk_recorded_allocate(vrk_allocator *allocator, size_t size, vrk_stre
     }
     vrk_thread_site = tag_in_force;
     vrk_thread_options = (vrk_entry_options){0};
+    if (status == VRK_OK && options->flags & VRK_ALLOC_RESERVE) {
+        record_reserve(recorder, size, stream);
+    }
     if (status == VRK_OK && recorder->events.grown) {
         vrk_event_log_add_outside(&recorder->events);
     }
@@ -85,6 +97,25 @@ vrk_status vrk_recorded_deallocate(vrk_allocator *allocator, void *pointer,
     return status;
 }
 
+vrk_status vrk_recorded_resize(vrk_allocator *allocator, void *pointer, size_t size,
+                               vrk_shortage *shortage)
+{
+    vrk_caller *caller = &vrk_this_thread;
+    vrk_recorder *recorder = vrk_process_recorder;
+    if (!recorder) {
+        return vrk_resize_block(allocator, caller, pointer, size, shortage);
+    }
+    vrk_block_view before = vrk_view_live(allocator, caller, pointer);
+    vrk_nvtx_begin(recorder->nvtx, "vrk_resize", size);
+    vrk_status status = vrk_resize_block(allocator, caller, pointer, size, shortage);
+    if (status == VRK_OK) {
+        vrk_log_resize(&recorder->events, &before, size, NULL);
+        vrk_event_log_add_outside(&recorder->events);
+    }
+    end_call(recorder);
+    return status;
+}
+
 vrk_status vrk_recorded_trim(vrk_cache *cache, size_t target)
 {
     vrk_recorder *recorder = vrk_process_recorder;
@@ -114,8 +145,63 @@ void vrk_record_named(vrk_named_event event)
     }
 }
 
+static _Atomic vrk_pool latest_pool;
+
+static void describe_pool(vrk_recorder *recorder, vrk_pool pool)
+{
+    vrk_event_log *log = &recorder->events;
+    vrk_pool_stats stats;
+    vrk_named_event events[2];
+    size_t count = vrk_read_pool_stats(log->allocator, pool, 0, &stats) == VRK_OK
+                       ? vrk_describe_pool(log->sites, &stats, events)
+                       : 0;
+    for (size_t i = 0; i < count; i++) {
+        vrk_event_log_add_named(log, NULL, events[i]);
+    }
+}
+
+void vrk_record_new_pool(vrk_pool pool)
+{
+    vrk_pool latest = latest_pool;
+    while (latest < pool && !atomic_compare_exchange_weak(&latest_pool, &latest, pool)) {
+    }
+    vrk_recorder *recorder = vrk_process_recorder;
+    if (recorder) {
+        describe_pool(recorder, pool);
+    }
+}
+
+void vrk_record_open_pools(vrk_recorder *recorder)
+{
+    for (vrk_pool pool = 1; pool <= latest_pool; pool++) {
+        describe_pool(recorder, pool);
+    }
+}
+
+void vrk_record_pause(vrk_pool pool, uint64_t flags)
+{
+    vrk_recorder *recorder = vrk_process_recorder;
+    if (recorder) {
+        vrk_nvtx_begin(recorder->nvtx, "recording a pause", pool);
+        vrk_log_pause(&recorder->events, pool, flags);
+        end_call(recorder);
+    }
+}
+
+void vrk_record_resume(vrk_pool pool, vrk_status status)
+{
+    vrk_recorder *recorder = vrk_process_recorder;
+    if (recorder && status == VRK_OK) {
+        vrk_nvtx_begin(recorder->nvtx, "recording a resume", pool);
+        vrk_log_resume(&recorder->events, pool);
+        end_call(recorder);
+    } else if (status == VRK_ERROR_OUT_OF_MEMORY) {
+        vrk_record_named((vrk_named_event){VRK_NAMED_RESUME_FAILED, {pool}});
+    }
+}
+
 void vrk_record_oom(const vrk_shortage *shortage, const vrk_oom_info *info,
-                    const vrk_alloc_options *options, const void *from)
+                    const vrk_alloc_options *options, const void *resized, const void *from)
 {
     vrk_recorder *recorder = vrk_process_recorder;
     if (!recorder || info->kind != VRK_MEMORY_DEVICE || shortage->requested > VRK_REQUEST_MAX) {
@@ -124,14 +210,19 @@ void vrk_record_oom(const vrk_shortage *shortage, const vrk_oom_info *info,
     char message[VRK_MESSAGE_MAX] = "";
     vrk_append(message, sizeof message, "%s", vrk_error_draft());
     vrk_nvtx_begin(recorder->nvtx, "recording a failure", 0);
-    vrk_event_log_add(&recorder->events, shortage->cache,
-                      (vrk_entry){.kind = VRK_EVENT_OOM,
-                                  .address = info->device_free_bytes,
-                                  .size = shortage->requested,
-                                  .stream = shortage->stream,
-                                  .pool = options->pool ? options->pool : vrk_this_thread.pool,
-                                  .options = vrk_entry_options_for(options),
-                                  .site = site_of_call(recorder, options->tag, from)});
+    vrk_entry failure = {.kind = VRK_EVENT_OOM,
+                         .address = info->device_free_bytes,
+                         .size = shortage->requested,
+                         .stream = shortage->stream,
+                         .pool = options->pool ? options->pool : vrk_this_thread.pool,
+                         .options = vrk_entry_options_for(options),
+                         .site = site_of_call(recorder, options->tag, from)};
+    if (resized) {
+        vrk_block_view view = vrk_view_live(recorder->events.allocator, &vrk_this_thread, resized);
+        vrk_log_resize(&recorder->events, &view, view.block.requested, &failure);
+    } else {
+        vrk_event_log_add(&recorder->events, shortage->cache, failure);
+    }
     vrk_trace_stream_flush(recorder->writer);
 
     vrk_mutex_lock(&recorder->mutex);

@@ -139,6 +139,7 @@ static vrk_status follow_settings(vrk_recorder *recorder, const vrk_settings *se
     if (capacity || file[0]) {
         vrk_event_log_attach(events, (vrk_observer){.notify = notice, .user_data = events}, true);
     }
+    bool is_starting = (is_new_file && file[0]) || capacity > recorder->history_capacity;
     if (capacity != recorder->history_capacity) {
         VRK_TRY(vrk_event_log_keep_history(events, capacity));
         recorder->history_capacity = capacity;
@@ -152,6 +153,9 @@ static vrk_status follow_settings(vrk_recorder *recorder, const vrk_settings *se
     } else if (strcmp(before, after) != 0) {
         vrk_trace_stream_note(recorder->writer, vrk_event_log_fix_time(events), VRK_TRACE_SETTINGS,
                               after);
+    }
+    if (is_starting) {
+        vrk_record_open_pools(recorder);
     }
     bool takes_stacks = settings->record_stacks || settings->debug;
     recorder->settings = *settings;

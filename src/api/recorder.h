@@ -5,8 +5,10 @@
 
 #include "api/process.h"
 #include "debug/guards.h"
+#include "record/kept_blocks.h"
 #include "record/nvtx.h"
 #include "record/oom_snapshots.h"
+#include "record/pool_names.h"
 #include "record/scopes.h"
 #include "record/snapshot_save.h"
 #include "record/trace_stream.h"
@@ -67,13 +69,24 @@ vrk_status vrk_recorded_allocate(vrk_allocator *allocator, size_t size, vrk_stre
                                  vrk_shortage *shortage);
 vrk_status vrk_recorded_deallocate(vrk_allocator *allocator, void *pointer,
                                    vrk_free_request request, const void *from);
+vrk_status vrk_recorded_resize(vrk_allocator *allocator, void *pointer, size_t size,
+                               vrk_shortage *shortage);
 vrk_status vrk_recorded_trim(vrk_cache *cache, size_t target);
 
 /* Logs it for every device, if anything is being recorded. */
 void vrk_record_named(vrk_named_event event);
 
-/* Logs a failure whose message is the draft, and adds to that where its snapshot went. */
+/* Logs a pool's name and limit, now and whenever a recording starts. */
+void vrk_record_new_pool(vrk_pool pool);
+void vrk_record_open_pools(vrk_recorder *recorder);
+
+/* After a pause or a resume. */
+void vrk_record_pause(vrk_pool pool, uint64_t flags);
+void vrk_record_resume(vrk_pool pool, vrk_status status);
+
+/* Logs a failure whose message is the draft, and adds to that where its snapshot went. `resized`
+ * is the block that failed to grow, or NULL. */
 void vrk_record_oom(const vrk_shortage *shortage, const vrk_oom_info *info,
-                    const vrk_alloc_options *options, const void *from);
+                    const vrk_alloc_options *options, const void *resized, const void *from);
 
 #endif

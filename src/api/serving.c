@@ -7,7 +7,9 @@ static vrk_status set_limit(vrk_pool pool, size_t bytes)
 {
     vrk_allocator *allocator;
     VRK_TRY(vrk_process_start(&allocator));
-    return vrk_pools_set_limit(allocator, pool, bytes);
+    VRK_TRY(vrk_pools_set_limit(allocator, pool, bytes));
+    vrk_record_named(vrk_limit_event(pool, bytes));
+    return VRK_OK;
 }
 
 vrk_status vrk_pool_set_limit(vrk_pool pool, size_t bytes)
@@ -50,7 +52,9 @@ static vrk_status pause_pool(vrk_pool pool, uint64_t flags)
                         (unsigned long long)(flags & ~(uint64_t)VRK_PAUSE_DISCARD));
     }
     drain_quarantine(allocator);
-    return vrk_pools_pause(allocator, &vrk_this_thread, pool, !flags);
+    VRK_TRY(vrk_pools_pause(allocator, &vrk_this_thread, pool, !flags));
+    vrk_record_pause(pool, flags);
+    return VRK_OK;
 }
 
 vrk_status vrk_pool_pause(vrk_pool pool, uint64_t flags)
@@ -63,7 +67,9 @@ static vrk_status resume_pool(vrk_pool pool)
     vrk_allocator *allocator;
     VRK_TRY(vrk_process_start(&allocator));
     drain_quarantine(allocator);
-    return vrk_pools_resume(allocator, &vrk_this_thread, pool);
+    vrk_status status = vrk_pools_resume(allocator, &vrk_this_thread, pool);
+    vrk_record_resume(pool, status);
+    return status;
 }
 
 vrk_status vrk_pool_resume(vrk_pool pool)

@@ -56,7 +56,10 @@ vrk_status vrk_pool_open(vrk_pool *pool, const char *name)
 {
     vrk_allocator *allocator;
     vrk_status status = pool ? vrk_process_start(&allocator) : vrk_fail_as_null("pool");
-    return vrk_set_last_error(status == VRK_OK ? vrk_pools_open(allocator, name, pool) : status);
+    if (status == VRK_OK && (status = vrk_pools_open(allocator, name, pool)) == VRK_OK) {
+        vrk_record_new_pool(*pool);
+    }
+    return vrk_set_last_error(status);
 }
 
 vrk_status vrk_pool_use(vrk_pool pool)

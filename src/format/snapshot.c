@@ -160,7 +160,7 @@ void vrk_snapshot_add_named(vrk_snapshot_writer *writer, uint64_t time_us,
         vrk_pickle_uint(out, NULL, event->numbers[i]);
     }
     vrk_pickle_end(out);
-    end_with_site(writer, 0);
+    end_with_site(writer, event ? vrk_named_site(event) : 0);
 }
 
 void vrk_snapshot_begin_markers(vrk_snapshot_writer *writer)

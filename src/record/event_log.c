@@ -1,5 +1,7 @@
 #include "record/event_log.h"
 
+#include "record/kept_blocks.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -19,8 +21,9 @@ enum {
 vrk_entry_options vrk_entry_options_for(const vrk_alloc_options *options)
 {
     bool is_aligned = options->alignment > VRK_BASE_ALIGNMENT;
-    return (vrk_entry_options){(uint16_t)options->flags,
-                               is_aligned ? (uint8_t)__builtin_ctzl(options->alignment) : 0};
+    return (vrk_entry_options){
+        (uint16_t)(options->flags | vrk_flags_for_max_size(options->max_size)),
+        is_aligned ? (uint8_t)__builtin_ctzl(options->alignment) : 0};
 }
 
 static uint64_t now_us(void)
@@ -218,6 +221,9 @@ void vrk_event_log_notice(const vrk_cache_event *event, vrk_event_log *events, u
         return;
     }
     vrk_device_log *log = &events->logs[event->device];
+    if (VRK_UNLIKELY(log->paused.count > 0) && vrk_notice_if_paused(event, events, site)) {
+        return;
+    }
     if (kind == VRK_EVENT_FREE_COMPLETED) {
         if (!log->direct_end || !complete_last(log->direct, event->block)) {
             log_completion(event, events, log);
@@ -273,6 +279,14 @@ static void add_entry(vrk_cache *cache, void *argument)
            entry);
 }
 
+void vrk_event_log_append(vrk_event_log *events, vrk_cache *cache, unsigned readers,
+                          vrk_entry entry)
+{
+    vrk_device_log *log = &events->logs[vrk_cache_device(cache)];
+    entry.time_us = read_clock(log);
+    append(events, log, cache, readers & log->readers, &entry);
+}
+
 void vrk_event_log_add(vrk_event_log *events, vrk_cache *cache, vrk_entry entry)
 {
     if (vrk_cache_kind(cache) == VRK_MEMORY_DEVICE) {
@@ -282,10 +296,7 @@ void vrk_event_log_add(vrk_event_log *events, vrk_cache *cache, vrk_entry entry)
 
 void vrk_event_log_add_named(vrk_event_log *events, vrk_cache *cache, vrk_named_event event)
 {
-    vrk_entry entry = {.kind = (uint8_t)(VRK_ENTRY_NAMED + event.name),
-                       .address = event.numbers[0],
-                       .size = event.numbers[1],
-                       .stream = event.numbers[2]};
+    vrk_entry entry = vrk_entry_of_named(event);
     if (cache) {
         vrk_event_log_add(events, cache, entry);
     }
@@ -384,6 +395,7 @@ static void copy_device(vrk_cache *cache, void *argument)
     }
     copy_latest(visit->log, &copy->history);
     visit->status = vrk_list_blocks_at_event(cache, &copy->list);
+    vrk_drop_paused_blocks(visit->log, &copy->list);
 }
 
 vrk_status vrk_event_log_copy(vrk_event_log *events, const vrk_cache *cache, vrk_device_copy *copy)
@@ -443,6 +455,11 @@ static void replace_ring(vrk_cache *cache, void *argument)
     vrk_entries *ring = visit->data;
     copy_latest(visit->log, ring);
     visit->log->has_wrapped = false;
+    vrk_block_list list = {0};
+    if (cache && vrk_list_blocks_at_event(cache, &list) == VRK_OK) {
+        vrk_note_paused_pools(visit->log, &list);
+    }
+    free(list.blocks);
     set_reader(visit->log, VRK_FOR_HISTORY, ring->capacity > 0);
     exchange_list(cache, argument);
 }
@@ -468,28 +485,6 @@ static void stop_queue(vrk_cache *cache, void *argument)
     exchange_list(cache, argument);
 }
 
-static uint16_t flags_of(const vrk_block_copy *block)
-{
-    return block->is_held_by_graph ? VRK_REQUEST_CAPTURED : 0;
-}
-
-/* `first` is the first block of its run. */
-static void enqueue_run(vrk_device_log *log, const vrk_block_copy *first, const vrk_block_copy *end)
-{
-    vrk_entry entry = {log->time_us,
-                       first->address,
-                       0,
-                       first->stream,
-                       first->pool_number,
-                       .options.flags = flags_of(first),
-                       .kind =
-                           first->is_expandable ? VRK_EVENT_SEGMENT_MAP : VRK_EVENT_SEGMENT_ALLOC};
-    for (const vrk_block_copy *block = first; block < end && block->run == first->run; block++) {
-        entry.size += block->size;
-    }
-    enqueue(log, VRK_FOR_FILE, &entry);
-}
-
 static void start_queue(vrk_cache *cache, void *argument)
 {
     const log_visit *visit = argument;
@@ -499,33 +494,15 @@ static void start_queue(vrk_cache *cache, void *argument)
     stop_queue(cache, argument);
     read_clock(log);
     log->has_lost_entries = cache && vrk_list_blocks_at_event(cache, &list) != VRK_OK;
-    for (size_t i = 0; i < list.count; i++) {
-        const vrk_block_copy *block = &list.blocks[i];
-        if (is_file && (i == 0 || block->run != block[-1].run)) {
-            enqueue_run(log, block, list.blocks + list.count);
-        }
-        vrk_entry entry = {log->time_us,
-                           block->address,
-                           block->requested,
-                           block->stream,
-                           block->pool_number,
-                           block->note & VRK_BLOCK_SITE,
-                           .options.flags = flags_of(block),
-                           .kind = VRK_EVENT_ALLOC};
-        if (block->state != VRK_BLOCK_FREE) {
-            enqueue(log, visit->reader, &entry);
-        }
-        if (block->state == VRK_BLOCK_PENDING) {
-            entry.kind = VRK_EVENT_FREE_REQUESTED;
-            enqueue(log, visit->reader, &entry);
-        }
-    }
+    set_reader(log, visit->reader, true);
+    vrk_note_paused_pools(log, &list);
+    vrk_drop_paused_blocks(log, &list);
+    vrk_set_out_blocks(visit->events, cache, BIT(visit->reader), &list, 0);
     if (is_file && list.count > 0) {
         enqueue(log, VRK_FOR_FILE, &(vrk_entry){log->time_us, .kind = VRK_ENTRY_HISTORY});
     }
     log->outside = 0; /* so that it is logged again */
     free(list.blocks);
-    set_reader(log, visit->reader, true);
     review_direct(log);
 }
 

@@ -6,6 +6,7 @@
 #ifndef VRK_RECORD_EVENT_LOG_H
 #define VRK_RECORD_EVENT_LOG_H
 
+#include "base/array.h"
 #include "cache/inspect.h"
 #include "format/events.h"
 #include "record/call_sites.h"
@@ -42,6 +43,14 @@ static inline vrk_request_options vrk_options_of_entry(const vrk_entry *entry)
     return (vrk_request_options){entry->pool, bits ? (uint64_t)1 << bits : 0, entry->options.flags};
 }
 
+static inline vrk_entry vrk_entry_of_named(vrk_named_event event)
+{
+    return (vrk_entry){.kind = (uint8_t)(VRK_ENTRY_NAMED + event.name),
+                       .address = event.numbers[0],
+                       .size = event.numbers[1],
+                       .stream = event.numbers[2]};
+}
+
 static inline vrk_named_event vrk_named_of_entry(const vrk_entry *entry)
 {
     return (vrk_named_event){(vrk_event_name)(entry->kind - VRK_ENTRY_NAMED),
@@ -72,9 +81,10 @@ typedef struct vrk_device_log {
     vrk_entries *direct;
     size_t direct_end;
     bool has_wrapped;
-    bool has_lost_entries; /* a queue could not grow */
-    vrk_usage peak;        /* since a scope last asked */
-    size_t outside;        /* as last logged */
+    bool has_lost_entries;      /* a queue could not grow */
+    vrk_usage peak;             /* since a scope last asked */
+    size_t outside;             /* as last logged */
+    VRK_ARRAY(vrk_pool) paused; /* those whose blocks the log has as freed; see kept_blocks.c */
 } vrk_device_log;
 
 /* What the next call that holds no lock should do about the file's queue. */
@@ -133,6 +143,10 @@ void vrk_event_log_add(vrk_event_log *events, vrk_cache *cache, vrk_entry entry)
 
 /* With no cache, it is logged for every device. */
 void vrk_event_log_add_named(vrk_event_log *events, vrk_cache *cache, vrk_named_event event);
+
+/* For an action between the cache's events. Each entry gets the present time. */
+void vrk_event_log_append(vrk_event_log *events, vrk_cache *cache, unsigned readers,
+                          vrk_entry entry);
 
 /* Logs what others hold of each device that has grown, if that has changed. It may block. */
 void vrk_event_log_add_outside(vrk_event_log *events);

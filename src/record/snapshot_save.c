@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "format/snapshot.h"
+#include "record/pool_names.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,8 +12,9 @@ typedef struct device_copy {
     const vrk_cache *cache; /* NULL if the device has not been used */
     vrk_block_list list;
     vrk_entries history;
-    uint64_t since_us; /* these two count if older entries have gone */
+    uint64_t since_us; /* these count if older entries have gone */
     size_t outside;
+    VRK_ARRAY(vrk_named_event) pools;
 } device_copy;
 
 typedef struct snapshot {
@@ -42,6 +44,34 @@ static int by_address(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
+static bool sets_limit(const vrk_entries *history, vrk_pool pool)
+{
+    for (const vrk_entry *e = history->items; e < history->items + history->count; e++) {
+        if (e->kind == VRK_ENTRY_NAMED + VRK_NAMED_LIMIT_POOL && e->address == pool) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The entries that described them may have gone. */
+static vrk_status describe_pools(vrk_event_log *events, vrk_cache *cache, device_copy *copy)
+{
+    vrk_pool_stats *pools;
+    size_t count;
+    VRK_TRY(vrk_list_pools(cache, &pools, &count));
+    vrk_status status = VRK_RESERVE(copy->pools, 2 * count);
+    for (vrk_pool_stats *pool = pools; status == VRK_OK && pool < pools + count; pool++) {
+        if (pool->limit_bytes != VRK_NO_LIMIT && sets_limit(&copy->history, pool->pool)) {
+            pool->limit_bytes = VRK_NO_LIMIT; /* it had another at the start */
+        }
+        copy->pools.count +=
+            vrk_describe_pool(events->sites, pool, copy->pools.items + copy->pools.count);
+    }
+    free(pools);
+    return status;
+}
+
 static vrk_status copy_device(vrk_event_log *events, vrk_cache *cache, device_copy *copy)
 {
     vrk_device_copy taken;
@@ -52,7 +82,7 @@ static vrk_status copy_device(vrk_event_log *events, vrk_cache *cache, device_co
         copy->outside = taken.has_wrapped ? taken.outside : 0;
         qsort(copy->list.blocks, copy->list.count, sizeof(vrk_block_copy), by_address);
     }
-    return status;
+    return status == VRK_OK && taken.has_wrapped ? describe_pools(events, cache, copy) : status;
 }
 
 static vrk_snapshot_frame frame_of(const void *sites, uint32_t id, size_t depth)
@@ -99,6 +129,9 @@ static void put_history(vrk_snapshot_writer *out, const device_copy *copy)
     if (copy->outside) {
         vrk_snapshot_add_named(out, copy->since_us,
                                &(vrk_named_event){VRK_NAMED_OUTSIDE, {copy->outside}});
+    }
+    for (size_t i = 0; i < copy->pools.count; i++) {
+        vrk_snapshot_add_named(out, copy->since_us, &copy->pools.items[i]);
     }
     for (size_t i = 0; i < copy->history.count; i++) {
         const vrk_entry *e = &copy->history.items[i];
@@ -188,6 +221,7 @@ vrk_status vrk_snapshot_save(vrk_event_log *events, const vrk_markers *markers,
     for (int device = 0; device < s->device_count; device++) {
         free(s->devices[device].list.blocks);
         free(s->devices[device].history.items);
+        free(s->devices[device].pools.items);
     }
     free(s);
     return status;

@@ -125,7 +125,9 @@ VRK_COLD static void put_rare_entry(vrk_trace_stream *stream, const vrk_entry *e
     bool is_added = entry->kind == VRK_EVENT_SEGMENT_ALLOC || entry->kind == VRK_EVENT_SEGMENT_MAP;
     bool is_pages = entry->kind == VRK_EVENT_SEGMENT_MAP || entry->kind == VRK_EVENT_SEGMENT_UNMAP;
     if (entry->kind >= VRK_ENTRY_NAMED) {
-        vrk_trace_write_named(lines, vrk_named_of_entry(entry));
+        vrk_named_event named = vrk_named_of_entry(entry);
+        introduce_site(stream, vrk_named_site(&named));
+        vrk_trace_write_named(lines, named);
     } else if (entry->kind == VRK_ENTRY_EMPTIED || entry->kind == VRK_ENTRY_HISTORY) {
         VRK_TRACE_WRITE(lines,
                         entry->kind == VRK_ENTRY_EMPTIED ? VRK_TRACE_EMPTIED : VRK_TRACE_HISTORY);

@@ -1,6 +1,6 @@
 # Recording, tags, scopes and debug mode. The command's readers check what the library writes.
 vrk_add_test(history THREADED LIBRARIES vrk_analysis
-  SOURCES debug.c files.c holders.c lifecycle.c paths.c snapshots.c)
+  SOURCES debug.c files.c holders.c lifecycle.c paths.c serving.c snapshots.c)
 add_library(test_plugin MODULE plugin.c)
 target_link_libraries(test_plugin PRIVATE vramkeep_static vrk_warnings)
 target_link_options(test_plugin PRIVATE LINKER:--exclude-libs=libvramkeep.a)

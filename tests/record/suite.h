@@ -13,6 +13,7 @@ int run_path_tests(void);
 int run_file_tests(void);
 int run_snapshot_tests(void);
 int run_holder_tests(void);
+int run_serving_tests(void);
 int run_debug_tests(void);
 int run_lifecycle_tests(void);
 

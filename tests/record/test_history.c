@@ -83,5 +83,5 @@ int run_to_exit(void (*program)(void))
 int main(void)
 {
     return run_path_tests() | run_file_tests() | run_snapshot_tests() | run_holder_tests() |
-           run_debug_tests() | run_lifecycle_tests();
+           run_serving_tests() | run_debug_tests() | run_lifecycle_tests();
 }

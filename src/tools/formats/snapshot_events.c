@@ -313,11 +313,13 @@ static vrk_status read_all(work *w)
     if (vrk_is_from_pytorch(recording)) {
         VRK_TRY(vrk_history_fill_skipped(&w->history, &recording->lacks));
     }
-    vrk_history_find_pools(&w->history, &w->final_segments);
+    if (!w->reader->tells_all) {
+        vrk_history_find_pools(&w->history, &w->final_segments);
+    }
     VRK_TRY(find_earlier_blocks(w));
     VRK_TRY(find_earlier_segments(w));
     VRK_TRY(build_earlier_state(w, &reserved));
-    if (!w->reader->logs_emptying) {
+    if (!w->reader->tells_all) {
         VRK_TRY(vrk_history_find_emptying(&w->history, recording, reserved));
     }
     return build_history(w);

@@ -102,6 +102,10 @@ static vrk_status read_named(vrk_snapshot_reader *r, vrk_value dict, vrk_item *i
         event.numbers[i] =
             (uint64_t)vrk_integer_of(r->document, vrk_list_at(r->document, numbers, i));
     }
+    if (event.name == VRK_NAMED_NAME_POOL) {
+        VRK_TRY(number_origin(r, dict, &item->origin));
+        event.numbers[1] = item->origin;
+    }
     item->named = r->named.count;
     return VRK_PUSH(r->named, event);
 }

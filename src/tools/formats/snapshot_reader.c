@@ -92,7 +92,7 @@ static vrk_status read_settings(vrk_snapshot_reader *r, vrk_value root)
         return vrk_refuse("this snapshot is of a later version than %d: it needs a newer vramkeep",
                           VRK_SNAPSHOT_VERSION);
     }
-    r->logs_emptying = version > 1;
+    r->tells_all = version > 1;
     vrk_value devices = vrk_field(r, ours, "devices");
     for (size_t i = 0; i < vrk_list_length(r->document, devices); i++) {
         vrk_value device = vrk_list_at(r->document, devices, i);

@@ -57,7 +57,7 @@ typedef struct vrk_snapshot_reader {
     int device;
     vrk_value segments; /* of all devices, as they were at the end */
     vrk_value history;  /* of this one */
-    bool logs_emptying;
+    bool tells_all;     /* so neither pools nor emptied caches have to be worked out */
 } vrk_snapshot_reader;
 
 /* snapshot_items.c: a vrk_digester's work, and the way back from its tokens. */

@@ -263,6 +263,11 @@ static vrk_status read_named(trace_reader *r, const event *e)
 {
     vrk_named_event named = {.name = vrk_event_named(e->word)};
     memcpy(named.numbers, e->numbers, sizeof named.numbers);
+    if (named.name == VRK_NAMED_NAME_POOL) {
+        uint32_t origin;
+        VRK_TRY(vrk_origins_number(&r->origins, named.numbers[1], &origin));
+        named.numbers[1] = origin;
+    }
     return vrk_builder_named(r->device, r->time_us, named);
 }
 

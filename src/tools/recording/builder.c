@@ -98,8 +98,8 @@ vrk_status vrk_builder_named(vrk_builder *builder, uint64_t time_us, vrk_named_e
         return vrk_refuse("no device has %zu bytes", (size_t)event.numbers[0]);
     }
     vrk_note note = {.kind = VRK_NOTE_NAMED, .time_us = time_us, .event = event};
-    bool names_stream =
-        event.name == VRK_NAMED_RELEASE_STREAM || event.name == VRK_NAMED_REGISTER_STREAM;
+    bool names_stream = event.name == VRK_NAMED_RELEASE_STREAM ||
+                        event.name == VRK_NAMED_REGISTER_STREAM || event.name == VRK_NAMED_RESERVE;
     return vrk_builder_note(builder, note, names_stream ? event.numbers[0] : 0);
 }
 

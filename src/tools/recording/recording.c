@@ -104,7 +104,8 @@ static bool is_trim_beside(const vrk_notes *notes, size_t index, size_t step)
 {
     return is_beside(notes, index, step, VRK_NOTE_EMPTY_CACHE) ||
            (is_beside(notes, index, step, VRK_NOTE_NAMED) &&
-            notes->items[index].event.name == VRK_NAMED_TRIM);
+            (notes->items[index].event.name == VRK_NAMED_TRIM ||
+             notes->items[index].event.name == VRK_NAMED_PAUSE));
 }
 
 bool vrk_is_forced_release(const vrk_recording *recording, size_t index)
@@ -112,6 +113,7 @@ bool vrk_is_forced_release(const vrk_recording *recording, size_t index)
     const vrk_notes *notes = &recording->notes;
     size_t step = notes->items[index].step;
     if (notes->items[index].kind != VRK_NOTE_SEGMENT_RELEASED ||
+        vrk_is_kept(recording, notes->items[index].options) ||
         is_beside(notes, index + 1, step, VRK_NOTE_SEGMENT_RELEASED) ||
         is_trim_beside(notes, index + 1, step)) {
         return false;

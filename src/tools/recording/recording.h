@@ -163,6 +163,20 @@ static inline bool vrk_is_for_graph(const vrk_recording *recording, uint32_t num
     return options.pool && (vrk_is_from_pytorch(recording) || options.flags & VRK_REQUEST_CAPTURED);
 }
 
+static inline bool vrk_is_kept(const vrk_recording *recording, uint32_t number)
+{
+    return vrk_options_at(recording, number).flags & VRK_REQUEST_KEPT;
+}
+
+/* Whether the step is the free with which a resize is written. */
+static inline bool vrk_begins_resize(const vrk_recording *recording, size_t index)
+{
+    const vrk_step *step = &recording->steps[index];
+    return step->kind == VRK_STEP_FREE && index + 1 < recording->step_count &&
+           step[1].kind == VRK_STEP_ALLOC && vrk_is_kept(recording, step[1].options) &&
+           recording->details[index].id == recording->details[index + 1].id;
+}
+
 /* These set `details` and `step` themselves. */
 vrk_status vrk_recording_append(vrk_recording *recording, vrk_step step);
 vrk_status vrk_recording_note(vrk_recording *recording, vrk_note note);

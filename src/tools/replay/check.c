@@ -11,9 +11,9 @@ vrk_run_figures vrk_recorded_figures(const vrk_recording *recording)
         reserved = vrk_reserved_after(note, reserved);
         figures.peak_reserved = vrk_max(figures.peak_reserved, reserved);
         figures.failures += note->kind == VRK_NOTE_OOM;
-        figures.growths += i >= recording->earlier_notes && note->kind == VRK_NOTE_SEGMENT_ADDED;
-        figures.releases +=
-            i >= recording->earlier_notes && note->kind == VRK_NOTE_SEGMENT_RELEASED;
+        bool counts = i >= recording->earlier_notes && !vrk_is_kept(recording, note->options);
+        figures.growths += counts && note->kind == VRK_NOTE_SEGMENT_ADDED;
+        figures.releases += counts && note->kind == VRK_NOTE_SEGMENT_RELEASED;
     }
     return figures;
 }

@@ -27,7 +27,7 @@ static vrk_status fill_pages_to(vrk_player *p, uint64_t address)
     while (address > earlier->filled_to) {
         size_t gap = address - earlier->filled_to;
         vrk_request request = {earlier->is_large ? gap : vrk_min(gap, VRK_SMALL_MAX),
-                               earlier->segment->stream, earlier->segment->options};
+                               earlier->segment->stream, earlier->segment->options, 0};
         void *filler = NULL;
         vrk_shortage shortage;
         if (earlier->is_large == (request.size > VRK_SMALL_MAX)) {
@@ -78,6 +78,33 @@ static vrk_status add_cache(vrk_player *p, size_t bytes, size_t small_bytes)
     return rest ? add_fixed(p, (vrk_request){.size = rest}) : VRK_OK;
 }
 
+/* Nothing else shows that an earlier block has a max_size. */
+vrk_status vrk_earlier_find_resizes(vrk_player *p)
+{
+    const vrk_recording *recording = p->recording;
+    bool *will_resize = calloc((size_t)recording->slot_count + 1, sizeof(bool));
+    p->earlier.will_resize = will_resize;
+    if (!will_resize) {
+        return vrk_fail_host_memory();
+    }
+    for (size_t i = recording->earlier_steps && recording->options.count ? recording->step_count
+                                                                         : 0;
+         i-- > recording->earlier_steps;) {
+        will_resize[recording->steps[i].slot] = vrk_begins_resize(recording, i);
+    }
+    return VRK_OK;
+}
+
+static bool is_for_resized_block(const vrk_player *p, const vrk_note *pages)
+{
+    const vrk_recording *recording = p->recording;
+    size_t first = pages->step;
+    return first < recording->earlier_steps && recording->details[first].id == pages->address &&
+           p->earlier.will_resize[recording->steps[first].slot] &&
+           (first + 1 == recording->earlier_steps ||
+            recording->details[first + 1].id - pages->address >= pages->size);
+}
+
 vrk_status vrk_earlier_add_note(vrk_player *p, const vrk_note *note)
 {
     const vrk_settings *settings = &p->plan->settings;
@@ -94,7 +121,10 @@ vrk_status vrk_earlier_add_note(vrk_player *p, const vrk_note *note)
     }
     if (!note->is_expandable) {
         p->earlier.segment = note;
-        return add_fixed(p, (vrk_request){note->size, note->stream, note->options});
+        return add_fixed(p, (vrk_request){note->size, note->stream, note->options, 0});
+    }
+    if (is_for_resized_block(p, note)) {
+        return VRK_OK;
     }
     /* On a smaller device the holes would crowd out the blocks. */
     if (p->earlier_reserved <= vrk_room_under_limits(settings) && note->size <= 1024 * VRK_GIB) {

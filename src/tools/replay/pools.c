@@ -16,6 +16,32 @@ static vrk_status slot_for(vrk_player *p, uint64_t key, vrk_pool_slot **slot)
     return VRK_OK;
 }
 
+vrk_status vrk_player_slot(vrk_player *p, uint64_t recorded, bool is_of_graphs,
+                           vrk_pool_slot **slot)
+{
+    return slot_for(p, is_of_graphs ? recorded ^ OF_GRAPH : recorded, slot);
+}
+
+vrk_status vrk_player_open_slot(vrk_player *p, vrk_pool_slot *slot)
+{
+    if (slot->pool != VRK_POOL_DEFAULT) {
+        return VRK_OK;
+    }
+    VRK_TRY(vrk_pools_open(p->allocator, NULL, &slot->pool));
+    return vrk_pools_set_limit(p->allocator, slot->pool, ~slot->limit_complement);
+}
+
+vrk_status vrk_player_limit_pool(vrk_player *p, uint64_t recorded, size_t limit)
+{
+    for (int is_of_graphs = 0; is_of_graphs < 2; is_of_graphs++) {
+        vrk_pool_slot *slot;
+        VRK_TRY(vrk_player_slot(p, recorded, is_of_graphs, &slot));
+        slot->limit_complement = ~limit;
+        VRK_TRY(slot->pool ? vrk_pools_set_limit(p->allocator, slot->pool, limit) : VRK_OK);
+    }
+    return VRK_OK;
+}
+
 vrk_status vrk_player_pool(vrk_player *p, uint32_t options, vrk_pool *pool)
 {
     uint64_t recorded = vrk_options_at(p->recording, options).pool;
@@ -30,9 +56,7 @@ vrk_status vrk_player_pool(vrk_player *p, uint32_t options, vrk_pool *pool)
                      : p->plan->shares_pools ? SHARED_POOL
                                              : recorded ^ OF_GRAPH,
                      &slot));
-    if (slot->pool == VRK_POOL_DEFAULT) {
-        VRK_TRY(vrk_pools_open(p->allocator, NULL, &slot->pool));
-    }
+    VRK_TRY(vrk_player_open_slot(p, slot));
     if (is_for_graph && !slot->is_held) {
         slot->is_held = true;
         VRK_TRY(vrk_restore_hold(p->allocator, slot->pool, true));
@@ -58,7 +82,7 @@ vrk_status vrk_player_release_pool(vrk_player *p, uint64_t recorded)
 {
     for (int is_of_graph = 0; is_of_graph < 2; is_of_graph++) {
         vrk_pool_slot *slot;
-        VRK_TRY(slot_for(p, is_of_graph ? recorded ^ OF_GRAPH : recorded, &slot));
+        VRK_TRY(vrk_player_slot(p, recorded, is_of_graph, &slot));
         slot->is_released = true;
         VRK_TRY(close_if_done(p, slot));
     }
@@ -81,7 +105,7 @@ vrk_status vrk_player_end_released_graphs(vrk_player *p, const vrk_note *first)
     const vrk_notes *notes = &p->recording->notes;
     for (const vrk_note *note = first;
          note < notes->items + notes->count && note->step == first->step; note++) {
-        if (note->kind == VRK_NOTE_SEGMENT_RELEASED &&
+        if (note->kind == VRK_NOTE_SEGMENT_RELEASED && !vrk_is_kept(p->recording, note->options) &&
             vrk_is_for_graph(p->recording, note->options)) {
             VRK_TRY(vrk_player_end_graphs(p, vrk_options_at(p->recording, note->options).pool));
         }

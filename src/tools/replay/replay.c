@@ -13,11 +13,19 @@ static vrk_status play_step(vrk_player *p, size_t index, bool is_earlier)
     VRK_TRY(is_earlier ? vrk_earlier_add_block(p, index, pointer) : VRK_OK);
     if (step->kind == VRK_STEP_FREE) {
         VRK_TRY(p->placing ? vrk_placing_keep_step(p, step, *pointer) : VRK_OK);
-        return vrk_player_free(p, pointer);
+        bool is_kept = p->recording->options.count > 0 &&
+                       (p->frees_to_keep > 0 || vrk_begins_resize(p->recording, index));
+        return is_kept ? vrk_player_keep(p, index, pointer) : vrk_player_free(p, pointer);
+    }
+    vrk_request request = {step->size, step->stream, step->options, 0};
+    if (is_earlier && p->earlier.will_resize[step->slot] && !p->earlier.segment) {
+        request.more_flags = vrk_flags_to_grow(step->size);
+    }
+    if (!*pointer && vrk_is_kept(p->recording, step->options)) {
+        VRK_TRY(vrk_player_take_back(p, index, &request, pointer));
     }
     if (!*pointer) {
-        VRK_TRY(vrk_player_allocate(p, (vrk_request){step->size, step->stream, step->options},
-                                    index, pointer));
+        VRK_TRY(vrk_player_allocate(p, request, index, pointer));
         p->result->refused_steps += !*pointer && step->size > 0;
     }
     return p->placing ? vrk_placing_keep_step(p, step, *pointer) : VRK_OK;
@@ -60,9 +68,12 @@ static vrk_status repeat_failed_request(vrk_player *p, const vrk_note *note)
         p->device.withheld =
             vrk_excess(p->plan->usual_room, p->recorded_reserved + note->device_free);
     }
-    void *pointer;
-    VRK_TRY(vrk_player_allocate(p, (vrk_request){note->size, note->stream, note->options},
-                                note->step, &pointer));
+    void *pointer = NULL;
+    bool is_growth = vrk_is_kept(p->recording, note->options) && note->step > 0 &&
+                     p->pointers[p->recording->steps[note->step - 1].slot];
+    vrk_request request = {note->size, note->stream, note->options, 0};
+    VRK_TRY(is_growth ? vrk_player_fail_to_grow(p, note)
+                      : vrk_player_allocate(p, request, note->step, &pointer));
     p->device.withheld = 0;
     if (pointer && p->placing && p->placing->keeps_failures) {
         VRK_TRY(vrk_placing_keep_note(p, *note));
@@ -92,6 +103,18 @@ static vrk_status play_named(vrk_player *p, const vrk_note *note)
                             : VRK_OK;
     case VRK_NAMED_REGISTER_STREAM:
         return vrk_add_registration(p->allocator, &p->caller, vrk_handle_of(note->stream));
+    case VRK_NAMED_LIMIT_POOL:
+        return vrk_player_limit_pool(p, note->event.numbers[0], note->event.numbers[1]);
+    case VRK_NAMED_RESERVE:
+        return vrk_player_reserve(p, note);
+    case VRK_NAMED_PAUSE:
+        return vrk_player_pause(p, note);
+    case VRK_NAMED_FREE_PAUSED:
+        return vrk_player_free_paused(p, note);
+    case VRK_NAMED_RESUME:
+    case VRK_NAMED_RESUME_FAILED:
+        return vrk_player_resume(p, note);
+    case VRK_NAMED_NAME_POOL:
     case VRK_NAMED_OUTSIDE:
     case VRK_NAMED_RESERVED:
     case VRK_NAMED_COUNT:
@@ -114,7 +137,9 @@ static vrk_status play_note(vrk_player *p, const vrk_note *note, bool is_earlier
     bool tells_segments = note->kind == VRK_NOTE_SEGMENT_ADDED ||
                           note->kind == VRK_NOTE_SEGMENT_RELEASED ||
                           vrk_note_is(note, VRK_NAMED_RESERVED);
-    VRK_TRY(tells_segments ? VRK_OK : vrk_placing_keep_note(p, *note));
+    bool tells_blocks =
+        vrk_note_is(note, VRK_NAMED_PAUSE) || vrk_note_is(note, VRK_NAMED_FREE_PAUSED);
+    VRK_TRY(tells_segments || tells_blocks ? VRK_OK : vrk_placing_keep_note(p, *note));
     if (note->kind == VRK_NOTE_SETTINGS) {
         follow_settings(p, note->text);
     } else if (note->kind == VRK_NOTE_EMPTY_CACHE) {
@@ -122,6 +147,9 @@ static vrk_status play_note(vrk_player *p, const vrk_note *note, bool is_earlier
         VRK_TRY(vrk_player_free_all(p, &p->failed));
         return vrk_player_trim(p, 0);
     }
+    VRK_TRY(note->kind == VRK_NOTE_NAMED && note->event.name != VRK_NAMED_OUTSIDE && p->failed.count
+                ? vrk_player_free_all(p, &p->failed)
+                : VRK_OK);
     return note->kind == VRK_NOTE_NAMED ? play_named(p, note) : VRK_OK;
 }
 
@@ -160,6 +188,7 @@ static vrk_status play_earlier(vrk_player *p)
         p->earlier_reserved =
             vrk_reserved_after(&p->recording->notes.items[i], p->earlier_reserved);
     }
+    VRK_TRY(vrk_earlier_find_resizes(p));
     VRK_TRY(play_part(p, true));
     VRK_TRY(vrk_earlier_finish(p));
     if (p->placing) {
@@ -174,6 +203,7 @@ static vrk_status start_again(vrk_player *p)
     for (uint32_t slot = 0; slot < p->recording->slot_count; slot++) {
         VRK_TRY(vrk_player_free(p, &p->pointers[slot]));
     }
+    VRK_TRY(vrk_player_reset_pools(p));
     p->at = (vrk_cursor){0};
     p->recorded_reserved = 0;
     p->last_failure = NULL;
@@ -223,6 +253,9 @@ vrk_status vrk_play(vrk_player p)
     vrk_allocator_observe(p.allocator, (vrk_observer){0});
     vrk_player_forget_pools(&p);
     vrk_allocator_destroy(p.allocator);
+    vrk_id_map_destroy(&p.kept_numbers);
+    free(p.kept.items);
+    free(p.earlier.will_resize);
     free(p.pointers);
     free(p.failed.items);
     free(p.earlier.fillers.items);

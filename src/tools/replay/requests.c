@@ -1,10 +1,13 @@
 /* A replay's calls on its allocator. */
 #include "cache/fast_path.h"
 #include "diagnose/oom.h"
+#include "heap/sizes.h"
 #include "tools/replay/player.h"
 
-static vrk_status note_oom(vrk_player *p, const vrk_shortage *shortage, vrk_request request,
-                           size_t step)
+#define LARGEST_MAX_SIZE (16384 * VRK_GIB)
+
+vrk_status vrk_player_note_oom(vrk_player *p, const vrk_shortage *shortage, vrk_request request,
+                               size_t step)
 {
     vrk_replay_result *result = p->result;
     vrk_oom_info info = {0};
@@ -27,26 +30,57 @@ static vrk_status note_oom(vrk_player *p, const vrk_shortage *shortage, vrk_requ
                                                .device_free = info.device_free_bytes});
 }
 
-vrk_status vrk_player_try(vrk_player *p, vrk_request request, void **pointer,
-                          vrk_shortage *shortage)
+#define REPEATED_FLAGS                                                                        \
+    (VRK_ALLOC_NO_WAIT | VRK_ALLOC_SHAREABLE | VRK_ALLOC_EXPORTABLE | VRK_ALLOC_FOR_CONTEXT | \
+     VRK_ALLOC_RESERVE)
+
+/* A file may have any flags, and only those that the public calls let through go together. */
+static vrk_alloc_options options_for(vrk_request_options recorded, size_t size)
+{
+    vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
+    uint64_t flags = recorded.flags & REPEATED_FLAGS;
+    uint64_t sorts = flags & (VRK_ALLOC_SHAREABLE | VRK_ALLOC_EXPORTABLE | VRK_ALLOC_RESERVE);
+    options.flags = (flags ^ sorts) | (sorts & -sorts);
+    options.flags |= recorded.flags & VRK_REQUEST_CAPTURED ? VRK_ALLOC_NO_WAIT : 0;
+    options.alignment = sorts ? 0 : recorded.alignment;
+    if (!sorts && vrk_max_size_in(recorded.flags) && size <= LARGEST_MAX_SIZE) {
+        options.max_size =
+            vrk_max(vrk_min(vrk_max_size_in(recorded.flags), LARGEST_MAX_SIZE), size);
+    }
+    return options;
+}
+
+static vrk_status make_request(vrk_player *p, vrk_request request, void **pointer,
+                               vrk_shortage *shortage)
 {
     vrk_request_options recorded = vrk_options_at(p->recording, request.options);
-    vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
-    options.alignment = recorded.alignment;
-    options.flags =
-        recorded.flags & (VRK_ALLOC_NO_WAIT | VRK_ALLOC_SHAREABLE | VRK_ALLOC_FOR_CONTEXT);
-    options.flags |= recorded.flags & VRK_REQUEST_CAPTURED ? VRK_ALLOC_NO_WAIT : 0;
+    recorded.flags |= vrk_max_size_in(recorded.flags) ? 0 : request.more_flags;
+    vrk_alloc_options options = options_for(recorded, request.size);
     p->has_context_blocks |= options.flags & VRK_ALLOC_FOR_CONTEXT;
     VRK_TRY(vrk_player_pool(p, request.options, &options.pool));
     *pointer = NULL;
-    vrk_status status = vrk_allocate(p->allocator, &p->caller, request.size,
-                                     vrk_handle_of(request.stream), &options, pointer, shortage);
+    vrk_stream stream = vrk_handle_of(request.stream);
+    vrk_status status =
+        vrk_allocate(p->allocator, &p->caller, request.size, stream, &options, pointer, shortage);
+    /* With threads, a request can be logged just before the resume that allowed it. */
+    if (status == VRK_ERROR_PAUSED) {
+        VRK_TRY(vrk_pools_resume(p->allocator, &p->caller, options.pool));
+        return vrk_allocate(p->allocator, &p->caller, request.size, stream, &options, pointer,
+                            shortage);
+    }
+    return status;
+}
+
+vrk_status vrk_player_try(vrk_player *p, vrk_request request, void **pointer,
+                          vrk_shortage *shortage)
+{
+    vrk_status status = make_request(p, request, pointer, shortage);
     return status == VRK_ERROR_OUT_OF_MEMORY ? VRK_OK : status;
 }
 
 vrk_status vrk_player_allocate(vrk_player *p, vrk_request request, size_t step, void **pointer)
 {
-    *pointer = request.options
+    *pointer = request.options || request.more_flags
                    ? NULL
                    : vrk_allocate_cached(&p->caller, request.size, vrk_handle_of(request.stream),
                                          &vrk_plain_options);
@@ -54,8 +88,34 @@ vrk_status vrk_player_allocate(vrk_player *p, vrk_request request, size_t step, 
         return VRK_OK;
     }
     vrk_shortage shortage;
-    VRK_TRY(vrk_player_try(p, request, pointer, &shortage));
-    return *pointer ? VRK_OK : note_oom(p, &shortage, request, step);
+    vrk_status status = make_request(p, request, pointer, &shortage);
+    return status == VRK_ERROR_OUT_OF_MEMORY ? vrk_player_note_oom(p, &shortage, request, step)
+                                             : status;
+}
+
+vrk_status vrk_player_reserve(vrk_player *p, const vrk_note *note)
+{
+    void *none;
+    vrk_pool_slot *slot;
+    vrk_shortage shortage;
+    vrk_request request = {
+        vrk_round_up(vrk_min(note->event.numbers[2], VRK_REQUEST_MAX), VRK_SEGMENT_UNIT),
+        .stream = note->stream};
+    vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
+    options.flags = VRK_ALLOC_RESERVE;
+    if (note->event.numbers[1]) {
+        VRK_TRY(vrk_player_slot(p, note->event.numbers[1], false, &slot));
+        VRK_TRY(vrk_player_open_slot(p, slot));
+        options.pool = slot->pool;
+    }
+    vrk_status status = request.size && p->plan->settings.caching
+                            ? vrk_allocate(p->allocator, &p->caller, request.size,
+                                           vrk_handle_of(note->stream), &options, &none, &shortage)
+                            : VRK_OK;
+    p->result->refused_steps += status == VRK_ERROR_OUT_OF_MEMORY;
+    return status == VRK_ERROR_OUT_OF_MEMORY
+               ? vrk_player_note_oom(p, &shortage, request, note->step)
+               : status;
 }
 
 vrk_status vrk_player_free(vrk_player *p, void **pointer)

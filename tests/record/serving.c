@@ -1,0 +1,221 @@
+/* Resizes, reserves, limits and pauses, in recordings and scopes. */
+#include "suite.h"
+
+#include <string.h>
+
+#define TRACE scratch_path("run.trace")
+#define SNAPSHOT scratch_path("run.pickle")
+
+static void assert_replays_exactly(const char *path)
+{
+    const command_result *run = run_vramkeep("replay", path, "--json");
+    assert_contains(run->out, "\"match\": \"exact\"");
+    assert_int_equal(json_count(run->json, "peak_allocated_bytes"), vrk_max_memory_allocated(0));
+}
+
+/* What a reader gets by adding up, with no idea of resizes or pauses. */
+static void assert_adds_up(const char *path)
+{
+    vrk_recording recording = load(path, 0);
+    size_t requested = 0;
+    size_t reserved = 0;
+    for (const vrk_step *step = recording.steps; step < recording.steps + recording.step_count;
+         step++) {
+        requested += step->kind == VRK_STEP_ALLOC ? step->size : -step->size;
+    }
+    for (size_t i = 0; i < recording.notes.count; i++) {
+        reserved = vrk_reserved_after(&recording.notes.items[i], reserved);
+    }
+    assert_int_equal(requested, stats_of(0).requested_bytes.all.current);
+    assert_int_equal(reserved, vrk_memory_reserved(0));
+    assert_int_equal(recording.lacks, 0);
+    vrk_recording_destroy(&recording);
+}
+
+static void *allocate_growable(size_t size)
+{
+    void *block;
+    vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
+    options.max_size = GIB;
+    assert_ok(vrk_malloc_ex(&block, size, NULL, &options));
+    return block;
+}
+
+static void assert_fine_or(vrk_status status, vrk_status other)
+{
+    if (status != VRK_ERROR_OUT_OF_MEMORY && status != VRK_ERROR_PAUSED && status != other) {
+        assert_ok(status);
+    }
+}
+
+static void serve_at_random(uint64_t seed, bool pauses)
+{
+    void *live[20] = {0};
+    vrk_pool pools[3] = {VRK_POOL_DEFAULT};
+    assert_ok(vrk_pool_open(&pools[1], "chat"));
+    assert_ok(vrk_pool_open(&pools[2], NULL));
+    assert_ok(vrk_pool_set_limit(pools[1], 150 * MIB));
+    for (int i = 0; i < 1000; i++) {
+        vrk_stream stream = (vrk_stream)(0x100 * random_below(&seed, 2));
+        vrk_pool pool = pools[1 + random_below(&seed, 2)];
+        void **block = &live[random_below(&seed, VRK_COUNT(live))];
+        size_t size = random_size(&seed, 19) * 1000;
+        size_t choice = random_below(&seed, 100);
+        vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
+        options.max_size = choice % 3 == 0 ? GIB : 0;
+        options.flags = choice % 9 == 1 ? VRK_ALLOC_EXPORTABLE : 0;
+        assert_ok(vrk_pool_use(options.flags ? VRK_POOL_DEFAULT : pools[random_below(&seed, 3)]));
+        if (choice < 2) {
+            assert_ok(vrk_pool_set_limit(pool, choice ? 2 * size : VRK_NO_LIMIT));
+        } else if (choice < 4) {
+            assert_fine_or(vrk_reserve(size, stream), VRK_OK);
+        } else if (choice < 8 && pauses) {
+            assert_ok(vrk_pool_pause(pool, VRK_PAUSE_DISCARD));
+        } else if (choice < 16) {
+            assert_fine_or(vrk_pool_resume(pool), VRK_OK);
+        } else if (choice < 50 && *block) {
+            assert_fine_or(vrk_resize(*block, size), VRK_ERROR_NOT_SUPPORTED);
+        } else {
+            assert_ok(vrk_free(*block));
+            assert_fine_or(vrk_malloc_ex(block, size, stream, &options), VRK_OK);
+        }
+    }
+}
+
+/* The model is the library itself: a replay must make its driver calls, and meet its failures. */
+static void assert_recordings_hold_everything(bool is_expandable, uint64_t seed)
+{
+    configure("driver:sim,sim_capacity_mb:600,record_events:100000,expandable_segments:%s,"
+              "record_file:%s",
+              is_expandable ? "True" : "False", TRACE);
+    serve_at_random(seed, is_expandable);
+    assert_true(stats_of(0).num_ooms > 0);
+    assert_ok(vrk_flush_recording());
+    assert_ok(vrk_save_snapshot(SNAPSHOT));
+
+    assert_int_equal(run_vramkeep("convert", SNAPSHOT, "-o", scratch_path("a.trace"))->exit_status,
+                     0);
+    assert_int_equal(run_vramkeep("convert", TRACE, "-o", scratch_path("b.json"))->exit_status, 0);
+    static const char *const names[] = {"run.trace", "run.pickle", "a.trace", "b.json"};
+    for (size_t i = 0; i < VRK_COUNT(names); i++) {
+        assert_replays_exactly(scratch_path(names[i]));
+        assert_adds_up(scratch_path(names[i]));
+    }
+    /* On a device too small for it, and again after it. */
+    const command_result *run =
+        run_vramkeep("replay", TRACE, "--capacity", "200MiB", "--passes", "2", "--json");
+    assert_int_equal(run->exit_status, 1);
+    assert_true(json_count(run->json, "peak_reserved_bytes") <= (int64_t)(200 * MIB));
+}
+
+TEST(resizes_reserves_and_limits_replay_exactly)
+{
+    assert_recordings_hold_everything(false, 1);
+}
+
+TEST(so_do_pauses)
+{
+    assert_recordings_hold_everything(true, 2);
+}
+
+static vrk_pool load_model(const char *name, void **weights)
+{
+    vrk_pool pool;
+    assert_ok(vrk_pool_open(&pool, name));
+    assert_ok(vrk_pool_set_limit(pool, 70 * MIB));
+    assert_ok(vrk_pool_use(pool));
+    *weights = allocate(60 * MIB, NULL);
+    assert_ok(vrk_pool_use(VRK_POOL_DEFAULT));
+    return pool;
+}
+
+TEST(a_recording_can_start_and_end_during_a_pause)
+{
+    void *weights[2];
+    configure("driver:sim,expandable_segments:True,sim_capacity_mb:100");
+    vrk_pool chat = load_model("chat", &weights[0]);
+    allocate(1, NULL);
+    assert_ok(vrk_pool_pause(chat, 0));
+    assert_ok(vrk_save_snapshot(SNAPSHOT));
+    assert_adds_up(SNAPSHOT);
+    configure("record_events:100,record_file:%s", TRACE);
+    vrk_pool code = load_model("code", &weights[1]);
+    assert_ok(vrk_pool_pause(code, 0));
+    assert_ok(vrk_pool_resume(chat));
+    assert_ok(vrk_free(weights[1]));
+    assert_ok(vrk_flush_recording());
+    assert_ok(vrk_save_snapshot(SNAPSHOT));
+    assert_adds_up(TRACE);
+    assert_adds_up(SNAPSHOT);
+    assert_contains(text_of(TRACE), " chat\nname-pool 1 ");
+    assert_int_equal(run_vramkeep("replay", TRACE)->exit_status, 0);
+    assert_int_equal(run_vramkeep("replay", SNAPSHOT)->exit_status, 0);
+}
+
+TEST(tune_keeps_the_setting_that_a_pause_needs)
+{
+    void *weights;
+    configure("driver:sim,expandable_segments:True,record_file:%s", TRACE);
+    assert_ok(vrk_pool_pause(load_model("chat", &weights), 0));
+    assert_ok(vrk_flush_recording());
+    const command_result *run =
+        run_vramkeep("replay", TRACE, "--conf", "expandable_segments:False");
+    assert_int_equal(run->exit_status, 1);
+    assert_contains(run->out, "cannot be paused");
+    const json_t *ranking = json_object_get(run_vramkeep("tune", TRACE, "--json")->json, "ranking");
+    assert_contains(json_string_value(json_object_get(json_array_get(ranking, 0), "conf")),
+                    "expandable_segments:True");
+}
+
+TEST(a_block_from_before_the_history_grows_in_place)
+{
+    configure("driver:sim,sim_capacity_mb:100,record_events:20");
+    void *cache = allocate_growable(2 * MIB);
+    size_t size = 2 * MIB;
+    while (vrk_resize(cache, size += 2 * MIB) == VRK_OK) {
+    }
+    for (int events = 20; events > 14; events--) {
+        configure("record_events:%d", events);
+        assert_ok(vrk_save_snapshot(SNAPSHOT));
+        assert_adds_up(SNAPSHOT);
+        const command_result *run = run_vramkeep("replay", SNAPSHOT, "--json");
+        assert_lacks(run->out, "\"poor\"");
+        assert_int_equal(json_count(run->json, "peak_reserved_bytes"), 100 * MIB);
+    }
+}
+
+TEST(a_scope_sees_resizes_and_resumes)
+{
+    void *weights;
+    vrk_scope scope;
+    vrk_scope_stats seen = {.struct_size = sizeof seen};
+    configure("driver:sim,expandable_segments:True");
+    vrk_pool pool = load_model("chat", &weights);
+    assert_ok(vrk_pool_pause(pool, 0));
+    void *cache = allocate_growable(2 * MIB);
+
+    assert_ok(vrk_scope_begin(&scope, 0));
+    assert_ok(vrk_resize(cache, 10 * MIB));
+    assert_ok(vrk_resize(cache, 2 * MIB));
+    assert_ok(vrk_scope_read(scope, &seen));
+    assert_int_equal(seen.peak_allocated_bytes, 10 * MIB);
+    assert_ok(vrk_pool_resume(pool));
+    assert_ok(vrk_pool_pause(pool, 0));
+    assert_ok(vrk_scope_end(scope, &seen));
+    assert_int_equal(seen.peak_allocated_bytes, 62 * MIB);
+    assert_int_equal(seen.peak_reserved_bytes, vrk_max_memory_reserved(0));
+    assert_int_equal(seen.allocated_bytes, 2 * MIB);
+}
+
+int run_serving_tests(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(resizes_reserves_and_limits_replay_exactly),
+        cmocka_unit_test(so_do_pauses),
+        cmocka_unit_test(a_recording_can_start_and_end_during_a_pause),
+        cmocka_unit_test(tune_keeps_the_setting_that_a_pause_needs),
+        cmocka_unit_test(a_block_from_before_the_history_grows_in_place),
+        cmocka_unit_test(a_scope_sees_resizes_and_resumes),
+    };
+    return run_isolated(tests);
+}
