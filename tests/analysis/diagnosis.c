@@ -220,6 +220,15 @@ TEST(failures_in_a_row_all_count_unless_they_are_tries_of_one_request)
     }
 }
 
+TEST(a_failure_may_come_before_the_history_begins)
+{
+    char trace[1024] = "o 4194304 0 0\n";
+    for (int i = 0; i < 100; i++) {
+        vrk_append(trace, sizeof trace, "m x\n%s", i == 99 ? "h\n" : "");
+    }
+    replay_exactly(1, scratch_text("early", trace));
+}
+
 TEST(changes_of_settings_are_followed)
 {
     const char *path =
@@ -313,6 +322,7 @@ int run_diagnosis_tests(void)
         cmocka_unit_test(a_neighbour_that_came_late_fails_only_the_request_that_it_failed),
         cmocka_unit_test(a_failed_run_is_never_called_fine),
         cmocka_unit_test(failures_in_a_row_all_count_unless_they_are_tries_of_one_request),
+        cmocka_unit_test(a_failure_may_come_before_the_history_begins),
         cmocka_unit_test(changes_of_settings_are_followed),
         cmocka_unit_test(each_pass_has_its_own_figures),
         cmocka_unit_test(advice_fits_a_second_pass),

@@ -12,8 +12,9 @@ typedef struct readers {
 static vrk_status digest_any(void *user_data, vrk_value *dict)
 {
     readers *r = user_data;
-    return vrk_member(&r->document, *dict, "ph") ? vrk_profile_digest(&r->profile, dict)
-                                                 : vrk_snapshot_digest(&r->snapshot, dict);
+    return vrk_member(&r->document, *dict, "ph") || vrk_member(&r->document, *dict, "args")
+               ? vrk_profile_digest(&r->profile, dict)
+               : vrk_snapshot_digest(&r->snapshot, dict);
 }
 
 static vrk_status read_document(vrk_status (*parse)(const vrk_input *, vrk_document *),

@@ -43,7 +43,7 @@ typedef struct vrk_profile_reader {
     bool has_events; /* of any kind */
 } vrk_profile_reader;
 
-/* A vrk_digester's work, for a dictionary that has the key "ph". */
+/* A vrk_digester's work, for a dictionary that has the key "ph" or "args". */
 vrk_status vrk_profile_digest(vrk_profile_reader *reader, vrk_value *dict);
 
 /* Once the document is whole. */

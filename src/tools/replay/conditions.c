@@ -42,6 +42,7 @@ static vrk_status without_failures(const vrk_recording *recording, const vrk_not
     part->step_count = end ? end->step : recording->step_count;
     part->earlier_steps = vrk_min(part->earlier_steps, part->step_count);
     size_t count = end ? (size_t)(end - recording->notes.items) + 1 : recording->notes.count;
+    part->earlier_notes = vrk_min(part->earlier_notes, count);
     for (size_t i = 0; i < count; i++) {
         vrk_note note = recording->notes.items[i];
         note.kind = note.kind == VRK_NOTE_OOM ? VRK_NOTE_EMPTY_CACHE : note.kind;
