@@ -184,6 +184,19 @@ class ObserveTest(unittest.TestCase):
         self.assertTrue(self.saved("html"))
         self.assert_diagnosed(job.communicate("\n", timeout=100)[1])
 
+    @unittest.skipIf(IS_REAL, "the real one has threads of its own, which would take the signal")
+    def test_its_thread_takes_no_signal_from_the_start(self):
+        text = """
+            import signal, time
+            sys.setswitchinterval(100)
+            empty(10)
+            print(signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1]) or "none", end="")
+            os.kill(os.getpid(), signal.SIGUSR1)
+            time.sleep(0.2)
+            signal.sigwait([signal.SIGUSR1])
+        """
+        self.assertEqual(self.observe(text)[0], "none")
+
     def test_a_program_may_wait_for_all_its_threads(self):
         text = "import threading; empty(10); print(threading.active_count())"
         self.assertEqual(self.observe(text)[0], "1\n")
@@ -334,7 +347,8 @@ class ObserveTest(unittest.TestCase):
 
     def test_signals_and_the_exit_status_are_the_programs(self):
         self.observe("empty(10); sys.exit(42)", status=42)
-        text = "empty(10); print(flush=True); input()"
+        # Python misses a signal that comes just before a blocking call, so these calls are short.
+        text = "import time; empty(10); print(flush=True)\nwhile True: time.sleep(0.05)"
         for number in signal.SIGTERM, signal.SIGINT:
             job = self.start(COMMAND, "observe", *self.script(text))
             job.stdout.readline()

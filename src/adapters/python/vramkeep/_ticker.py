@@ -20,11 +20,17 @@ class Ticker:
         self.pid = os.getpid()
         self.is_stopped = False
         self.ticking = threading.RLock()
-        _thread.start_new_thread(self.run, (threading.get_native_id(),))
+        # Signals are the job's. The thread inherits this mask, so it never takes one.
+        started = threading.Event()
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        try:
+            _thread.start_new_thread(self.run, (started,))
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        started.wait()
 
-    def run(self, starter: int) -> None:
-        if threading.get_native_id() != starter:  # under gevent, this is no thread
-            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # they are the job's
+    def run(self, started: threading.Event) -> None:
+        started.set()
         while True:
             time.sleep(_PERIOD_SECONDS)
             with self.ticking:
