@@ -112,6 +112,7 @@ static vrk_status after_shortage(const vrk_shortage *shortage, int attempt,
         return VRK_OK;
     }
     last_oom = info;
+    vrk_watch_after_call();
     vrk_status status = vrk_oom_report(shortage, &info);
     vrk_record_oom(shortage, &info, options, resized, from);
     return status;
@@ -137,7 +138,7 @@ static vrk_status allocate(void **ptr, size_t size, vrk_stream stream,
         vrk_shortage shortage;
         vrk_status status =
             vrk_recorded_allocate(allocator, size, stream, &options, from, ptr, &shortage);
-        if (status == VRK_OK && *ptr) {
+        if (status == VRK_OK) {
             vrk_watch_after_allocation(allocator, *ptr);
         }
         if (status != VRK_ERROR_OUT_OF_MEMORY) {

@@ -15,6 +15,9 @@ VRK_NOINLINE static vrk_status deallocate(void *ptr, vrk_free_kind kind, vrk_str
                                          (vrk_free_request){.kind = kind, .stream = stream},
                                          __builtin_return_address(0));
     }
+    if (status == VRK_OK && kind != VRK_FREE_DEFERRED) {
+        vrk_watch_after_call();
+    }
     return vrk_set_last_error(status);
 }
 
@@ -53,7 +56,9 @@ static vrk_status trim(int device, vrk_memory_kind kind, size_t target)
     vrk_allocator *allocator;
     VRK_TRY(vrk_process_start_on(device, &allocator));
     vrk_cache *cache = vrk_allocator_find_cache(allocator, device, kind);
-    return cache ? vrk_recorded_trim(cache, target) : VRK_OK;
+    VRK_TRY(cache ? vrk_recorded_trim(cache, target) : VRK_OK);
+    vrk_watch_pools(allocator);
+    return VRK_OK;
 }
 
 vrk_status vrk_trim(int device, size_t target_bytes)
@@ -79,5 +84,6 @@ vrk_status vrk_empty_cache(void)
         vrk_status emptied = vrk_set_last_error(vrk_recorded_trim(cache, 0));
         status = emptied != VRK_OK ? emptied : status;
     }
+    vrk_watch_pools(allocator);
     return status;
 }

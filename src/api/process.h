@@ -29,6 +29,12 @@ void vrk_watch_start(vrk_allocator *allocator, const vrk_settings *settings);
 void vrk_watch_after_allocation(vrk_allocator *allocator, const void *pointer);
 void vrk_watch_in_child(void);
 
+/* These keep the published pools fresh: when one is opened, after a call that changes some, and
+ * after any other slow call that may block. */
+void vrk_watch_new_pool(void);
+void vrk_watch_pools(vrk_allocator *allocator);
+void vrk_watch_after_call(void);
+
 /* In the child of a fork, lets go of the parent's allocator. */
 void vrk_process_in_child(void);
 

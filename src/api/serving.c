@@ -9,6 +9,7 @@ static vrk_status set_limit(vrk_pool pool, size_t bytes)
     VRK_TRY(vrk_process_start(&allocator));
     VRK_TRY(vrk_pools_set_limit(allocator, pool, bytes));
     vrk_record_named(vrk_limit_event(pool, bytes));
+    vrk_watch_pools(allocator);
     return VRK_OK;
 }
 
@@ -54,6 +55,7 @@ static vrk_status pause_pool(vrk_pool pool, uint64_t flags)
     drain_quarantine(allocator);
     VRK_TRY(vrk_pools_pause(allocator, &vrk_this_thread, pool, !flags));
     vrk_record_pause(pool, flags);
+    vrk_watch_pools(allocator);
     return VRK_OK;
 }
 
@@ -69,6 +71,7 @@ static vrk_status resume_pool(vrk_pool pool)
     drain_quarantine(allocator);
     vrk_status status = vrk_pools_resume(allocator, &vrk_this_thread, pool);
     vrk_record_resume(pool, status);
+    vrk_watch_pools(allocator);
     return status;
 }
 

@@ -58,6 +58,7 @@ vrk_status vrk_pool_open(vrk_pool *pool, const char *name)
     vrk_status status = pool ? vrk_process_start(&allocator) : vrk_fail_as_null("pool");
     if (status == VRK_OK && (status = vrk_pools_open(allocator, name, pool)) == VRK_OK) {
         vrk_record_new_pool(*pool);
+        vrk_watch_new_pool();
     }
     return vrk_set_last_error(status);
 }

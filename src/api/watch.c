@@ -3,6 +3,7 @@
 #include "base/cancel.h"
 #include "diagnose/shared_stats.h"
 
+#include <time.h>
 #include <vramkeep/watch.h>
 
 typedef struct watermark {
@@ -25,6 +26,21 @@ static struct {
 } watermarks = {.mutex = VRK_MUTEX(VRK_RANK_WATERMARKS)};
 
 static VRK_THREAD_LOCAL bool is_in_callback;
+
+/* Pools' figures are copies, and cost more the more pools there are. So each copy is paid for with
+ * so many times its duration, out of savings. Half of those are kept for calls that change pools
+ * for certain. */
+enum {
+    PRICE_OF_COPY = 20,
+    MOST_SAVINGS_NS = 400000000
+};
+
+static struct {
+    atomic_bool is_in_use;
+    _Atomic int64_t paid_until_ns;
+    atomic_size_t reserved[VRK_MAX_DEVICES]; /* at the last copy */
+    vrk_mutex mutex;
+} pool_copies = {.mutex = VRK_MUTEX(VRK_RANK_WATERMARKS)};
 
 static vrk_counters *house_counters(const vrk_cache *cache)
 {
@@ -51,6 +67,54 @@ void vrk_watch_in_child(void)
 {
     vrk_shared_stats_disown(&shared_stats);
     watermarks.is_in_use = false;
+    pool_copies.is_in_use = false;
+}
+
+static int64_t now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static void copy_pools(vrk_cache *cache, bool has_changed)
+{
+    if (!cache || vrk_cache_kind(cache) != VRK_MEMORY_DEVICE) {
+        return;
+    }
+    size_t reserved = vrk_read_activity(cache).usage.reserved;
+    has_changed |= reserved != pool_copies.reserved[vrk_cache_device(cache)];
+    if (now_ns() - pool_copies.paid_until_ns < (has_changed ? 0 : MOST_SAVINGS_NS / 2)) {
+        return;
+    }
+    vrk_mutex_lock(&pool_copies.mutex);
+    int64_t start = now_ns();
+    int64_t paid = pool_copies.paid_until_ns;
+    pool_copies.reserved[vrk_cache_device(cache)] = reserved;
+    vrk_shared_stats_copy_pools(&shared_stats, cache);
+    paid = paid > start - MOST_SAVINGS_NS ? paid : start - MOST_SAVINGS_NS;
+    pool_copies.paid_until_ns = paid + PRICE_OF_COPY * (now_ns() - start);
+    vrk_mutex_unlock(&pool_copies.mutex);
+}
+
+void vrk_watch_new_pool(void)
+{
+    pool_copies.is_in_use = shared_stats.image != NULL;
+}
+
+void vrk_watch_pools(vrk_allocator *allocator)
+{
+    for (vrk_cache *cache = NULL;
+         pool_copies.is_in_use && (cache = vrk_next_cache(allocator, cache));) {
+        copy_pools(cache, true);
+    }
+}
+
+void vrk_watch_after_call(void)
+{
+    if (pool_copies.is_in_use) {
+        copy_pools(vrk_this_thread.last_cache, false);
+    }
 }
 
 /* Allocated bytes cannot pass a watermark until reserved bytes have, and growth always comes this
@@ -92,7 +156,8 @@ static bool has_crossed(watermark *level, const vrk_block_view *view, vrk_waterm
 
 void vrk_watch_after_allocation(vrk_allocator *allocator, const void *pointer)
 {
-    if (!watermarks.is_in_use) {
+    vrk_watch_after_call();
+    if (!watermarks.is_in_use || !pointer) {
         return;
     }
     watermark due = {0};

@@ -1,9 +1,11 @@
 #include "diagnose/shared_stats.h"
 
+#include "cache/inspect.h"
 #include "format/shared_stats.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -16,6 +18,7 @@
 
 typedef struct slot {
     vrk_shared_stats_label label;
+    vrk_shared_stats_pools pools;
     _Alignas(64) vrk_counters counters;
 } slot;
 
@@ -58,7 +61,7 @@ vrk_status vrk_shared_stats_open(vrk_shared_stats *shared, bool is_simulated)
 #define AT(name, member) [VRK_SHARED_STATS_##name] = offsetof(slot, counters.member)
     mapped->header = (vrk_shared_stats_header){
         .version = VRK_SHARED_STATS_VERSION,
-        .flags = is_simulated ? VRK_SHARED_STATS_SIMULATED : 0,
+        .flags = VRK_SHARED_STATS_HAS_POOLS | (is_simulated ? VRK_SHARED_STATS_SIMULATED : 0),
         .pid = (uint32_t)getpid(),
         .first_slot = offsetof(image, slots),
         .slot_size = sizeof(slot),
@@ -89,6 +92,38 @@ vrk_counters *vrk_shared_stats_house(vrk_shared_stats *shared, const vrk_cache *
     snprintf(next->label.name, sizeof next->label.name, "%s", vrk_cache_facts(cache)->name);
     __atomic_fetch_add(&mapped->header.slot_count, 1, __ATOMIC_RELEASE);
     return &next->counters;
+}
+
+static void write_pools(vrk_shared_stats_pools *table, const vrk_pool_stats *pools, size_t count)
+{
+    __atomic_fetch_add(&table->changes, 1, __ATOMIC_SEQ_CST);
+    table->count = (uint32_t)count;
+    for (size_t i = 0; i < vrk_min(count, VRK_SHARED_STATS_MOST_POOLS); i++) {
+        const vrk_pool_stats *pool = &pools[i];
+        table->rows[i] = (vrk_shared_stats_pool){
+            .number = (int64_t)pool->pool,
+            .limit_bytes = pool->limit_bytes > INT64_MAX ? -1 : (int64_t)pool->limit_bytes,
+            .reserved_bytes = (int64_t)pool->reserved_bytes,
+            .graph_bytes = (int64_t)pool->graph_bytes,
+            .paused_bytes = (int64_t)pool->paused_bytes};
+        memcpy(table->rows[i].name, pool->name, sizeof pool->name);
+    }
+    __atomic_fetch_add(&table->changes, 1, __ATOMIC_SEQ_CST);
+}
+
+void vrk_shared_stats_copy_pools(vrk_shared_stats *shared, vrk_cache *cache)
+{
+    image *mapped = shared->image;
+    uint32_t slot_count = __atomic_load_n(&mapped->header.slot_count, __ATOMIC_ACQUIRE);
+    for (slot *each = mapped->slots; each < mapped->slots + slot_count; each++) {
+        vrk_pool_stats *pools;
+        size_t count;
+        if (each->label.device == vrk_cache_device(cache) &&
+            vrk_list_pools(cache, &pools, &count) == VRK_OK) {
+            write_pools(&each->pools, pools, count);
+            free(pools);
+        }
+    }
 }
 
 void vrk_shared_stats_disown(vrk_shared_stats *shared)

@@ -14,7 +14,10 @@
 
 enum {
     VRK_SHARED_STATS_VERSION = 1,
-    VRK_SHARED_STATS_SIMULATED = 1 /* a flag */
+    VRK_SHARED_STATS_MOST_POOLS = 16,
+    /* Flags: */
+    VRK_SHARED_STATS_SIMULATED = 1,
+    VRK_SHARED_STATS_HAS_POOLS = 2 /* in each slot, they follow the label */
 };
 
 /* Each is an int64_t. A current value is its peak less its distance below the peak. */
@@ -49,5 +52,19 @@ typedef struct vrk_shared_stats_label {
     char uuid[48];
     char name[96];
 } vrk_shared_stats_label;
+
+typedef struct vrk_shared_stats_pool {
+    char name[64];
+    int64_t number;
+    int64_t limit_bytes; /* -1 for none */
+    int64_t reserved_bytes, graph_bytes, paused_bytes;
+} vrk_shared_stats_pool;
+
+/* The private pools that have memory on the device, the largest first. */
+typedef struct vrk_shared_stats_pools {
+    uint32_t changes; /* odd during one */
+    uint32_t count;   /* with those that there is no room for */
+    vrk_shared_stats_pool rows[VRK_SHARED_STATS_MOST_POOLS];
+} vrk_shared_stats_pools;
 
 #endif

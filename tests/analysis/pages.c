@@ -43,6 +43,25 @@ TEST(other_settings_or_another_device_are_drawn_from_a_replay)
     assert_int_equal(json_count(failure, "allocated"), 270 * MIB);
 }
 
+TEST(pools_are_listed_by_name)
+{
+    const char *path = scratch_text("in", "g expandable_segments:True\ns 7 <chat>\nname-pool 1 7\n"
+                                          "limit-pool 1 104857600\nwith 1 0 0\na 1 41943040\n"
+                                          "with 2 0 0x8000\na 2 20971520\nf 2\npause 1 0 1\nf 1\n");
+    expect(0, "report", path, "-o", PAGE);
+    const json_t *data = data_of_page(PAGE);
+    const json_t *chat = json_array_get(json_object_get(data, "pools"), 0);
+    const json_t *graphs = json_array_get(json_object_get(data, "pools"), 1);
+    assert_string_equal(json_text(chat, "name"), "<chat>");
+    assert_string_equal(json_text(chat, "state"), "paused");
+    assert_int_equal(json_count(chat, "limit"), 100 * MIB);
+    assert_int_equal(json_count(chat, "peak_allocated"), 40 * MIB);
+    assert_int_equal(json_count(graphs, "graph_held"), 20 * MIB);
+    assert_int_equal(json_count(json_array_get(json_object_get(data, "moments"), 1), "reserved"),
+                     20 * MIB);
+    assert_int_equal(json_object_size(json_object_get(data, "origins")), 0);
+}
+
 TEST(thinning_keeps_order_ends_and_extremes)
 {
     uint64_t seed = 1;
@@ -300,6 +319,7 @@ int run_page_tests(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_trouble_gets_its_own_verdict),
         cmocka_unit_test(other_settings_or_another_device_are_drawn_from_a_replay),
+        cmocka_unit_test(pools_are_listed_by_name),
         cmocka_unit_test(thinning_keeps_order_ends_and_extremes),
         cmocka_unit_test(a_log_reads_the_same_however_it_was_saved),
         cmocka_unit_test(dates_and_grouped_digits_are_read_where_the_file_settles_them),

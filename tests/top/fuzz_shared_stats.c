@@ -17,6 +17,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         const vrk_shared_stats_entry *entry = &reading.entries[i];
         REQUIRE(strlen(entry->label.uuid) < sizeof entry->label.uuid);
         REQUIRE(strlen(entry->label.name) < sizeof entry->label.name);
+        for (size_t j = 0; j < entry->pools.count && j < VRK_SHARED_STATS_MOST_POOLS; j++) {
+            const vrk_shared_stats_pool *pool = &entry->pools.rows[j];
+            REQUIRE(strlen(pool->name) < sizeof pool->name && pool->reserved_bytes >= 0);
+        }
         REQUIRE(entry->allocated >= 0 && entry->allocated <= entry->peak_allocated);
         REQUIRE(entry->fragmented >= 0 && entry->allocated + entry->fragmented <= entry->reserved);
     }

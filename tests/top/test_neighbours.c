@@ -201,6 +201,34 @@ TEST(top_joins_by_uuid_when_the_orders_differ)
     assert_true(is_unknown(item_at(top, "gpus", 0), "used_bytes"));
 }
 
+static void capture_in_one_pool_and_pause_another(void)
+{
+    CUcontext context;
+    CUstream stream;
+    CUgraph graph;
+    vrk_pool graphs;
+    vrk_pool weights;
+    assert_int_equal(cuInit(0) | cuDevicePrimaryCtxRetain(&context, 0), CUDA_SUCCESS);
+    assert_int_equal(cuCtxSetCurrent(context) | cuStreamCreate(&stream, 0), CUDA_SUCCESS);
+    assert_ok(vrk_pool_open(&weights, "weights"));
+    assert_ok(vrk_pool_open(&graphs, "graphs"));
+    assert_ok(vrk_pool_use(weights));
+    allocate(20 * MIB, stream);
+    assert_ok(vrk_pool_pause(weights, VRK_PAUSE_DISCARD));
+    assert_ok(vrk_pool_use(graphs));
+    assert_int_equal(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL), CUDA_SUCCESS);
+    assert_ok(vrk_free(allocate(40 * MIB, stream)));
+    assert_int_equal(cuStreamEndCapture(stream, &graph), CUDA_SUCCESS);
+}
+
+TEST(top_shows_what_pools_have_paused_and_what_graphs_hold)
+{
+    int pid = start_program("expandable_segments:True", capture_in_one_pool_and_pause_another);
+    const char *text = run_vramkeep("top", "--pid", text_of(pid))->out;
+    assert_contains(text, "pool graphs: 40.0M reserved, 40.0M held by graphs\n");
+    assert_contains(text, "pool weights: 20.0M paused\n");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -211,6 +239,7 @@ int main(void)
         cmocka_unit_test(without_nvml_cuda_is_asked),
         cmocka_unit_test(the_message_names_who_holds_the_card),
         cmocka_unit_test(top_joins_by_uuid_when_the_orders_differ),
+        cmocka_unit_test(top_shows_what_pools_have_paused_and_what_graphs_hold),
     };
     return run_isolated(tests);
 }

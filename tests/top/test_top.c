@@ -58,6 +58,33 @@ TEST(a_simulated_program_shows_exactly_and_vanishes_when_killed)
     assert_int_equal(length_of(result->json, "processes"), 0);
 }
 
+static void use_many_pools(void)
+{
+    vrk_pool pools[20];
+    for (size_t i = 0; i < VRK_COUNT(pools); i++) {
+        assert_ok(vrk_pool_open(&pools[i], i == 0 ? "chat\033[2J" : NULL));
+        assert_ok(vrk_pool_use(pools[i]));
+        allocate(i == 0 ? 100 * MIB : 1, 0);
+    }
+    assert_ok(vrk_pool_set_limit(pools[0], GIB));
+}
+
+TEST(pools_show_by_name)
+{
+    describe_machine("driver init=9");
+    int pid = start_program("driver:sim", use_many_pools);
+    const json_t *process =
+        item_at(run_vramkeep("top", "--json", "--pid", text_of(pid))->json, "processes", 0);
+    assert_int_equal(json_count(process, "pool_count"), 20);
+    assert_int_equal(length_of(process, "pools"), 16);
+    assert_int_equal(json_count(item_at(process, "pools", 0), "limit_bytes"), GIB);
+    assert_true(is_unknown(item_at(process, "pools", 1), "limit_bytes"));
+    const char *text = run_vramkeep("top", "--pid", text_of(pid))->out;
+    assert_contains(text, "pool chat\\x1b[2J: 100M reserved, limit 1.0G\n");
+    assert_contains(text, "pool 2: 2.0M reserved\n");
+    assert_contains(text, "and 4 more pools\n");
+}
+
 TEST(the_drivers_figures_and_those_of_proc_are_shown)
 {
     make_up_process(10, "a) b (c", 'S', 450);
@@ -428,6 +455,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_simulated_program_shows_exactly_and_vanishes_when_killed),
+        cmocka_unit_test(pools_show_by_name),
         cmocka_unit_test(the_drivers_figures_and_those_of_proc_are_shown),
         cmocka_unit_test(sick_gpus_are_marked_and_unknown_is_not_zero),
         cmocka_unit_test(an_integrated_gpu_shows_the_hosts_memory_and_says_so),

@@ -48,13 +48,33 @@ static vrk_status tally_event(graph_tally *t, const vrk_recording *recording, co
     return VRK_OK;
 }
 
-vrk_graph_figures vrk_graphs_until(const vrk_recording *recording, const vrk_note *end)
+static graph_tally tally_until(const vrk_recording *recording, const vrk_note *end)
 {
     graph_tally t = {0};
     vrk_cursor at = {0};
     while (recording->options.count > 0 && vrk_cursor_next(&at, recording) &&
            (!end || at.note != end) && tally_event(&t, recording, &at) == VRK_OK) {
     }
+    return t;
+}
+
+void vrk_graphs_idle_in(const vrk_recording *recording, const vrk_note *end, const uint64_t *pools,
+                        size_t count, size_t *idle_bytes)
+{
+    graph_tally t = tally_until(recording, end);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t number;
+        bool has_graphs = vrk_id_map_find(&t.numbers, pools[i], &number) && number < t.pools.count;
+        graph_pool pool = has_graphs ? t.pools.items[number] : (graph_pool){0};
+        idle_bytes[i] = vrk_excess(vrk_max(pool.segments, pool.most_live), pool.live);
+    }
+    vrk_id_map_destroy(&t.numbers);
+    free(t.pools.items);
+}
+
+vrk_graph_figures vrk_graphs_until(const vrk_recording *recording, const vrk_note *end)
+{
+    graph_tally t = tally_until(recording, end);
     vrk_graph_figures figures = {t.pools.count, t.most_held, vrk_excess(t.held, t.live)};
     vrk_id_map_destroy(&t.numbers);
     free(t.pools.items);

@@ -32,4 +32,8 @@ typedef struct vrk_graph_figures {
 /* Up to that note, or with NULL of all the recording. */
 vrk_graph_figures vrk_graphs_until(const vrk_recording *recording, const vrk_note *end);
 
+/* The idle bytes again, for each of these pools. */
+void vrk_graphs_idle_in(const vrk_recording *recording, const vrk_note *end, const uint64_t *pools,
+                        size_t count, size_t *idle_bytes);
+
 #endif

@@ -36,6 +36,10 @@ vrk_status vrk_page_write(const void *subject, FILE *out);
 vrk_status vrk_page_emit_recording(const vrk_report_page *page, vrk_emitter *emitter);
 vrk_status vrk_page_emit_log(const vrk_report_page *page, vrk_emitter *emitter);
 
+/* The private pools, as they were at that note, or with NULL at the end. */
+vrk_status vrk_page_emit_pools(const vrk_recording *recording, const vrk_note *end,
+                               vrk_emitter *emitter);
+
 /* A recording may be too long for that, and then the page has only its key moments. */
 vrk_status vrk_page_emit_history(const vrk_recording *recording, vrk_emitter *emitter,
                                  bool *has_history);

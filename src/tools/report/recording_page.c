@@ -36,7 +36,7 @@ typedef struct survey {
     moment peak;
     moment end;
     bool *is_shown;   /* by origin */
-    bool has_history; /* so all are shown */
+    bool has_history; /* so those of all blocks are shown */
 } survey;
 
 static void emit_flag(survey *s, const moment *now)
@@ -75,6 +75,9 @@ static vrk_status follow(survey *s)
         } else {
             const vrk_step *step = &recording->steps[now.at.steps - 1];
             allocated += step->kind == VRK_STEP_ALLOC ? step->size : -step->size;
+        }
+        if (!note && vrk_begins_resize(recording, now.at.steps - 1)) {
+            continue; /* the block never left */
         }
         bool is_earlier = vrk_cursor_is_earlier(&now.at, recording);
         if (allocated > s->peak_allocated || is_earlier) {
@@ -285,7 +288,7 @@ static void emit_origins(const survey *s)
     vrk_emit_object(emitter, "origins", NULL);
     for (uint32_t number = 1; number <= s->recording->origins.list.count; number++) {
         const vrk_origin *origin = vrk_origin_at(&s->recording->origins, number);
-        if (!s->is_shown[number] && !s->has_history) {
+        if (!s->is_shown[number]) {
             continue;
         }
         vrk_emit_object(emitter, vrk_decimal(number, 0).text, NULL);
@@ -360,7 +363,11 @@ static vrk_status emit_all(survey *s)
     emit_verdict(s);
     emit_facts(s);
     VRK_TRY(vrk_page_emit_history(s->recording, emitter, &s->has_history));
+    for (size_t i = 0; s->has_history && i < s->recording->step_count; i++) {
+        s->is_shown[s->recording->steps[i].origin] = true;
+    }
     emit_origins(s);
+    VRK_TRY(vrk_page_emit_pools(s->recording, s->failure.at.note, emitter));
     vrk_emit_bool(emitter, "thinned", NULL,
                   vrk_packed_rows_thin(&s->curves, VRK_PAGE_MOST_POINTS, ALLOCATED));
     return vrk_packed_rows_emit(

@@ -1,5 +1,7 @@
 #include "tools/top/columns.h"
 
+#include "base/size.h"
+
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -127,6 +129,34 @@ void vrk_sensor_cells(const vrk_gpu_row *gpu, vrk_cell cells[VRK_SENSOR_CELLS])
     cells[1] = sensor_cell("fan", figures->fan_percent, "%", false);
     cells[2] = sensor_cell("power", figures->power_watts, of_limit, false);
     cells[3] = sensor_cell("ECC", figures->ecc_errors, "", figures->ecc_errors > 0);
+}
+
+vrk_pool_line vrk_pool_line_at(const vrk_process_row *process, size_t line, size_t most_lines)
+{
+    vrk_pool_line out = {""};
+#define SAY(...) vrk_append(out.text, sizeof out.text, __VA_ARGS__)
+    size_t count = process->pools.count;
+    if (line >= vrk_min(count, most_lines) || line > vrk_pools_shown(process)) {
+        return out;
+    }
+    if (line == vrk_pools_shown(process) || (line + 1 == most_lines && count > most_lines)) {
+        SAY("%s%zu %spool%s", line ? "and " : "", count - line, line ? "more " : "",
+            count - line > 1 ? "s" : "");
+        return out;
+    }
+    const vrk_shared_stats_pool *pool = &process->pools.rows[line];
+    SAY("pool %s: ", *pool->name ? vrk_show(pool->name, strlen(pool->name)).text
+                                 : vrk_short_number((double)pool->number, "").text);
+    SAY("%s %s", vrk_short_bytes((double)(pool->reserved_bytes + pool->paused_bytes)).text,
+        pool->paused_bytes ? "paused" : "reserved");
+    if (pool->limit_bytes >= 0) {
+        SAY(", limit %s", vrk_short_bytes((double)pool->limit_bytes).text);
+    }
+    if (pool->graph_bytes > 0) {
+        SAY(", %s held by graphs", vrk_short_bytes((double)pool->graph_bytes).text);
+    }
+#undef SAY
+    return out;
 }
 
 vrk_tone vrk_flag_tone(unsigned flags)

@@ -71,6 +71,13 @@ enum {
 };
 void vrk_sensor_cells(const vrk_gpu_row *gpu, vrk_cell cells[VRK_SENSOR_CELLS]);
 
+/* One of at most `most_lines` about the process's pools, or "" after the last. It is safe to print.
+ */
+typedef struct vrk_pool_line {
+    char text[sizeof(vrk_shown_text) + 128];
+} vrk_pool_line;
+vrk_pool_line vrk_pool_line_at(const vrk_process_row *process, size_t line, size_t most_lines);
+
 vrk_tone vrk_flag_tone(unsigned flags);
 
 /* Whether the environment asks for no colour. */

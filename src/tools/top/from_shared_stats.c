@@ -65,6 +65,7 @@ static vrk_status add_entry(vrk_sample *sample, int pid, const vrk_shared_stats_
     row->cuda_device = (int)entry->label.device;
     row->device = gpu->is_from_nvml ? gpu->device : row->cuda_device;
     row->is_simulated = is_simulated;
+    row->pools = entry->pools.count ? entry->pools : row->pools;
     if (!entry->is_coherent) {
         return VRK_OK;
     }

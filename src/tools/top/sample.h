@@ -5,6 +5,7 @@
 #define VRK_TOOLS_TOP_SAMPLE_H
 
 #include "base/error.h"
+#include "format/shared_stats.h"
 
 #include <math.h>
 #include <time.h>
@@ -139,7 +140,14 @@ typedef struct vrk_process_row {
     unsigned flags;
     vrk_figures figures;
     const vrk_trend *trend;
+    vrk_shared_stats_pools pools;
 } vrk_process_row;
+
+static inline size_t vrk_pools_shown(const vrk_process_row *process)
+{
+    size_t count = process->pools.count;
+    return count < VRK_SHARED_STATS_MOST_POOLS ? count : VRK_SHARED_STATS_MOST_POOLS;
+}
 
 enum {
     VRK_MOST_NOTES = 32,

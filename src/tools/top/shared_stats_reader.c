@@ -88,6 +88,44 @@ static void keep_copies_in_order(void)
 #endif
 }
 
+static bool is_figure(int64_t figure)
+{
+    return figure >= 0 && figure <= LARGEST_FIGURE;
+}
+
+/* False if they are not to be believed. */
+static bool tidy_pools(vrk_shared_stats_pools *pools)
+{
+    for (size_t i = 0; i < vrk_min(pools->count, VRK_SHARED_STATS_MOST_POOLS); i++) {
+        vrk_shared_stats_pool *pool = &pools->rows[i];
+        pool->name[sizeof pool->name - 1] = '\0';
+        pool->limit_bytes = is_figure(pool->limit_bytes) ? pool->limit_bytes : -1;
+        if (!is_figure(pool->number) || !is_figure(pool->reserved_bytes) ||
+            !is_figure(pool->graph_bytes) || !is_figure(pool->paused_bytes)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* A copy counts if no change was under way before it, and none had begun after it. */
+static void read_pools(int descriptor, off_t start, vrk_shared_stats_pools *pools)
+{
+    for (int copy = 0; copy < MOST_COPIES; copy++, sched_yield()) {
+        uint32_t before = 1;
+        uint32_t after = 0;
+        bool is_read = pread(descriptor, &before, sizeof before, start) > 0;
+        keep_copies_in_order();
+        is_read = is_read && pread(descriptor, pools, sizeof *pools, start) == sizeof *pools;
+        keep_copies_in_order();
+        is_read = is_read && pread(descriptor, &after, sizeof after, start) > 0;
+        if (is_read && before == after && before % 2 == 0 && tidy_pools(pools)) {
+            return;
+        }
+    }
+    pools->count = 0;
+}
+
 /* Copies the slot until a copy is coherent, and the two around it vouch for its peaks. */
 static bool read_slot(int descriptor, const vrk_shared_stats_header *header, size_t index,
                       vrk_shared_stats_entry *entry)
@@ -116,6 +154,9 @@ static bool read_slot(int descriptor, const vrk_shared_stats_header *header, siz
         last = raw;
     }
     vrk_shared_stats_label *label = &entry->label;
+    if (header->flags & VRK_SHARED_STATS_HAS_POOLS) {
+        read_pools(descriptor, start + (off_t)sizeof *label, &entry->pools);
+    }
     memcpy(label, slot, sizeof *label);
     label->uuid[sizeof label->uuid - 1] = label->name[sizeof label->name - 1] = '\0';
     return label->uuid[0] && label->device >= 0 && label->device <= INT_MAX &&
@@ -142,8 +183,8 @@ vrk_shared_stats_verdict vrk_shared_stats_read(int descriptor, vrk_shared_stats_
             reading->count = 0;
             return VRK_SHARED_STATS_INVALID;
         }
-        reading->count +=
-            !entry->is_coherent || entry->reserved || entry->peak_allocated || entry->ooms;
+        reading->count += !entry->is_coherent || entry->reserved || entry->peak_allocated ||
+                          entry->ooms || entry->pools.count;
     }
     return VRK_SHARED_STATS_READ;
 }

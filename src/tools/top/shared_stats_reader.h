@@ -10,6 +10,7 @@ typedef struct vrk_shared_stats_entry {
     vrk_shared_stats_label label; /* with its text terminated */
     bool is_coherent;             /* if not, the figures mean nothing */
     int64_t allocated, reserved, fragmented, peak_allocated, ooms;
+    vrk_shared_stats_pools pools; /* with their names terminated; none if they could not be read */
 } vrk_shared_stats_entry;
 
 /* Devices on which the process has nothing to show are left out. */

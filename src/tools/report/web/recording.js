@@ -155,6 +155,17 @@ function momentSections(data) {
   return {sections, showEvent};
 }
 
+function poolsSection({pools, pool_count, moments}) {
+  const rows = pools.map(each => row({},
+    [element("code", {}, each.name || `pool ${each.pool}`), each.state && soft(` ${each.state}`)],
+    bytes(each.allocated), bytes(each.peak_allocated), bytes(each.graph_held),
+    each.limit < 0 ? "none" : bytes(each.limit)));
+  return section(
+    box("bar", heading("Pools"), soft(moments[0].request > 0 ? "At the failure" : "At the end",
+        pool_count > pools.length && `; the largest ${pools.length} of ${count(pool_count)}`)),
+    table(["Pool", "Allocated", "Peak allocated", "Held\u00a0by\u00a0graphs", "Limit"], rows));
+}
+
 function tuningSection({tuning}) {
   const hasDevice = tuning.capacity_bytes !== null;
   const rows = tuning.ranking.map(each => row({},
@@ -181,7 +192,7 @@ function recordingPage(data) {
   return [
     header(data, soft(`${data.writer}, device ${data.device}`), sourceBadge(data)),
     recordingVerdict(data), curvesSection(data, showEvent), ...sections,
-    data.tuning && tuningSection(data),
+    data.pools.length > 0 && poolsSection(data), data.tuning && tuningSection(data),
     footer(data, "Allocated counts the bytes that the program asked for. " +
                  `Settings: ${data.settings || "the defaults"}.`)];
 }

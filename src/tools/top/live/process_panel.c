@@ -77,8 +77,21 @@ static void draw_row(vrk_pen pen, vrk_box box, const vrk_sample *sample,
     vrk_fill(&pen, VRK_TONE_PLAIN, " ", pen.end);
 }
 
+/* They take the bottom lines, as far as a curve is left. It gives how many they took. */
+static int draw_pools(vrk_box box, const vrk_process_row *process)
+{
+    int count = clamp((int)vrk_pools_shown(process), 0, box.height - 1 - LOWEST_CURVE);
+    for (int line = 0; line < count; line++) {
+        vrk_pen pen = vrk_pen_in(box, box.height - count + line);
+        vrk_put(&pen, VRK_TONE_PLAIN, "%*s%s", AXIS_WIDTH, "",
+                vrk_pool_line_at(process, (size_t)line, (size_t)count).text);
+    }
+    return count;
+}
+
 static void draw_history(vrk_box box, const vrk_process_row *process)
 {
+    box.height -= draw_pools(box, process);
     vrk_box curve = {box.top + 1, box.left + AXIS_WIDTH, box.height - 1, box.width - AXIS_WIDTH};
     float scale = 0;
     for (int age = 0; age < curve.width; age++) {

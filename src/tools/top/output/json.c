@@ -57,6 +57,20 @@ static void emit_process(vrk_emitter *emitter, const vrk_process_row *process,
     emit_text(emitter, "uuid", gpu->uuid);
     emit_text(emitter, "user", process->user);
     emit_text(emitter, "command", process->command);
+    emit_number(emitter, "pool_count", process->pools.count);
+    vrk_emit_list(emitter, "pools", NULL);
+    for (size_t i = 0; i < vrk_pools_shown(process); i++) {
+        const vrk_shared_stats_pool *pool = &process->pools.rows[i];
+        vrk_emit_row(emitter, NULL, NULL);
+        emit_number(emitter, "pool", pool->number);
+        emit_text(emitter, "name", pool->name);
+        emit_number(emitter, "limit_bytes", pool->limit_bytes);
+        emit_number(emitter, "reserved_bytes", pool->reserved_bytes);
+        emit_number(emitter, "graph_bytes", pool->graph_bytes);
+        emit_number(emitter, "paused_bytes", pool->paused_bytes);
+        vrk_emit_end(emitter);
+    }
+    vrk_emit_end(emitter);
     finish_row(emitter, VRK_OF_PROCESS, &process->figures, process->is_simulated, process->flags);
 }
 

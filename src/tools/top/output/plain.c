@@ -91,6 +91,11 @@ vrk_status vrk_write_plain(FILE *out, const vrk_sample *sample, bool is_coloured
                 has_titles = true;
             }
             print_row(&p, sample, process);
+            vrk_pool_line pool;
+            for (size_t line = 0; *(pool = vrk_pool_line_at(process, line, SIZE_MAX)).text;
+                 line++) {
+                fprintf(out, "%10s%s\n", "", pool.text);
+            }
         }
     }
     if (!has_titles) {
