@@ -178,6 +178,16 @@ void vrk_record_open_pools(vrk_recorder *recorder)
     }
 }
 
+/* It adds to the message where the snapshot went. */
+static void save_failure(vrk_recorder *recorder, char message[VRK_MESSAGE_MAX])
+{
+    vrk_trace_stream_flush(recorder->writer);
+    vrk_mutex_lock(&recorder->mutex);
+    vrk_oom_snapshots_add(&recorder->oom_snapshots, &recorder->events, &recorder->markers,
+                          &recorder->settings, message);
+    vrk_mutex_unlock(&recorder->mutex);
+}
+
 void vrk_record_pause(vrk_pool pool, uint64_t flags)
 {
     vrk_recorder *recorder = vrk_process_recorder;
@@ -195,8 +205,13 @@ void vrk_record_resume(vrk_pool pool, vrk_status status)
         vrk_nvtx_begin(recorder->nvtx, "recording a resume", pool);
         vrk_log_resume(&recorder->events, pool);
         end_call(recorder);
-    } else if (status == VRK_ERROR_OUT_OF_MEMORY) {
-        vrk_record_named((vrk_named_event){VRK_NAMED_RESUME_FAILED, {pool}});
+    } else if (recorder && status == VRK_ERROR_OUT_OF_MEMORY) {
+        char message[VRK_MESSAGE_MAX] = "";
+        vrk_append(message, sizeof message, "%s", vrk_error_draft());
+        if (vrk_log_failed_resume(&recorder->events, pool)) {
+            save_failure(recorder, message);
+        }
+        vrk_error_write("%s", message);
     }
 }
 
@@ -223,12 +238,7 @@ void vrk_record_oom(const vrk_shortage *shortage, const vrk_oom_info *info,
     } else {
         vrk_event_log_add(&recorder->events, shortage->cache, failure);
     }
-    vrk_trace_stream_flush(recorder->writer);
-
-    vrk_mutex_lock(&recorder->mutex);
-    vrk_oom_snapshots_add(&recorder->oom_snapshots, &recorder->events, &recorder->markers,
-                          &recorder->settings, message);
-    vrk_mutex_unlock(&recorder->mutex);
+    save_failure(recorder, message);
     vrk_nvtx_end(recorder->nvtx);
     vrk_error_write("%s", message);
 }

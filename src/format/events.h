@@ -21,7 +21,6 @@
     X(PAUSE, "pause", "POOL", "FLAGS", "BLOCKS")     \
     X(FREE_PAUSED, "free-paused", "ID")              \
     X(RESUME, "resume", "POOL")                      \
-    X(RESUME_FAILED, "resume-failed", "POOL")        \
     X(OUTSIDE, "outside", "BYTES")                   \
     X(RESERVED, "reserved", "BYTES", "SMALL_BYTES")
 
@@ -67,6 +66,8 @@ vrk_event_name vrk_event_named(const char *word);
  * block again. So readers that only add up memory need to know of neither. The flag also marks the
  * pages of a pause, and the failure of the last step's block to grow. */
 #define VRK_REQUEST_KEPT 0x1000U
+/* Of a failure: it was a resume of the pool that ran short. */
+#define VRK_REQUEST_RESUME 0x20U
 /* Six bits from here: max_size was at most 2 to that power. */
 #define VRK_MAX_SIZE_SHIFT 6
 

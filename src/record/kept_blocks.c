@@ -280,3 +280,30 @@ void vrk_log_resume(vrk_event_log *events, vrk_pool pool)
 {
     on_each_device((change){events, .pool = pool}, add_resume);
 }
+
+bool vrk_log_failed_resume(vrk_event_log *events, vrk_pool pool)
+{
+    vrk_driver *driver = vrk_allocator_driver(events->allocator);
+    vrk_cache *shortest = NULL;
+    vrk_entry failure = {.kind = VRK_EVENT_OOM, .pool = pool, .options.flags = VRK_REQUEST_RESUME};
+    VRK_EACH_CACHE (cache, events->allocator) {
+        vrk_context *context =
+            vrk_cache_kind(cache) == VRK_MEMORY_DEVICE ? vrk_cache_context(cache) : NULL;
+        vrk_pool_stats stats;
+        size_t free_bytes;
+        if (context &&
+            vrk_read_pool_stats(events->allocator, pool, vrk_cache_device(cache), &stats) ==
+                VRK_OK &&
+            stats.paused_bytes > 0 &&
+            driver->ops.free_bytes(driver, context, &free_bytes) == VRK_OK &&
+            (!shortest || stats.paused_bytes + failure.address > failure.size + free_bytes)) {
+            shortest = cache;
+            failure.size = stats.paused_bytes;
+            failure.address = free_bytes;
+        }
+    }
+    if (shortest) {
+        vrk_event_log_add(events, shortest, failure);
+    }
+    return shortest;
+}

@@ -13,6 +13,9 @@ void vrk_log_resize(vrk_event_log *events, const vrk_block_view *before, size_t 
 void vrk_log_pause(vrk_event_log *events, vrk_pool pool, uint64_t flags);
 void vrk_log_resume(vrk_event_log *events, vrk_pool pool);
 
+/* It is logged for the device that is shortest of room. False if the pool has gone. */
+bool vrk_log_failed_resume(vrk_event_log *events, vrk_pool pool);
+
 /* The rest is for event_log.c, at or between a cache's events. */
 
 /* False unless the event is of a paused pool, and has been dealt with. */

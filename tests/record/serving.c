@@ -167,6 +167,25 @@ TEST(tune_keeps_the_setting_that_a_pause_needs)
                     "expandable_segments:True");
 }
 
+TEST(a_resume_that_runs_short_is_a_failure_like_any_other)
+{
+    void *weights;
+    configure("driver:sim,expandable_segments:True,sim_capacity_mb:100,oom_snapshot_file:%s",
+              SNAPSHOT);
+    vrk_pool chat = load_model("chat", &weights);
+    assert_ok(vrk_pool_pause(chat, 0));
+    configure("record_file:%s", TRACE);
+    load_model("code", &weights);
+    assert_status(vrk_pool_resume(chat), VRK_ERROR_OUT_OF_MEMORY);
+    assert_contains(vrk_last_error(), "stays paused");
+    for (int knows_pause = 0; knows_pause < 2; knows_pause++) {
+        const char *path = knows_pause ? SNAPSHOT : TRACE;
+        assert_replays_exactly(path);
+        assert_int_equal(run_vramkeep("replay", path, "--capacity", "119MiB")->exit_status, 1);
+        assert_int_equal(run_vramkeep("replay", path, "--capacity", "120MiB")->exit_status, 0);
+    }
+}
+
 TEST(a_block_from_before_the_history_grows_in_place)
 {
     configure("driver:sim,sim_capacity_mb:100,record_events:20");
@@ -214,6 +233,7 @@ int run_serving_tests(void)
         cmocka_unit_test(so_do_pauses),
         cmocka_unit_test(a_recording_can_start_and_end_during_a_pause),
         cmocka_unit_test(tune_keeps_the_setting_that_a_pause_needs),
+        cmocka_unit_test(a_resume_that_runs_short_is_a_failure_like_any_other),
         cmocka_unit_test(a_block_from_before_the_history_grows_in_place),
         cmocka_unit_test(a_scope_sees_resizes_and_resumes),
     };

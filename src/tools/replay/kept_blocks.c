@@ -65,11 +65,10 @@ vrk_status vrk_player_fail_to_grow(vrk_player *p, const vrk_note *failure)
                : VRK_OK;
 }
 
-/* The program could not run with settings under which it cannot pause. */
-static void refuse_pause(vrk_player *p, const vrk_note *note)
+/* One that has no shortage to diagnose, and whose message is the draft. */
+static void count_failure(vrk_player *p, const vrk_note *note)
 {
     vrk_replay_result *result = p->result;
-    result->refused_steps++;
     if (result->ooms++ == 0) {
         result->first_oom_step = note->step;
         snprintf(result->first_oom_message, sizeof result->first_oom_message, "%s",
@@ -107,7 +106,8 @@ vrk_status vrk_player_pause(vrk_player *p, const vrk_note *note)
                                             !(numbers[1] & VRK_PAUSE_DISCARD));
         slot->is_paused = status == VRK_OK;
         if (status == VRK_ERROR_NOT_SUPPORTED) {
-            refuse_pause(p, note);
+            count_failure(p, note); /* the program could not run with these settings */
+            p->result->refused_steps++;
             p->frees_to_keep = 0;
         } else {
             VRK_TRY(status);
@@ -154,13 +154,38 @@ static vrk_status resume_slot(vrk_player *p, vrk_pool_slot *slot, uint64_t recor
     return vrk_placing_keep_pages(p, slot->pool, VRK_NOTE_SEGMENT_ADDED);
 }
 
-/* A resume that failed is made again, since it empties the cache. */
-static vrk_status try_slot(vrk_player *p, const vrk_pool_slot *slot)
+/* If the pause came before the recording, the pool's memory is stood in for by one block. */
+vrk_status vrk_player_fail_to_resume(vrk_player *p, const vrk_note *failure)
 {
-    vrk_status status = vrk_pools_resume(p->allocator, &p->caller, slot->pool);
-    return status == VRK_OK ? vrk_pools_pause(p->allocator, &p->caller, slot->pool, false)
-           : status == VRK_ERROR_OUT_OF_MEMORY ? VRK_OK
-                                               : status;
+    vrk_pool resumed[2];
+    size_t count = 0;
+    vrk_status status = VRK_OK;
+    for (int is_of_graphs = 0; is_of_graphs < 2 && status == VRK_OK; is_of_graphs++) {
+        vrk_pool_slot *slot;
+        VRK_TRY(vrk_player_slot(p, vrk_options_at(p->recording, failure->options).pool,
+                                is_of_graphs, &slot));
+        if (slot->is_paused) {
+            resumed[count++] = slot->pool;
+            status = vrk_pools_resume(p->allocator, &p->caller, slot->pool);
+        }
+    }
+    if (count == 0) {
+        void *stand_in;
+        vrk_request request = {failure->size, .more_flags = vrk_flags_to_grow(failure->size)};
+        VRK_TRY(vrk_player_allocate(p, request, failure->step, &stand_in));
+        return vrk_player_free(p, &stand_in);
+    }
+    if (status == VRK_ERROR_OUT_OF_MEMORY) {
+        count_failure(p, failure);
+    } else {
+        VRK_TRY(status);
+    }
+    while (count > 0) {
+        VRK_TRY(vrk_pools_pause(p->allocator, &p->caller, resumed[--count], false));
+    }
+    return p->placing && (status != VRK_OK || p->placing->keeps_failures)
+               ? vrk_placing_keep_note(p, *failure)
+               : VRK_OK;
 }
 
 vrk_status vrk_player_resume(vrk_player *p, const vrk_note *note)
@@ -169,9 +194,7 @@ vrk_status vrk_player_resume(vrk_player *p, const vrk_note *note)
     for (int is_of_graphs = 0; is_of_graphs < 2; is_of_graphs++) {
         vrk_pool_slot *slot;
         VRK_TRY(vrk_player_slot(p, recorded, is_of_graphs, &slot));
-        VRK_TRY(!slot->is_paused                       ? VRK_OK
-                : note->event.name == VRK_NAMED_RESUME ? resume_slot(p, slot, recorded)
-                                                       : try_slot(p, slot));
+        VRK_TRY(slot->is_paused ? resume_slot(p, slot, recorded) : VRK_OK);
     }
     return VRK_OK;
 }

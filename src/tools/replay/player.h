@@ -126,6 +126,7 @@ vrk_status vrk_player_keep(vrk_player *p, size_t index, void **pointer);
 /* It leaves `*pointer` NULL if the block is to be allocated afresh, by `*request`. */
 vrk_status vrk_player_take_back(vrk_player *p, size_t index, vrk_request *request, void **pointer);
 vrk_status vrk_player_fail_to_grow(vrk_player *p, const vrk_note *failure);
+vrk_status vrk_player_fail_to_resume(vrk_player *p, const vrk_note *failure);
 vrk_status vrk_player_pause(vrk_player *p, const vrk_note *note);
 vrk_status vrk_player_free_paused(vrk_player *p, const vrk_note *note);
 vrk_status vrk_player_resume(vrk_player *p, const vrk_note *note);

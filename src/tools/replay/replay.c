@@ -72,8 +72,10 @@ static vrk_status repeat_failed_request(vrk_player *p, const vrk_note *note)
     bool is_growth = vrk_is_kept(p->recording, note->options) && note->step > 0 &&
                      p->pointers[p->recording->steps[note->step - 1].slot];
     vrk_request request = {note->size, note->stream, note->options, 0};
-    VRK_TRY(is_growth ? vrk_player_fail_to_grow(p, note)
-                      : vrk_player_allocate(p, request, note->step, &pointer));
+    bool is_resume = vrk_options_at(p->recording, note->options).flags & VRK_REQUEST_RESUME;
+    VRK_TRY(is_resume   ? vrk_player_fail_to_resume(p, note)
+            : is_growth ? vrk_player_fail_to_grow(p, note)
+                        : vrk_player_allocate(p, request, note->step, &pointer));
     p->device.withheld = 0;
     if (pointer && p->placing && p->placing->keeps_failures) {
         VRK_TRY(vrk_placing_keep_note(p, *note));
@@ -112,7 +114,6 @@ static vrk_status play_named(vrk_player *p, const vrk_note *note)
     case VRK_NAMED_FREE_PAUSED:
         return vrk_player_free_paused(p, note);
     case VRK_NAMED_RESUME:
-    case VRK_NAMED_RESUME_FAILED:
         return vrk_player_resume(p, note);
     case VRK_NAMED_NAME_POOL:
     case VRK_NAMED_OUTSIDE:
