@@ -75,9 +75,9 @@ def takes_part(who: Contestant, load: str, on_gpu: bool) -> bool:
 
 
 def is_quick_to_count(who: Contestant, load: str) -> bool:
-    if who.is_ours:
-        return not (is_entry_point(who.name) and is_trace(load))
-    return block_count(load) < LARGE_LOAD and who.name not in SLOW_TO_COUNT
+    if is_trace(load):
+        return who.is_ours and not is_entry_point(who.name)
+    return who.is_ours or (block_count(load) < LARGE_LOAD and who.name not in SLOW_TO_COUNT)
 
 
 def in_parallel(title: str, entries: list[Entry], job: Callable[[Entry], None]) -> None:

@@ -132,7 +132,7 @@ def figure_tables(results: Results, each_trace: bool, is_brief: bool) -> list[st
         table("Driver calls a pair", plain(lambda cell: cell.driver_calls or None, 2)),
         table("Host bytes a block", host_bytes),
     ]
-    return [*main, *([] if is_brief else details), memory_table(results)]
+    return main if is_brief else [*main, *details, memory_table(results)]
 
 
 def failures(results: Results) -> list[str]:

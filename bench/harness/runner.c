@@ -150,7 +150,7 @@ static void play_stretch(player *p)
         left -= count;
     }
     standin_bill after = read_bill(r);
-    p->bill = (standin_bill){after.calls - before.calls, after.ns - before.ns};
+    p->bill = (standin_bill){.calls = after.calls - before.calls, .ns = after.ns - before.ns};
     succeeds(r, r->platform.synchronize());
     p->ended = bench_now(CLOCK_MONOTONIC);
     p->cpu_ns = bench_now(CLOCK_THREAD_CPUTIME_ID) - cpu;

@@ -15,6 +15,7 @@ typedef struct account {
 VRK_THREAD_LOCAL size_t standin_calls[STANDIN_CALL_KINDS];
 VRK_THREAD_LOCAL int standin_device;
 
+static VRK_THREAD_LOCAL size_t copied_bytes;
 static atomic_uintptr_t next_address = (uintptr_t)1 << 40;
 static atomic_uintptr_t next_handle = 4096;
 static size_t capacity = 80 * VRK_GIB;
@@ -89,6 +90,13 @@ int standin_query_event(void)
     return is_stalled ? STANDIN_NOT_READY : 0;
 }
 
+int standin_copy(uintptr_t to, uintptr_t from, size_t size)
+{
+    (void)to, (void)from;
+    copied_bytes += size;
+    return STANDIN_CHARGE(COPY);
+}
+
 static void configure(size_t bytes, bool with_accounts)
 {
     capacity = bytes;
@@ -104,7 +112,7 @@ static standin_bill read_bill(void)
 {
 #define PRICE(kind, ns) ns,
     static const double prices[] = {STANDIN_PRICES(PRICE)};
-    standin_bill bill = {0};
+    standin_bill bill = {.copied_bytes = copied_bytes};
     for (int kind = 0; kind < STANDIN_CALL_KINDS; kind++) {
         bill.calls += standin_calls[kind];
         bill.ns += (double)standin_calls[kind] * prices[kind];

@@ -181,6 +181,7 @@ static int capture_status(uintptr_t stream, int *status)
     X(standin_query_event, "cuEventQuery")                                              \
     X(synchronize, "cuCtxSynchronize cuStreamSynchronize cuEventSynchronize")           \
     X(free_addresses, "cuMemAddressFree")                                               \
+    X(standin_copy, "cuMemcpyDtoHAsync cuMemcpyHtoDAsync")                              \
     X(map, "cuMemMap")                                                                  \
     X(set_access, "cuMemSetAccess")                                                     \
     X(unmap, "cuMemUnmap")                                                              \

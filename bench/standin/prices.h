@@ -16,12 +16,16 @@
     X(ALLOCATE, 60000)                                                        \
     X(FREE, 48000)                                                            \
     X(ASYNC, 840) /* cudaMallocAsync or cudaFreeAsync, on a warm pool */      \
+    X(COPY, 323)  /* starting one */                                          \
     X(ADDRESSES, 1100)                                                        \
     X(CREATE, 16600)                                                          \
     X(MAP, 1300)                                                              \
     X(SET_ACCESS, 34000)                                                      \
     X(UNMAP, 22000)                                                           \
     X(RELEASE, 17000)
+
+/* What a link of PCIe 5.0 by 16 is assumed to carry. No bill includes this. */
+#define STANDIN_COPIED_BYTES_A_NS 50.0
 
 typedef enum standin_call {
 #define STANDIN_ENUMERATE(kind, ns) STANDIN_##kind,

@@ -17,6 +17,7 @@ typedef struct standin_usage {
 typedef struct standin_bill {
     size_t calls;
     double ns; /* at the prices of prices.h */
+    size_t copied_bytes;
 } standin_bill;
 
 /* What the harness finds as the symbol `standin`. */
@@ -25,7 +26,7 @@ typedef struct standin_controls {
      * If it does, it serves one thread. */
     void (*configure)(size_t capacity, bool keeps_accounts);
     void (*stall)(bool is_stalled); /* while it is, no event finishes */
-    standin_bill (*bill)(void); /* of this thread */
+    standin_bill (*bill)(void);     /* of this thread */
     standin_usage (*usage)(void);
 } standin_controls;
 
@@ -51,6 +52,7 @@ extern VRK_THREAD_LOCAL int standin_device;
 int standin_allocate(standin_call kind, uintptr_t *address, size_t size);
 int standin_free(standin_call kind, uintptr_t address);
 int standin_query_event(void);
+int standin_copy(uintptr_t to, uintptr_t from, size_t size);
 uintptr_t standin_reserve(size_t size);
 int standin_memory_info(size_t *free_bytes, size_t *total_bytes);
 uintptr_t standin_new_handle(void);

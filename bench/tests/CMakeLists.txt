@@ -3,5 +3,5 @@ target_compile_definitions(test_bench PRIVATE BENCH_COMMAND="$<TARGET_FILE:vramk
 add_dependencies(test_bench vramkeep_bench)
 if(VRK_HAVE_CUDA)
   target_compile_definitions(test_bench PRIVATE BENCH_FOLDER="$<TARGET_FILE_DIR:bench_worker>")
-  add_dependencies(test_bench bench_compare bench_scale)
+  add_dependencies(test_bench bench_compare bench_pausing bench_scale)
 endif()

@@ -189,6 +189,21 @@ TEST(every_entry_point_plays_and_is_charged_for_its_driver_calls)
 #endif
 }
 
+TEST(pausing_copies_the_whole_pool_unless_it_discards)
+{
+#ifdef BENCH_FOLDER
+    const command_result *result =
+        run_program((const char *[]){BENCH_FOLDER "/bench_pausing", NULL});
+    assert_int_equal(result->exit_status, 0);
+    const char *discarding = strstr(result->out, "discarding");
+    assert_non_null(discarding);
+    assert_contains(strstr(result->out, "Resume"), "16.00 GiB");
+    assert_lacks(discarding, "GiB");
+#else
+    skip();
+#endif
+}
+
 TEST(scale_sets_the_scenes_that_it_names)
 {
 #ifdef BENCH_FOLDER
@@ -219,6 +234,7 @@ int main(void)
         cmocka_unit_test(with_no_gpu_it_says_so_and_compares_with_no_cache),
         cmocka_unit_test(the_stand_in_sees_what_replay_reports),
         cmocka_unit_test(every_entry_point_plays_and_is_charged_for_its_driver_calls),
+        cmocka_unit_test(pausing_copies_the_whole_pool_unless_it_discards),
         cmocka_unit_test(scale_sets_the_scenes_that_it_names),
     };
     return run_isolated(tests);
