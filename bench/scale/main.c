@@ -17,7 +17,7 @@ enum {
     PROCESSES = 3,
     ASKINGS = 3, /* of each query in each process */
     PAIRS = 2000,
-    MISSES = 200,
+    MISSES = 2000, /* enough to even out work that is saved up and done at once */
     MOST_THINGS = 10000000
 };
 
