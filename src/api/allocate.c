@@ -101,14 +101,21 @@ static vrk_status check_options(const vrk_allocator *allocator, size_t size,
                : VRK_OK;
 }
 
+typedef struct retries {
+    int callbacks;
+    vrk_patience patience;
+} retries;
+
 /* VRK_OK means that the request is to be tried again. */
-static vrk_status after_shortage(const vrk_shortage *shortage, int attempt,
+static vrk_status after_shortage(const vrk_shortage *shortage, retries *so_far,
                                  const vrk_alloc_options *options, const void *resized,
                                  const void *from)
 {
     vrk_oom_info info;
     VRK_TRY(vrk_oom_diagnose(shortage, &info));
-    if (program_asks_for_retry(&info, attempt)) {
+    if (program_asks_for_retry(&info, ++so_far->callbacks) ||
+        (!(options->flags & VRK_ALLOC_NO_WAIT) &&
+         vrk_wait_for_room(shortage, &info, &so_far->patience))) {
         return VRK_OK;
     }
     last_oom = info;
@@ -134,7 +141,7 @@ static vrk_status allocate(void **ptr, size_t size, vrk_stream stream,
         options.alignment = options.flags & VRK_ALLOC_EXPORTABLE ? 0 : options.alignment;
     }
     options.flags |= own_flags;
-    for (int attempt = 1; size > 0; attempt++) {
+    for (retries so_far = {0}; size > 0;) {
         vrk_shortage shortage;
         vrk_status status =
             vrk_recorded_allocate(allocator, size, stream, &options, from, ptr, &shortage);
@@ -144,7 +151,7 @@ static vrk_status allocate(void **ptr, size_t size, vrk_stream stream,
         if (status != VRK_ERROR_OUT_OF_MEMORY) {
             return status;
         }
-        VRK_TRY(after_shortage(&shortage, attempt, &options, NULL, from));
+        VRK_TRY(after_shortage(&shortage, &so_far, &options, NULL, from));
     }
     return VRK_OK;
 }
@@ -219,7 +226,7 @@ static vrk_status resize(void *ptr, size_t size, const void *from)
         return vrk_fail(VRK_ERROR_INVALID_ARGUMENT,
                         "a block cannot be resized to nothing: free it");
     }
-    for (int attempt = 1;; attempt++) {
+    for (retries so_far = {0};;) {
         vrk_shortage shortage;
         vrk_status status = vrk_recorded_resize(allocator, ptr, size, &shortage);
         if (status == VRK_OK) {
@@ -228,7 +235,7 @@ static vrk_status resize(void *ptr, size_t size, const void *from)
         if (status != VRK_ERROR_OUT_OF_MEMORY) {
             return status;
         }
-        VRK_TRY(after_shortage(&shortage, attempt, &vrk_plain_options, ptr, from));
+        VRK_TRY(after_shortage(&shortage, &so_far, &vrk_plain_options, ptr, from));
     }
 }
 

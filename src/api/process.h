@@ -35,6 +35,11 @@ void vrk_watch_new_pool(void);
 void vrk_watch_pools(vrk_allocator *allocator);
 void vrk_watch_after_call(void);
 
+/* neighbours.c: true if the request is worth trying again. `patience` starts zeroed for each
+ * request. */
+bool vrk_wait_for_room(const vrk_shortage *shortage, const vrk_oom_info *info,
+                       vrk_patience *patience);
+
 /* In the child of a fork, lets go of the parent's allocator. */
 void vrk_process_in_child(void);
 

@@ -7,7 +7,8 @@
 
 enum {
     SPIN_ROUNDS = 10,
-    YIELD_ROUNDS = VRK_SLEEPING_ROUND - SPIN_ROUNDS,
+    YIELD_ROUNDS = 4,
+    LONGEST_TURN_ROUNDS = 24,
     LONGEST_SLEEP_SHIFT = 9,
     MOST_PAUSES = 2000
 };
@@ -59,9 +60,22 @@ bool vrk_patience_pause(vrk_patience *patience)
 void vrk_lock_contended(vrk_lock *lock)
 {
     unsigned round = 0;
+    lock->waiters++;
     do {
         vrk_pause(round++);
     } while (atomic_load_explicit(&lock->held, memory_order_relaxed) || !vrk_lock_try(lock));
+    lock->waiters--;
+}
+
+void vrk_lock_give_turn(vrk_lock *lock)
+{
+    if (lock->waiters > 0) {
+        vrk_lock_release(lock);
+        for (unsigned round = 0; round < LONGEST_TURN_ROUNDS && lock->waiters > 0; round++) {
+            vrk_pause(round);
+        }
+        vrk_lock_acquire(lock);
+    }
 }
 
 bool vrk_lock_unless_stuck(vrk_lock *lock)

@@ -48,10 +48,14 @@ void vrk_forget_held_locks(void);
  * a mutex needs a second atomic operation. Nothing that can block may run under it. */
 typedef struct vrk_lock {
     atomic_int held;
+    atomic_int waiters;
     vrk_rank rank;
 } vrk_lock;
 
 VRK_COLD void vrk_lock_contended(vrk_lock *lock);
+
+/* For a long section: lets go until those who wait have had the lock, if there are any. */
+void vrk_lock_give_turn(vrk_lock *lock);
 
 /* Gives up after about a second, as the holder may be stopped in a debugger or a signal handler. */
 bool vrk_lock_unless_stuck(vrk_lock *lock);
@@ -110,11 +114,6 @@ static inline void vrk_mutex_unlock(vrk_mutex *mutex)
 /* One pause in a polling loop. Pauses grow with `round`, which counts from 0, to half a
  * millisecond. */
 void vrk_pause(unsigned round);
-
-/* The first round in which a pause sleeps. */
-enum {
-    VRK_SLEEPING_ROUND = 14
-};
 
 /* A bounded wait. Each vrk_patience_pause() pauses and gives true, until the time is up. */
 typedef struct vrk_patience {

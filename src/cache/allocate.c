@@ -76,7 +76,10 @@ vrk_status vrk_grow_somehow(vrk_search *search)
     }
     vrk_status status = vrk_search_fit(search) ? VRK_OK : vrk_grow(search);
     vrk_cache_end_growth(cache);
-    return status == VRK_ERROR_OUT_OF_MEMORY ? cache->policy->relieve_pressure(search) : status;
+    if (status != VRK_ERROR_OUT_OF_MEMORY) {
+        return status;
+    }
+    return vrk_alias_under_pressure(search) ? VRK_OK : cache->policy->relieve_pressure(search);
 }
 
 static vrk_status find_block(vrk_search *search)
@@ -91,7 +94,8 @@ static vrk_status find_block(vrk_search *search)
         return VRK_OK;
     }
     VRK_TRY(vrk_collect_garbage(search));
-    return vrk_grow_somehow(search);
+    VRK_TRY(vrk_keep_ratio(search));
+    return search->found ? VRK_OK : vrk_grow_somehow(search);
 }
 
 static vrk_status hand_out(const vrk_search *search, size_t requested, size_t padding, size_t guard,
@@ -110,14 +114,16 @@ static vrk_status hand_out(const vrk_search *search, size_t requested, size_t pa
         block->size - size < cache->settings.max_non_split_rounding) {
         size = block->size;
     }
-    vrk_hand_out(cache, search->heap, block, size, requested, aligned);
+    bool is_aliased = block->segment->alias;
+    vrk_hand_out(cache, search->heap, block, is_aliased ? block->size : size, requested, aligned);
+    block->flags |= is_aliased ? VRK_BLOCK_ALIASED : 0;
     if (block->size >= max_split) {
         block->flags |= VRK_BLOCK_OVERSIZE;
         vrk_gauge_rise(&cache->counters->oversize_allocations, 1);
     }
     if (!search->capture && !vrk_is_context_state(search->stream) &&
         cache->allocator->captures.open_count > 0) {
-        vrk_note_birth(block, search->caller);
+        vrk_note_birth(block);
     }
     vrk_notify_of_block(cache, VRK_EVENT_ALLOC, block);
     *pointer = (void *)aligned;
@@ -147,6 +153,8 @@ static vrk_status allocate_in_style(vrk_search *search, const vrk_style *style, 
     search->size =
         padding + (style->own_segment_unit ? vrk_round_up(guarded, style->own_segment_unit)
                                            : vrk_block_size_for(guarded, &search->cache->settings));
+    search->requested = requested;
+    search->is_reserving = options->flags & VRK_ALLOC_RESERVE;
     search->exact_size = guarded + padding;
     search->heap = &search->arena->heaps[search->size > search->arena->small_max];
     if (options->max_size) {
@@ -157,7 +165,7 @@ static vrk_status allocate_in_style(vrk_search *search, const vrk_style *style, 
     vrk_status status = find_block(search);
     search->arena->references--;
     VRK_TRY(status);
-    if (options->flags & VRK_ALLOC_RESERVE) {
+    if (search->is_reserving) {
         keep_as_reserve(search->arena);
         return VRK_OK;
     }

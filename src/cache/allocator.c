@@ -242,6 +242,8 @@ const vrk_device_facts *vrk_cache_facts(const vrk_cache *cache)
 void vrk_cache_reset_counters(vrk_cache *cache, void (*reset)(vrk_counters *))
 {
     vrk_cache_lock(cache);
+    cache->most_requested =
+        vrk_max(cache->most_requested, (size_t)cache->counters->all.requested_bytes.peak);
     reset(cache->counters);
     if (reset == vrk_counters_reset_peaks) {
         VRK_LIST_EACH (vrk_tenant, tenant, &cache->tenants, link) {

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 enum {
-    STEPS_IN_A_TURN = 2048
+    STEPS_IN_A_TURN = 512
 };
 
 static uint64_t owner_hash(const vrk_stream_state *stream, vrk_pool pool,
@@ -64,6 +64,7 @@ static vrk_arena *add_arena(vrk_stream_state *stream, vrk_named_pool *pool, cons
         }
     }
     vrk_list_init(&arena->marks);
+    vrk_list_init(&arena->aliases);
     vrk_list_init(&arena->donor_link);
     vrk_list_append(&stream->arenas, &arena->link);
     vrk_hash_add(&cache->arenas_by_owner, &arena->by_owner,
@@ -101,7 +102,8 @@ void vrk_arena_set_reserved(vrk_arena *arena, size_t bytes)
 
 void vrk_arena_destroy(vrk_arena *arena)
 {
-    VRK_ASSERT(arena->reserved_bytes == 0 && arena->references == 0);
+    VRK_ASSERT(arena->reserved_bytes == 0 && arena->references == 0 &&
+               vrk_list_is_empty(&arena->aliases));
     vrk_stream_close_fast_path(arena->stream);
     vrk_arena_drop_holds(arena, true);
     vrk_capture_release(arena->own_graph);
@@ -131,7 +133,7 @@ void vrk_arena_give_turn(vrk_arena *arena, size_t *steps)
     if (++*steps >= STEPS_IN_A_TURN) {
         *steps = 0;
         arena->references++;
-        vrk_cache_pause(arena->stream->cache, VRK_SLEEPING_ROUND);
+        vrk_lock_give_turn(&arena->stream->cache->lock);
         arena->references--;
     }
 }

@@ -1,5 +1,5 @@
 /* The full consistency check: recounts a cache from its blocks, and compares. */
-#include "cache/order/order.h"
+#include "cache/supply/aliases.h"
 #include "heap/pages.h"
 
 #define DECLARE_SUM(name, ...) size_t name;
@@ -41,7 +41,8 @@ static const char *audit_pages(const vrk_cache *cache, const vrk_block *block)
 static const char *count_block(const vrk_cache *cache, const vrk_block *block, sums *sum)
 {
     bool is_expandable = block->heap->is_expandable;
-    sum->reserved_bytes += block->state == VRK_BLOCK_VACANT ? 0 : block->size;
+    sum->reserved_bytes +=
+        block->state == VRK_BLOCK_VACANT || block->segment->alias ? 0 : block->size;
     if (block->state == VRK_BLOCK_FREE && !is_expandable && !vrk_block_is_whole(block)) {
         sum->inactive_split++;
         sum->inactive_split_bytes += block->size;
@@ -66,7 +67,7 @@ static const char *count_block(const vrk_cache *cache, const vrk_block *block, s
             return flaw;
         }
     }
-    return is_expandable ? audit_pages(cache, block) : NULL;
+    return is_expandable && !block->segment->alias ? audit_pages(cache, block) : NULL;
 }
 
 static const char *count_heap(const vrk_cache *cache, const vrk_heap *heap, sums *sum)
@@ -91,6 +92,9 @@ static const char *count_arena(const vrk_cache *cache, const vrk_arena *arena, s
 {
     size_t reserved = by_size[0].reserved_bytes + by_size[1].reserved_bytes;
     size_t pending = pending_in(by_size);
+    if (vrk_aliases_audit(arena)) {
+        return vrk_aliases_audit(arena);
+    }
     for (int i = 0; i < 2; i++) {
         size_t taken = by_size[i].active_bytes;
         const char *flaw = count_heap(cache, &arena->heaps[i], &by_size[i]);

@@ -15,9 +15,9 @@ bool vrk_cache_reserve_blocks(vrk_cache *cache, size_t count)
     return true;
 }
 
-VRK_INLINE void notify(const vrk_arena *arena, vrk_cache_event event)
+VRK_INLINE void notify(vrk_cache *cache, const vrk_arena *arena, vrk_cache_event event)
 {
-    event.cache = arena->stream->cache;
+    event.cache = cache;
     event.device = event.cache->kind == VRK_MEMORY_DEVICE ? event.cache->device : VRK_NO_DEVICE;
     event.counters = event.cache->counters;
     event.stream = vrk_stream_number(arena->stream);
@@ -26,14 +26,14 @@ VRK_INLINE void notify(const vrk_arena *arena, vrk_cache_event event)
     event.cache->observer.notify(&event, event.cache->observer.user_data);
 }
 
-void vrk_notify_of_block(const vrk_cache *cache, vrk_cache_event_kind kind, vrk_block *block)
+void vrk_notify_of_block(vrk_cache *cache, vrk_cache_event_kind kind, vrk_block *block)
 {
     VRK_ASSERT_HELD(&cache->lock);
     if (cache->observer.notify && !(block->flags & VRK_BLOCK_CUT_OFF)) {
-        notify(block->heap->owner, (vrk_cache_event){.kind = kind,
-                                                     .address = block->pointer,
-                                                     .size = block->requested,
-                                                     .block = block});
+        notify(
+            cache, block->heap->owner,
+            (vrk_cache_event){
+                .kind = kind, .address = block->pointer, .size = block->requested, .block = block});
     }
 }
 
@@ -45,7 +45,7 @@ void vrk_notify_of_gone_graphs(vrk_cache *cache)
     VRK_LIST_EACH (vrk_arena, arena, &cache->donors, donor_link) {
         if (arena->graph_holds && !vrk_arena_is_held(arena)) {
             vrk_arena_drop_holds(arena, false);
-            notify(arena, (vrk_cache_event){.kind = VRK_EVENT_GRAPHS_GONE});
+            notify(cache, arena, (vrk_cache_event){.kind = VRK_EVENT_GRAPHS_GONE});
         }
     }
 }
@@ -57,7 +57,7 @@ void vrk_block_free_at_once(vrk_block *block, uint64_t freed_at)
         vrk_notify_of_block(cache, VRK_EVENT_FREED, block);
     }
     vrk_take_from_program(cache, block);
-    vrk_take_back(cache, block, vrk_block_latest_free(block, freed_at));
+    vrk_give_back(cache, block, freed_at);
 }
 
 void vrk_note_reserved(vrk_heap *heap, vrk_cache_event_kind kind, uintptr_t address, size_t size)
@@ -83,6 +83,6 @@ void vrk_note_reserved(vrk_heap *heap, vrk_cache_event_kind kind, uintptr_t addr
         vrk_gauge_fall(&counters->oversize_segments, oversize);
     }
     if (cache->observer.notify) {
-        notify(arena, (vrk_cache_event){.kind = kind, .address = address, .size = size});
+        notify(cache, arena, (vrk_cache_event){.kind = kind, .address = address, .size = size});
     }
 }

@@ -6,7 +6,10 @@
 #include "cache/types.h"
 #include "heap/sizes.h"
 
-void vrk_notify_of_block(const vrk_cache *cache, vrk_cache_event_kind kind, vrk_block *block);
+void vrk_notify_of_block(vrk_cache *cache, vrk_cache_event_kind kind, vrk_block *block);
+
+/* Gives the memory of an aliased block, which is now free, back to its own addresses. */
+void vrk_alias_give_back(vrk_block *block);
 
 /* A status of our own: nothing has changed, and the call must take the slow path. */
 #define VRK_TAKE_SLOW_PATH ((vrk_status)-1)
@@ -69,13 +72,14 @@ VRK_INLINE vrk_gauges *vrk_gauges_of(vrk_counters *counters, const vrk_heap *hea
     return gauges;
 }
 
-/* Makes the first `size` bytes of a free block live. It needs one spare record. */
-VRK_INLINE void vrk_hand_out(vrk_cache *cache, vrk_heap *heap, vrk_block *block, size_t size,
-                             size_t requested, uintptr_t pointer)
+/* Makes the first `size` bytes of a free block live. It needs one spare record. This is for the
+ * default pool, and the next for any. */
+VRK_INLINE void vrk_hand_out_plainly(vrk_cache *cache, vrk_heap *heap, vrk_block *block,
+                                     size_t size, size_t requested, uintptr_t pointer)
 {
-    const vrk_arena *arena = heap->owner;
-    vrk_counters *counters = arena->counters;
+    vrk_counters *counters = cache->counters;
     vrk_gauges *gauges = vrk_gauges_of(counters, heap);
+    VRK_ASSERT(!heap->owner->is_paused);
     VRK_ASSERT_HELD(&cache->lock);
     VRK_ASSERT(block->state == VRK_BLOCK_FREE && block->heap == heap && size <= block->size);
     size_t tail = block->size - size;
@@ -94,10 +98,7 @@ VRK_INLINE void vrk_hand_out(vrk_cache *cache, vrk_heap *heap, vrk_block *block,
     }
     vrk_heap_take(heap, &cache->block_records, block, size);
     block->state = VRK_BLOCK_LIVE;
-    block->flags = arena->block_flags;
-    if (VRK_UNLIKELY(arena->tenant)) {
-        vrk_gauge_lift(&arena->tenant->allocated, size);
-    }
+    block->flags = heap->owner->block_flags;
     heap->taken_bytes += size;
     block->pointer = pointer;
     block->requested = requested;
@@ -110,6 +111,15 @@ VRK_INLINE void vrk_hand_out(vrk_cache *cache, vrk_heap *heap, vrk_block *block,
     if (VRK_UNLIKELY(counters->pending_blocks)) {
         VRK_RISE(counters, gauges, active, 1);
         VRK_RISE(counters, gauges, active_bytes, size);
+    }
+}
+
+VRK_INLINE void vrk_hand_out(vrk_cache *cache, vrk_heap *heap, vrk_block *block, size_t size,
+                             size_t requested, uintptr_t pointer)
+{
+    vrk_hand_out_plainly(cache, heap, block, size, requested, pointer);
+    if (heap->owner->tenant) {
+        vrk_gauge_lift(&heap->owner->tenant->allocated, block->size);
     }
 }
 
@@ -174,10 +184,20 @@ VRK_INLINE void vrk_take_back(vrk_cache *cache, vrk_block *block, uint64_t stamp
     }
 }
 
+/* The same for any block, which was freed at a time that may be past. */
+VRK_INLINE void vrk_give_back(vrk_cache *cache, vrk_block *block, uint64_t freed_at)
+{
+    bool is_aliased = block->flags & VRK_BLOCK_ALIASED;
+    vrk_take_back(cache, block, vrk_block_latest_free(block, freed_at));
+    if (VRK_UNLIKELY(is_aliased)) {
+        vrk_alias_give_back(block);
+    }
+}
+
 /* Hands out the arena's best fit, if there is nothing unusual about it. `padding` is 0, or an
  * alignment greater than the driver's. */
 VRK_INLINE void *vrk_take_best_fit(vrk_cache *cache, vrk_arena *arena, size_t requested,
-                                   size_t padding)
+                                   size_t padding, bool is_plain)
 {
     size_t size = VRK_UNLIKELY(cache->rounds_up) ? vrk_block_size_for(requested, &cache->settings)
                                                  : vrk_round_up(requested, VRK_BLOCK_UNIT);
@@ -190,7 +210,11 @@ VRK_INLINE void *vrk_take_best_fit(vrk_cache *cache, vrk_arena *arena, size_t re
     }
     uintptr_t pointer = padding ? vrk_round_up(block->address, padding) : block->address;
     size += vrk_round_up(pointer - block->address, VRK_BLOCK_UNIT);
-    vrk_hand_out(cache, heap, block, size, requested, pointer);
+    if (is_plain) {
+        vrk_hand_out_plainly(cache, heap, block, size, requested, pointer);
+    } else {
+        vrk_hand_out(cache, heap, block, size, requested, pointer);
+    }
     if (VRK_UNLIKELY(cache->observer.notify)) {
         vrk_notify_of_block(cache, VRK_EVENT_ALLOC, block);
     }
@@ -212,7 +236,7 @@ VRK_INLINE void *vrk_allocate_fast(vrk_caller *caller, size_t requested, vrk_str
     }
     vrk_arena *arena = stream->fast_arenas[0];
     void *pointer = VRK_LIKELY(arena && !cache->slows_allocations)
-                        ? vrk_take_best_fit(cache, arena, requested, 0)
+                        ? vrk_take_best_fit(cache, arena, requested, 0, true)
                         : NULL;
     if (VRK_UNLIKELY(!pointer)) {
         return vrk_allocate_after_miss(stream, caller, requested, &vrk_plain_options);

@@ -142,9 +142,10 @@ vrk_block_view vrk_view_of(const vrk_block *block)
                             .is_held_by_graph = vrk_arena_is_held(block->heap->owner)};
 }
 
+/* What is lent is listed at its other address. */
 static bool has_memory(const vrk_block *block)
 {
-    return block && block->state != VRK_BLOCK_VACANT;
+    return block && block->state != VRK_BLOCK_VACANT && block->state != VRK_BLOCK_LENT;
 }
 
 vrk_status vrk_list_blocks_at_event(const vrk_cache *cache, vrk_block_list *list)

@@ -61,7 +61,7 @@ static inline bool vrk_block_is_taken(const vrk_block *block)
     for (vrk_heap *heap = vrk_cache_next_heap(cache, NULL); heap; \
          heap = vrk_cache_next_heap(cache, heap))
 
-/* The same for a walk that only reads. It unlocks now and then, and must be run to its end. */
+/* Each arena, for a walk that may be long. It unlocks now and then. */
 #define VRK_EACH_ARENA_IN_TURNS(arena, cache, steps)                  \
     for (vrk_arena *arena = vrk_cache_next_arena(cache, NULL); arena; \
          vrk_arena_give_turn(arena, steps), arena = vrk_cache_next_arena(cache, arena))

@@ -35,17 +35,31 @@ vrk_cache *vrk_cache_holding(vrk_allocator *allocator, const vrk_caller *caller,
     return cache;
 }
 
-static vrk_block *block_around(const vrk_cache *cache, uintptr_t address)
+static vrk_block *block_in(const vrk_heap *heap, uintptr_t address, size_t *steps)
 {
-    VRK_EACH_HEAP (heap, cache) {
-        VRK_LIST_EACH (vrk_segment, segment, &heap->segments, link) {
-            if (address - segment->address >= segment->size) {
-                continue;
-            }
+    VRK_LIST_EACH (vrk_segment, segment, &heap->segments, link) {
+        ++*steps;
+        if (address - segment->address < segment->size) {
             vrk_block *block = segment->first;
             while (vrk_block_end(block) <= address) {
                 block = block->next;
             }
+            return block;
+        }
+    }
+    return NULL;
+}
+
+/* A debugger's call must not let go of the lock, as it might never get it back. */
+static vrk_block *block_around(vrk_cache *cache, uintptr_t address, bool gives_turns)
+{
+    size_t steps = 0;
+    for (vrk_arena *arena = NULL; (arena = vrk_cache_next_arena(cache, arena));) {
+        if (gives_turns) {
+            vrk_arena_give_turn(arena, &steps);
+        }
+        vrk_block *block = block_in(&arena->heaps[0], address, &steps);
+        if (block || (block = block_in(&arena->heaps[1], address, &steps))) {
             return block;
         }
     }
@@ -85,7 +99,7 @@ vrk_block_view vrk_view_around(vrk_allocator *allocator, const void *address, bo
             *is_incomplete = true;
             continue;
         }
-        view = view_and_unlock(cache, block_around(cache, (uintptr_t)address));
+        view = view_and_unlock(cache, block_around(cache, (uintptr_t)address, !is_incomplete));
     }
     return view;
 }

@@ -40,6 +40,7 @@ typedef struct vrk_policy {
     bool shares_memory;        /* streams borrow marked blocks, and adopt idle segments */
     bool reuses_own_oversize;  /* a request may split the very segment that it would get anew */
     bool honours_one_division; /* roundup_power2_divisions:1 rounds to a power of two */
+    bool keeps_ratio;          /* it heeds max_reserved_ratio */
     bool shrinks_segments;     /* under pressure a segment may be smaller than the standard one */
     /* A range grows by whole pages, of a large segment each for large blocks, and in its lowest gap
      * that will do. */

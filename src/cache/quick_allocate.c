@@ -27,7 +27,7 @@ VRK_INLINE void *take(vrk_cache *cache, vrk_arena *arena, size_t size, size_t al
     return cache->slows_allocations
                ? NULL
                : vrk_take_best_fit(cache, arena, size,
-                                   alignment > VRK_BASE_ALIGNMENT ? alignment : 0);
+                                   alignment > VRK_BASE_ALIGNMENT ? alignment : 0, false);
 }
 
 static vrk_arena *usual_arena(vrk_stream_state *stream, vrk_pool pool)

@@ -96,7 +96,8 @@ static vrk_status shrink(const vrk_search *search, vrk_caller *caller, vrk_block
                          size_t requested)
 {
     vrk_arena *arena = search->arena;
-    if (block->size - search->size < search->heap->smallest_tail) {
+    if (block->size - search->size < search->heap->smallest_tail ||
+        block->flags & VRK_BLOCK_ALIASED) {
         set_requested(block, requested);
         return VRK_OK;
     }

@@ -65,6 +65,7 @@ typedef struct vrk_arena {
     vrk_list marks;      /* the marked uses of its pending blocks */
     vrk_list link;
     vrk_list donor_link; /* while it has memory */
+    vrk_list aliases;    /* the one used last first */
     vrk_list tenant_link;
     vrk_list loose_link; /* if it serves one block, and has had some of it back */
     vrk_hash_link by_owner;
@@ -155,8 +156,9 @@ enum {
     VRK_BLOCK_BEING_FREED = 4,
     VRK_BLOCK_PER_THREAD = 8, /* but for a free by that thread */
     VRK_BLOCK_BORN_IN_CAPTURE = 16,
-    VRK_BLOCK_CUT_OFF = 64,  /* from a block that shrank; the program never had it as a block */
-    VRK_BLOCK_UNORDERED = 32 /* its arena's order is not enough to let it be reused */
+    VRK_BLOCK_UNORDERED = 32, /* its arena's order is not enough to let it be reused */
+    VRK_BLOCK_CUT_OFF = 64,   /* from a block that shrank; the program never had it as a block */
+    VRK_BLOCK_ALIASED = 128
 };
 
 struct vrk_cache {
@@ -207,9 +209,11 @@ struct vrk_cache {
     size_t fenced_count;
     size_t fences_retired;
     size_t calls_in_hand; /* that keep a block or an event while the lock is let go */
+    unsigned vain_waits;  /* for graphs to end, in a row */
     size_t prune_credit;
-    size_t set_limit; /* on reserved bytes, by the settings that give one outright */
-    size_t limit;     /* that, or less if it was all that the headroom left at the last growth */
+    size_t most_requested; /* the peak, before it was last reset */
+    size_t set_limit;      /* on reserved bytes, by the settings that give one outright */
+    size_t limit; /* that, or less if it was all that the headroom left at the last growth */
     size_t refused_range;   /* the smallest reservation refused since the cache was last emptied */
     size_t refused_segment; /* the smallest request that only pages could serve */
     size_t next_shedding;   /* below this many reserved bytes it is not worth trying again */
@@ -222,6 +226,7 @@ struct vrk_cache {
     size_t range_count;
     bool cannot_expand;
     bool cannot_expand_in_captures;
+    bool cannot_alias, has_aliased;
     uint64_t peers;
     uint64_t page_peers; /* as `peers`, from vrk_allocator_open_pages(); a reset keeps them */
 };

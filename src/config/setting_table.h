@@ -18,8 +18,8 @@ typedef struct vrk_value_type {
     void (*emit)(const vrk_setting *setting, const void *value, vrk_emitter *emitter);
 } vrk_value_type;
 
-extern const vrk_value_type vrk_mebibytes_type, vrk_count_type, vrk_fraction_type, vrk_boolean_type,
-    vrk_choice_type, vrk_divisions_type, vrk_path_type;
+extern const vrk_value_type vrk_mebibytes_type, vrk_count_type, vrk_fraction_type, vrk_ratio_type,
+    vrk_boolean_type, vrk_choice_type, vrk_divisions_type, vrk_path_type;
 
 struct vrk_setting {
     const char *key;

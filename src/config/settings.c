@@ -44,6 +44,8 @@ void vrk_settings_warn_idle(const vrk_settings *settings, const vrk_warner *warn
          "page_size_mb has no effect without expandable_segments:True"},
         {!settings->expandable && settings->exportable_pages,
          "exportable_pages has no effect on fixed segments: set expandable_segments:True"},
+        {settings->compat == VRK_COMPAT_PYTORCH && settings->max_reserved_ratio > 0,
+         "max_reserved_ratio has no effect with compat:pytorch, as PyTorch has no such setting"},
         {splits_freely && VRK_SETTING_IS_GIVEN(settings, max_non_split_rounding),
          "max_non_split_rounding_mb has no effect without max_split_size_mb"},
         {settings->compat == VRK_COMPAT_PYTORCH && settings->gc_threshold > 0 && !has_limit,

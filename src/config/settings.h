@@ -46,6 +46,8 @@ typedef struct vrk_path {
     X(divisions, divisions, "roundup_power2_divisions", .initial = "0", .affects_placement = true) \
     X(fraction, gc_threshold, "garbage_collection_threshold",                                      \
       .initial = "0", .below_one = true, .affects_placement = true)                                \
+    X(ratio, max_reserved_ratio, "max_reserved_ratio", .initial = "0", .affects_placement = true)  \
+    X(count, room_wait_ms, "wait_for_room_ms", .initial = "0", .highest = 86400000)                \
     X(fraction, memory_fraction, "per_process_memory_fraction",                                    \
       .initial = "1", .affects_placement = true)                                                   \
     X(mebibytes, memory_limit, "memory_limit_mb",                                                  \
@@ -91,6 +93,7 @@ typedef struct vrk_path {
 typedef size_t vrk_mebibytes_value;
 typedef size_t vrk_count_value;
 typedef double vrk_fraction_value;
+typedef double vrk_ratio_value; /* 0 is off */
 typedef bool vrk_boolean_value;
 typedef int vrk_choice_value;
 typedef vrk_divisions vrk_divisions_value;

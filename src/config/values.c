@@ -81,9 +81,8 @@ static void emit_count(const vrk_setting *setting, const void *value, vrk_emitte
 
 const vrk_value_type vrk_count_type = {read_count, advise_count, emit_count};
 
-static bool read_fraction(const vrk_setting *setting, const char *text, void *value)
+static bool read_proportion(const vrk_setting *setting, const char *text, double *fraction)
 {
-    double *fraction = value;
     if (vrk_is_one_of(text, "off none")) {
         text = setting->initial;
     }
@@ -105,7 +104,14 @@ static bool read_fraction(const vrk_setting *setting, const char *text, void *va
         *fraction /= 100;
         rest++;
     }
-    return !*rest && (setting->below_one ? *fraction < 1 : *fraction <= 1);
+    return !*rest;
+}
+
+static bool read_fraction(const vrk_setting *setting, const char *text, void *value)
+{
+    double *fraction = value;
+    return read_proportion(setting, text, fraction) &&
+           (setting->below_one ? *fraction < 1 : *fraction <= 1);
 }
 
 static void advise_fraction(const vrk_setting *setting, const char *text, vrk_value_advice *advice)
@@ -124,6 +130,26 @@ static void emit_fraction(const vrk_setting *setting, const void *value, vrk_emi
 }
 
 const vrk_value_type vrk_fraction_type = {read_fraction, advise_fraction, emit_fraction};
+
+static bool read_ratio(const vrk_setting *setting, const char *text, void *value)
+{
+    double *ratio = value;
+    return read_proportion(setting, text, ratio) && (*ratio == 0 || (*ratio >= 1 && *ratio <= 100));
+}
+
+/* People give the surplus alone, or the whole in percent. */
+static void advise_ratio(const vrk_setting *setting, const char *text, vrk_value_advice *advice)
+{
+    double given = 0;
+    read_proportion(setting, text, &given);
+    double meant = given > 0 && given < 1        ? 1 + given
+                   : given > 100 && given < 1000 ? given / 100
+                                                 : 1.1;
+    vrk_append(advice->allowed, sizeof advice->allowed, "a number from 1 to 100, or 0 (off)");
+    vrk_append(advice->example, sizeof advice->example, "%s", vrk_decimal(meant, 4).text);
+}
+
+const vrk_value_type vrk_ratio_type = {read_ratio, advise_ratio, emit_fraction};
 
 static bool read_boolean(const vrk_setting *setting, const char *text, void *value)
 {

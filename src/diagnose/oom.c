@@ -242,3 +242,17 @@ vrk_status vrk_oom_report(const vrk_shortage *shortage, const vrk_oom_info *info
     }
     return vrk_fail(VRK_ERROR_OUT_OF_MEMORY, "%s", text);
 }
+
+bool vrk_oom_blames_others(const vrk_shortage *shortage, const vrk_oom_info *info)
+{
+    bool is_by_headroom = info->limit_bytes < shortage->set_limit && !shortage->met_pool_limit;
+    vrk_shortage unlimited = *shortage;
+    vrk_oom_info with_room = *info;
+    if (is_by_headroom) {
+        unlimited.met_limit = false;
+        with_room.limit_bytes = shortage->set_limit;
+        with_room.device_free_bytes = vrk_excess(info->limit_bytes, info->reserved_bytes);
+    }
+    with_room.busy_bytes = 0;
+    return info->kind == VRK_MEMORY_DEVICE && finding_of(&unlimited, &with_room).outside_would_do;
+}

@@ -33,4 +33,7 @@ vrk_status vrk_oom_diagnose(const vrk_shortage *shortage, vrk_oom_info *info);
 /* Counts the failure, writes its message, and gives VRK_ERROR_OUT_OF_MEMORY. */
 vrk_status vrk_oom_report(const vrk_shortage *shortage, const vrk_oom_info *info);
 
+/* Whether the request would fit but for the memory that others hold. */
+bool vrk_oom_blames_others(const vrk_shortage *shortage, const vrk_oom_info *info);
+
 #endif

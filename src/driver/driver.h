@@ -57,7 +57,8 @@ typedef struct vrk_mapping {
     uint64_t peers;        /* a bit for each other device that may use them */
     bool is_exportable;    /* they are made with the handle types that NCCL asks for */
     bool will_be_exported; /* and the extent is one page, for `export_page` */
-    bool may_unmap;        /* nothing is being captured, so a failure can be undone at once */
+    bool may_be_aliased;
+    bool may_unmap; /* nothing is being captured, so a failure can be undone at once */
 } vrk_mapping;
 
 typedef struct vrk_granules {
@@ -115,6 +116,11 @@ typedef struct vrk_driver_ops {
     vrk_status (*grant)(vrk_driver *, vrk_context *, uintptr_t, size_t, uint64_t peers);
     vrk_status (*can_reach)(vrk_driver *, int device, int peer, bool *); /* makes no context */
     vrk_status (*enable_peer)(vrk_driver *, int device, int peer);
+
+    /* Maps whole pages a second time, at `address`, as far as `*mapped`. They then need a `grant`,
+     * and `unmap` undoes them given granules that have no handles. */
+    vrk_status (*alias)(vrk_driver *, vrk_context *, vrk_extent pages, uintptr_t address,
+                        size_t *mapped);
 
     /* An extent that is one exportable page, and the same page as another process maps it. */
     vrk_status (*export_page)(vrk_driver *, vrk_context *, vrk_extent, int *descriptor);

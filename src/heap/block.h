@@ -22,6 +22,8 @@ typedef struct vrk_segment {
     vrk_block *first; /* never changes: splitting and merging both keep the lower record */
     struct vrk_granule *granules; /* if expandable; each is marked with a vrk_page_state */
     struct vrk_slice *slices;     /* the owner's, while it is paused */
+    struct vrk_alias *alias;      /* the owner's too, for one block at a second address */
+    vrk_list lent;                /* and the blocks that are its memory */
 } vrk_segment;
 
 typedef enum vrk_block_state {
@@ -29,6 +31,7 @@ typedef enum vrk_block_state {
     VRK_BLOCK_LIVE,    /* in the program's hands */
     VRK_BLOCK_PENDING, /* freed, but another stream or a graph may still use it */
     VRK_BLOCK_VACANT,  /* addresses with no memory behind them */
+    VRK_BLOCK_LENT,    /* in use as part of a block that has another address */
     VRK_BLOCK_LEAVING, /* on its way back to the driver */
 } vrk_block_state;
 
@@ -53,7 +56,7 @@ struct vrk_block {
             size_t requested;
             vrk_use *uses;
         };
-        vrk_list link; /* VACANT and LEAVING */
+        vrk_list link; /* VACANT, LENT and LEAVING */
     };
     uintptr_t address;
     size_t size;

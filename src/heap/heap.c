@@ -82,7 +82,7 @@ vrk_block *vrk_heap_add_segment(vrk_heap *heap, vrk_slab *records, vrk_segment *
         .size = segment->size,
         .rank = rank,
         .segment = segment,
-        .state = heap->is_expandable ? VRK_BLOCK_VACANT : VRK_BLOCK_FREE,
+        .state = segment->granules ? VRK_BLOCK_VACANT : VRK_BLOCK_FREE,
     };
     attach(heap, segment);
     return segment->first;

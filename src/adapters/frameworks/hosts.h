@@ -22,7 +22,8 @@ static inline vrk_status vrk_host_malloc(void **ptr, size_t size, int device, vr
     vrk_host_prepare();
     vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
     options.device = device;
-    return vrk_malloc_ex(ptr, size, stream, &options);
+    *ptr = device >= 0 ? vrk_allocate_cached(&vrk_this_thread, size, stream, &options) : NULL;
+    return VRK_LIKELY(*ptr) ? VRK_OK : vrk_malloc_ex(ptr, size, stream, &options);
 }
 
 /* For an entry point that has no way to return a status. */

@@ -2,17 +2,22 @@
 #include "adapters/frameworks/hosts.h"
 #include "base/text.h"
 
+/* Libraries that search for a batch size know the error by these words. */
+VRK_COLD static void throw_failure(vrk_status status)
+{
+    bool is_out_of_memory = status == VRK_ERROR_OUT_OF_MEMORY;
+    char message[VRK_MESSAGE_MAX] = "";
+    vrk_append(message, sizeof message, "%svramkeep: %s",
+               is_out_of_memory ? "CUDA out of memory. " : "", vrk_last_error());
+    vrk_throw_into_torch(is_out_of_memory, message);
+}
+
 void *vrk_torch_malloc(size_t size, int device, vrk_stream stream)
 {
     void *ptr;
     vrk_status status = vrk_host_malloc(&ptr, size, device, stream);
     if (status != VRK_OK) {
-        /* Libraries that search for a batch size know the error by these words. */
-        bool is_out_of_memory = status == VRK_ERROR_OUT_OF_MEMORY;
-        char message[VRK_MESSAGE_MAX] = "";
-        vrk_append(message, sizeof message, "%svramkeep: %s",
-                   is_out_of_memory ? "CUDA out of memory. " : "", vrk_last_error());
-        vrk_throw_into_torch(is_out_of_memory, message);
+        throw_failure(status);
     }
     return ptr;
 }

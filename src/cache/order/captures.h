@@ -9,6 +9,7 @@ typedef struct vrk_capture {
     uint64_t id;
     vrk_context *context;
     uint64_t thread;           /* that showed it to us */
+    size_t forgiven_bytes;     /* only that thread touches it: see users.c */
     vrk_stream_key newest_key; /* higher than that of any stream made before then */
     vrk_capture_probe *probe;  /* NULL once the capture is known to have ended */
     atomic_bool is_suspected;  /* we have its id, but no call has let us join it */

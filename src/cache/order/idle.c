@@ -11,6 +11,9 @@ static vrk_block *next_large_enough(const vrk_heap *heap, const vrk_block *after
 {
     const vrk_style *style = heap->owner->style;
     size_t smallest = style->own_segment_unit ? style->own_segment_unit : VRK_SEGMENT_UNIT;
+    if (vrk_arena_free_bytes(heap->owner) < smallest) {
+        return NULL;
+    }
     return after ? vrk_heap_next_fit(heap, after, smallest) : vrk_heap_best_fit(heap, smallest);
 }
 

@@ -110,7 +110,7 @@ vrk_status vrk_use_record(vrk_block *block, vrk_stream_state *stream);
 /* Whether the stream's own order keeps the block's next user behind its work. */
 bool vrk_is_ordered_already(const vrk_block *block, const vrk_stream_state *stream);
 /* For a block that is allocated while captures are open. */
-void vrk_note_birth(vrk_block *block, const vrk_caller *caller);
+void vrk_note_birth(vrk_block *block);
 /* For a stream that was seen not to be capturing before the captures were last refreshed. */
 void vrk_settle_provisional(vrk_stream_state *stream);
 

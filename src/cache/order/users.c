@@ -10,6 +10,8 @@
  */
 #include "cache/order/order.h"
 
+#define MOST_FORGIVEN (64 * VRK_MIB)
+
 /* It outdates a mark on the stream. NULL for want of host memory. */
 static vrk_use *use_until_free(vrk_block *block, vrk_stream_state *stream)
 {
@@ -265,14 +267,13 @@ static bool may_have_been_given(const vrk_freeing *f, const vrk_capture *capture
     return is_near && capture->is_watched;
 }
 
-/* Its stream was outside these captures when it was born. It is likely to stay so, unless the
- * thread that makes them allocates or frees the block. */
-void vrk_note_birth(vrk_block *block, const vrk_caller *caller)
+/* Its stream was outside these captures when it was born, and is likely to stay so. */
+void vrk_note_birth(vrk_block *block)
 {
     vrk_captures *captures = &vrk_cache_of(block)->allocator->captures;
     vrk_lock_acquire(&captures->open_lock);
     VRK_LIST_EACH (vrk_capture, capture, &captures->open, open_link) {
-        vrk_use *use = capture->thread == caller->thread ? NULL : vrk_use_add(block, NULL, capture);
+        vrk_use *use = vrk_use_add(block, NULL, capture);
         if (use) {
             use->is_provisional = true;
             block->flags |= VRK_BLOCK_BORN_IN_CAPTURE;
@@ -303,6 +304,17 @@ static void drop_moot_births(const vrk_freeing *f)
     }
 }
 
+/* The capturing thread may have given the graph a new block of another stream without declaring
+ * that. So the graph keeps the first few, but not all those of a loop that runs beside it. */
+static bool forgives(vrk_capture *capture, const vrk_freeing *f)
+{
+    if (capture->thread != f->caller->thread || capture->forgiven_bytes >= MOST_FORGIVEN) {
+        return false;
+    }
+    capture->forgiven_bytes += f->block->size;
+    return true;
+}
+
 static vrk_status add_open_captures(const vrk_freeing *f)
 {
     vrk_captures *captures = &f->cache->allocator->captures;
@@ -314,7 +326,7 @@ static vrk_status add_open_captures(const vrk_freeing *f)
         }
         vrk_use *use = vrk_use_add(f->block, NULL, capture);
         if (use) {
-            use->is_provisional &= !f->is_firm && capture->thread != f->caller->thread;
+            use->is_provisional = use->is_provisional && !f->is_firm && !forgives(capture, f);
         } else {
             status = vrk_fail_host_memory();
         }

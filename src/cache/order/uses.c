@@ -88,8 +88,7 @@ void vrk_use_end(vrk_use *use)
         }
         vrk_arena *arena = block->heap->owner;
         arena->pending_bytes -= block->size;
-        vrk_take_back(cache, block,
-                      vrk_block_latest_free(block, stamp_for(block, block->pending_since)));
+        vrk_give_back(cache, block, stamp_for(block, block->pending_since));
         arena->counters->pending_blocks--;
     }
 }

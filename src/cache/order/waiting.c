@@ -2,10 +2,12 @@
 #include "cache/order/order.h"
 
 /* The driver tells of a graph's end a little after its last launch has finished, from a thread of
- * its own, and cannot be waited for. A request that would otherwise fail waits longer. */
+ * its own, and cannot be waited for. A request that would otherwise fail waits longer, though less
+ * each time that this has been in vain. */
 enum {
     GRAPH_PATIENCE_US = 500,
-    LAST_GRAPH_PATIENCE_US = 20000
+    LAST_GRAPH_PATIENCE_US = 160000,
+    MOST_HALVINGS = 5
 };
 
 /* About a quarter of a second. Work that is still not finished then is waited for where it may be.
@@ -219,12 +221,18 @@ static vrk_status await_destroyed_graphs(const vrk_waiter *waiter)
     for (vrk_context *context = NULL; (context = next_with_graph(cache, context));) {
         VRK_TRY(synchronize_if_allowed(cache, context));
     }
-    vrk_patience patience = {.microseconds =
-                                 waiter->caller ? LAST_GRAPH_PATIENCE_US : GRAPH_PATIENCE_US};
+    vrk_patience patience = {.microseconds = waiter->caller
+                                                 ? LAST_GRAPH_PATIENCE_US >> cache->vain_waits
+                                                 : GRAPH_PATIENCE_US};
     for (bool has_time = true; has_time && next_with_graph(cache, NULL);) {
         vrk_cache_unlock(cache);
         has_time = vrk_patience_pause(&patience);
         vrk_cache_lock(cache);
+    }
+    if (waiter->caller && patience.round > 0) {
+        cache->vain_waits = next_with_graph(cache, NULL)
+                                ? (unsigned)vrk_min(cache->vain_waits + 1, MOST_HALVINGS)
+                                : 0;
     }
     VRK_TRY(vrk_cache_poll(cache, SIZE_MAX));
     return vrk_wait_where_useful(cache);

@@ -19,9 +19,10 @@ static bool may_donate(const vrk_search *search, const vrk_heap *heap)
 {
     const vrk_arena *arena = heap->owner;
     if (heap == search->heap || arena->style != search->arena->style ||
-        arena->style->has_own_arena || vrk_arena_keeps_reserve(arena) ||
-        (arena->tenant && arena->tenant->pool->is_paused) || arena->references > 0 ||
-        arena->stream->context != search->stream->context || vrk_arena_is_held(arena)) {
+        arena->style->has_own_arena || !vrk_list_is_empty(&arena->aliases) ||
+        vrk_arena_keeps_reserve(arena) || (arena->tenant && arena->tenant->pool->is_paused) ||
+        arena->references > 0 || arena->stream->context != search->stream->context ||
+        vrk_arena_is_held(arena)) {
         return false;
     }
     /* A range is all of a stream's memory, so one still in use keeps it. */

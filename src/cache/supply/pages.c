@@ -1,6 +1,6 @@
 /* Expandable segments: reserving address ranges, and mapping pages into them. */
 #include "heap/pages.h"
-#include "cache/supply/supply.h"
+#include "cache/supply/aliases.h"
 
 #include "heap/sizes.h"
 
@@ -137,6 +137,7 @@ vrk_mapping vrk_mapping_for(const vrk_cache *cache, bool may_unmap)
     return (vrk_mapping){.page_size = vrk_max(cache->settings.page_size & ~(unit - 1), unit),
                          .peers = cache->peers | cache->page_peers,
                          .is_exportable = is_exportable,
+                         .may_be_aliased = cache->settings.max_reserved_ratio > 0,
                          .may_unmap = may_unmap};
 }
 
@@ -270,6 +271,16 @@ static vrk_status take_note_of_refusal(const vrk_search *search, vrk_status stat
                                              : status;
 }
 
+vrk_status vrk_grow_top(vrk_search *search, size_t bytes)
+{
+    const vrk_block *frontier = search->heap->frontier;
+    if (frontier->size < bytes) {
+        return VRK_ERROR_OUT_OF_MEMORY;
+    }
+    return map_plan(search,
+                    (vrk_map_plan){(vrk_block *)frontier, frontier->address + bytes, bytes, 1});
+}
+
 static vrk_status map_after_block(vrk_search *search)
 {
     const vrk_block *block = vrk_resized_block(search);
@@ -338,6 +349,7 @@ static void release(vrk_block *block)
     vrk_cache *cache = vrk_cache_of(block);
     vrk_heap *heap = block->heap;
     vrk_extent extent = vrk_range_extent(block, block->size, cache->granule);
+    vrk_aliases_forget(heap->owner, (vrk_span){extent.address, extent.size});
     if (!heap->owner->is_paused) {
         VRK_UNLOCKED(cache, , unmap, heap->owner->stream->context, extent, true);
     }

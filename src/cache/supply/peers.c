@@ -1,5 +1,5 @@
 /* Letting other devices use a cache's memory. */
-#include "cache/supply/supply.h"
+#include "cache/supply/aliases.h"
 #include "heap/pages.h"
 
 /* The growth mutex keeps the range and its pages as they are, and with them the range's heap. */
@@ -22,10 +22,14 @@ static vrk_status grant_all_ranges(vrk_cache *cache, uint64_t peers)
 {
     vrk_cache_prune(cache);
     VRK_EACH_HEAP (heap, cache) {
-        VRK_LIST_EACH (vrk_segment, range, &heap->segments, link) {
-            if (heap->is_expandable && !heap->owner->is_paused) {
+        VRK_LIST_WALK (vrk_segment, range, &heap->segments, link) {
+            if (range->granules && !heap->owner->is_paused) {
                 VRK_TRY(grant_range(cache, heap, range, peers));
             }
+        }
+        for (const vrk_segment *range = NULL;
+             heap->is_large && (range = vrk_next_alias_range(heap->owner, range));) {
+            VRK_TRY(grant_range(cache, heap, range, peers));
         }
     }
     return VRK_OK;

@@ -108,6 +108,7 @@ static vrk_status wait_for_own_stream(vrk_search *search)
 const vrk_policy vrk_own_policy = {.shares_memory = true,
                                    .reuses_own_oversize = true,
                                    .honours_one_division = true,
+                                   .keeps_ratio = true,
                                    .shrinks_segments = true,
                                    .collects_exactly = true,
                                    .wait_for_garbage = wait_for_own_stream,

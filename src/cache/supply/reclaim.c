@@ -38,6 +38,18 @@ static void pick_from_heap(reclaim_pass *pass, vrk_heap *heap)
     }
 }
 
+static void pick_from_all_but(reclaim_pass *pass, vrk_cache *cache, const vrk_heap *last)
+{
+    size_t steps = 0;
+    VRK_EACH_ARENA_IN_TURNS (arena, cache, &steps) {
+        for (vrk_heap *heap = arena->heaps; heap < arena->heaps + 2; heap++) {
+            if (heap != last && heap != pass->rule.spared_heap) {
+                pick_from_heap(pass, heap);
+            }
+        }
+    }
+}
+
 static bool await_idle(const vrk_search *claimant, const vrk_block *block)
 {
     if (!vrk_block_is_idle(block)) {
@@ -80,10 +92,8 @@ size_t vrk_reclaim(vrk_cache *cache, vrk_reclaim_rule rule)
         vrk_cache_lock(cache);
     }
     vrk_heap *last = rule.only_heap ? rule.only_heap : rule.last_heap;
-    for (vrk_heap *heap = NULL; !rule.only_heap && (heap = vrk_cache_next_heap(cache, heap));) {
-        if (heap != last) {
-            pick_from_heap(&pass, heap);
-        }
+    if (!rule.only_heap) {
+        pick_from_all_but(&pass, cache, last);
     }
     if (last) {
         pick_from_heap(&pass, last);

@@ -162,18 +162,21 @@ static size_t busy_bytes(const vrk_heap *heap)
 void vrk_read_shortage(vrk_cache *cache, vrk_oom_info *info)
 {
     vrk_cache_lock(cache);
+    size_t busy = 0;
+    size_t steps = 0;
+    VRK_EACH_ARENA_IN_TURNS (arena, cache, &steps) {
+        for (const vrk_heap *heap = arena->heaps; heap < arena->heaps + 2 && !arena->is_paused;
+             heap++) {
+            busy += busy_bytes(heap);
+            info->largest_free_block_bytes =
+                vrk_max(info->largest_free_block_bytes, vrk_heap_largest_free(heap));
+        }
+    }
     info->limit_bytes = cache->limit;
     info->allocated_bytes = vrk_gauge_now(&cache->counters->all.allocated_bytes);
     info->reserved_bytes = vrk_cache_reserved(cache);
     info->cached_bytes = info->reserved_bytes - info->allocated_bytes;
-    info->busy_bytes = vrk_counters_pending_bytes(cache->counters);
-    VRK_EACH_HEAP (heap, cache) {
-        if (heap->owner->is_paused) {
-            continue;
-        }
-        info->busy_bytes += busy_bytes(heap);
-        info->largest_free_block_bytes =
-            vrk_max(info->largest_free_block_bytes, vrk_heap_largest_free(heap));
-    }
+    info->busy_bytes =
+        vrk_min(busy + vrk_counters_pending_bytes(cache->counters), info->cached_bytes);
     vrk_cache_unlock(cache);
 }

@@ -15,7 +15,9 @@ struct vrk_search {
     vrk_capture *capture;    /* if the stream is capturing */
     vrk_arena *arena;
     vrk_heap *heap;
-    size_t size;       /* of the block, with rounding and room for alignment */
+    size_t size; /* of the block, with rounding and room for alignment */
+    size_t requested;
+    bool is_reserving; /* no block will be handed out */
     size_t exact_size; /* what the driver is asked for when caching is off */
     bool may_wait;
     vrk_block *found;           /* a free block that will do */
@@ -75,7 +77,17 @@ vrk_status vrk_open_pages(vrk_cache *cache);
 /* pages.c. The cache is locked, and the first unlocks. */
 
 vrk_status vrk_learn_granule(vrk_cache *cache, vrk_context *context);
+/* Maps this much more at the end of the heap's last range. It needs the growth mutex, and unlocks.
+ */
+vrk_status vrk_grow_top(vrk_search *search, size_t bytes);
 vrk_mapping vrk_mapping_for(const vrk_cache *cache, bool may_unmap);
+
+/* ratio.c. These unlock, and the growth mutex must not be held. */
+
+/* Before a growth. It may find the search a block. */
+vrk_status vrk_keep_ratio(vrk_search *search);
+/* After a growth that failed. True if it has found one. */
+bool vrk_alias_under_pressure(vrk_search *search);
 
 /* loose.c */
 
@@ -112,6 +124,7 @@ typedef struct vrk_reclaim_rule {
     bool takes_all; /* what vrk_reserve() took, and the addresses of paused pools, too */
     const vrk_tenant *only_tenant;
     vrk_heap *only_heap;
+    const vrk_heap *spared_heap;
     vrk_heap *last_heap; /* to be spared if the others meet the goal */
     const vrk_context *only_context;
     bool (*only_if)(const vrk_heap *heap);

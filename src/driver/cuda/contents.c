@@ -55,15 +55,16 @@ static vrk_status wait_for_copier(vrk_driver *driver, vrk_context *context, vrk_
     return vrk_cuda_leave(&scope, VRK_CU(scope.cuda, StreamSynchronize, (CUstream)copier));
 }
 
-/* The caller is about to give up the memory at one end, so the wait is worth a second attempt. */
+/* The caller gives up the memory at one end even after a failure. The copier's release, which comes
+ * before that of the memory, then waits for it again. */
 static vrk_status cuda_finish_copies(vrk_driver *driver, vrk_context *context, vrk_copier *copier)
 {
     if (!copier) {
         return VRK_OK;
     }
     vrk_status status = wait_for_copier(driver, context, copier);
-    status = status == VRK_OK ? VRK_OK : wait_for_copier(driver, context, copier);
-    vrk_cuda_release(driver, context, VRK_CUDA_STREAM, (uintptr_t)copier, 0);
+    vrk_cuda_release(driver, context, status == VRK_OK ? VRK_CUDA_STREAM : VRK_CUDA_BUSY_STREAM,
+                     (uintptr_t)copier, 0);
     return status;
 }
 

@@ -23,6 +23,9 @@ static vrk_status call_driver(vrk_cuda *cuda, const deferred_release *item)
         return VRK_CU(cuda, MemFreeHost, pointer);
     case VRK_CUDA_EVENT:
         return VRK_CU(cuda, EventDestroy, pointer);
+    case VRK_CUDA_BUSY_STREAM:
+        VRK_TRY(VRK_CU(cuda, StreamSynchronize, pointer));
+        return VRK_CU(cuda, StreamDestroy, pointer);
     case VRK_CUDA_STREAM:
         return VRK_CU(cuda, StreamDestroy, pointer);
     case VRK_CUDA_USER_OBJECT:

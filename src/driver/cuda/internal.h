@@ -52,7 +52,12 @@ static inline vrk_cuda_context *vrk_cuda_context_of(vrk_context *context)
 }
 
 /* Turns a result into a status and a message. */
-vrk_status vrk_cuda_check(vrk_cuda *cuda, const char *call, CUresult result);
+VRK_COLD vrk_status vrk_cuda_fail(vrk_cuda *cuda, const char *call, CUresult result);
+
+static inline vrk_status vrk_cuda_check(vrk_cuda *cuda, const char *call, CUresult result)
+{
+    return VRK_LIKELY(result == CUDA_SUCCESS) ? VRK_OK : vrk_cuda_fail(cuda, call, result);
+}
 #define VRK_CU(cuda, name, ...) vrk_cuda_check(cuda, "cu" #name, (cuda)->cu.name(__VA_ARGS__))
 
 /* Only for calls that take memory is "out of memory" the shortage that the cache can cure. */
@@ -112,6 +117,7 @@ typedef enum vrk_cuda_resource {
     VRK_CUDA_HOST_SEGMENT,
     VRK_CUDA_EVENT,
     VRK_CUDA_STREAM,
+    VRK_CUDA_BUSY_STREAM,
     VRK_CUDA_USER_OBJECT,
     /* These belong to no context, and outlive a reset. */
     VRK_CUDA_MAPPING,

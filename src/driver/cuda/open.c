@@ -35,11 +35,8 @@ static vrk_status status_of(CUresult result)
     }
 }
 
-vrk_status vrk_cuda_check(vrk_cuda *cuda, const char *call, CUresult result)
+vrk_status vrk_cuda_fail(vrk_cuda *cuda, const char *call, CUresult result)
 {
-    if (result == CUDA_SUCCESS) {
-        return VRK_OK;
-    }
     const char *name = vrk_cuda_error_name(&cuda->cu, result);
     if (is_sticky(result)) {
         atomic_store(&cuda->driver.fault_code, (int)result);

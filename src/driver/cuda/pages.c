@@ -215,6 +215,24 @@ static vrk_status cuda_grant(vrk_driver *driver, vrk_context *context, uintptr_t
     return vrk_cuda_leave(&scope, set_access(scope.cuda, address, size, peers));
 }
 
+static vrk_status cuda_alias(vrk_driver *driver, vrk_context *context, vrk_extent pages,
+                             uintptr_t address, size_t *mapped)
+{
+    vrk_cuda_scope scope;
+    *mapped = 0;
+    VRK_TRY(vrk_cuda_enter(driver, context, &scope));
+    size_t granule = scope.cuda->paging[context->device].granule;
+    vrk_status status = VRK_OK;
+    for (size_t end = granule; status == VRK_OK && end <= pages.size; end += granule) {
+        if (end == pages.size || pages.granules[end / granule].has_handle) {
+            status = VRK_CU(scope.cuda, MemMap, address + *mapped, end - *mapped, 0,
+                            pages.granules[*mapped / granule].handle, 0);
+            *mapped = status == VRK_OK ? end : *mapped;
+        }
+    }
+    return vrk_cuda_leave(&scope, status);
+}
+
 static vrk_status cuda_export_page(vrk_driver *driver, vrk_context *context, vrk_extent page,
                                    int *descriptor)
 {
@@ -258,6 +276,7 @@ void vrk_cuda_add_page_ops(vrk_driver_ops *ops)
     ops->map = cuda_map;
     ops->unmap = cuda_unmap;
     ops->grant = cuda_grant;
+    ops->alias = cuda_alias;
     ops->export_page = cuda_export_page;
     ops->import_page = cuda_import_page;
 }

@@ -184,7 +184,8 @@ static void sim_unreserve(vrk_driver *driver, vrk_context *context, uintptr_t ad
 /* A page's handle is one of these, or an exportable page's descriptor past them. */
 enum {
     OWN_PAGE,
-    IMPORTED_PAGE,
+    SHARED_PAGE, /* of the host, so that it can have a second address */
+
     FIRST_DESCRIPTOR
 };
 
@@ -196,6 +197,13 @@ static bool map_file(vrk_extent page, int file)
 
 static bool give_bytes(vrk_extent extent, const vrk_mapping *mapping)
 {
+    if (mapping->may_be_aliased && !mapping->will_be_exported) {
+        for (size_t i = 0; i < extent.size / GRANULE; i++) {
+            extent.granules[i].handle = SHARED_PAGE;
+        }
+        return mmap((void *)extent.address, extent.size, PROT_READ | PROT_WRITE,
+                    MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0) != MAP_FAILED;
+    }
     if (!mapping->will_be_exported) {
         return mprotect((void *)extent.address, extent.size, PROT_READ | PROT_WRITE) == 0;
     }
@@ -228,7 +236,7 @@ static vrk_status sim_import_page(vrk_driver *driver, vrk_context *context, vrk_
         (size_t)facts.st_size != page.size || !map_file(page, descriptor)) {
         return vrk_fail(VRK_ERROR_INVALID_ARGUMENT, "the simulated device cannot map it");
     }
-    page.granules->handle = IMPORTED_PAGE;
+
     return VRK_OK;
 }
 
@@ -255,27 +263,58 @@ static vrk_status sim_map(vrk_driver *driver, vrk_context *context, vrk_extent e
     return mapped ? VRK_OK : VRK_ERROR_OUT_OF_MEMORY;
 }
 
+static void take_bytes(vrk_extent extent)
+{
+    for (size_t i = 0; i < extent.size / GRANULE; i++) {
+        uint64_t handle = extent.granules[i].handle;
+        if (handle == SHARED_PAGE) {
+            madvise((void *)(extent.address + i * GRANULE), GRANULE, MADV_REMOVE);
+        } else if (handle >= FIRST_DESCRIPTOR) {
+            VRK_NO_CANCEL;
+            close((int)(handle - FIRST_DESCRIPTOR));
+        }
+        extent.granules[i].handle = OWN_PAGE;
+    }
+    /* Touching them now faults, as on a GPU. */
+    map_anonymous(extent.address, extent.size, PROT_NONE);
+}
+
 static void sim_unmap(vrk_driver *driver, vrk_context *context, vrk_extent extent, bool may_unmap)
 {
     (void)may_unmap;
     sim *s = sim_of(driver);
+    bool is_own = extent.granules->has_handle;
     if (s->has_bytes) {
-        /* The contents go, and touching them faults, as on a GPU. */
-        map_anonymous(extent.address, extent.size, PROT_NONE);
-    }
-    uint64_t handle = extent.granules->handle;
-    extent.granules->handle = OWN_PAGE;
-    if (handle >= FIRST_DESCRIPTOR) {
-        VRK_NO_CANCEL;
-        close((int)(handle - FIRST_DESCRIPTOR));
+        take_bytes(extent);
     }
     vrk_mutex_lock(&s->mutex);
-    s->devices[context->device].used -= handle == IMPORTED_PAGE ? 0 : extent.size;
+    s->devices[context->device].used -= is_own ? extent.size : 0;
+    s->calls.aliases_unmapped += !is_own;
     for (size_t i = 0; i < extent.size / GRANULE; i++) {
         s->calls.pages_released += extent.granules[i].has_handle;
         extent.granules[i].has_handle = false;
     }
     vrk_mutex_unlock(&s->mutex);
+}
+
+static vrk_status sim_alias(vrk_driver *driver, vrk_context *context, vrk_extent pages,
+                            uintptr_t address, size_t *mapped)
+{
+    (void)context;
+    sim *s = sim_of(driver);
+    size_t count = 0;
+    for (*mapped = 0; *mapped < pages.size; *mapped += GRANULE) {
+        if (s->has_bytes &&
+            mremap((void *)(pages.address + *mapped), 0, GRANULE, MREMAP_MAYMOVE | MREMAP_FIXED,
+                   (void *)(address + *mapped)) == MAP_FAILED) {
+            return vrk_fail(VRK_ERROR_DRIVER, "the host will not map a simulated page twice");
+        }
+        count += pages.granules[*mapped / GRANULE].has_handle;
+    }
+    vrk_mutex_lock(&s->mutex);
+    s->calls.pages_aliased += count;
+    vrk_mutex_unlock(&s->mutex);
+    return VRK_OK;
 }
 
 static vrk_status check_has_bytes(vrk_driver *driver)
@@ -439,6 +478,7 @@ static const vrk_driver_ops sim_ops = {
     .map = sim_map,
     .unmap = sim_unmap,
     .grant = sim_grant,
+    .alias = sim_alias,
     .can_reach = sim_can_reach,
     .enable_peer = sim_enable_peer,
     .export_page = sim_export_page,

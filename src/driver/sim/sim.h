@@ -17,6 +17,7 @@ typedef struct vrk_sim_calls {
     size_t segments_freed, segment_bytes_freed;
     size_t pages_created, pages_released;
     size_t ranges_reserved, ranges_freed;
+    size_t pages_aliased, aliases_unmapped; /* the second counts runs of pages */
 } vrk_sim_calls;
 
 vrk_sim_calls vrk_sim_count_calls(vrk_driver *driver);

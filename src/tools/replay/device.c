@@ -94,7 +94,8 @@ size_t vrk_driver_frees(const vrk_costs *costs)
 
 size_t vrk_driver_calls(const vrk_costs *costs)
 {
-    return vrk_driver_allocs(costs) + vrk_driver_frees(costs);
+    return vrk_driver_allocs(costs) + vrk_driver_frees(costs) + costs->calls.pages_aliased +
+           costs->calls.aliases_unmapped;
 }
 
 /* In microseconds. docs/replay.md gives the sources. */
@@ -109,6 +110,7 @@ double vrk_modelled_driver_seconds(const vrk_costs *costs)
         {calls->segments_freed, 250},        {calls->segment_bytes_freed / VRK_MIB, 15},
         {calls->pages_created, 29 + 2 + 38}, /* create, map, set access */
         {calls->pages_released, 34 + 23},    /* unmap, release */
+        {calls->pages_aliased, 2 + 38 + 34}, /* map, set access, and one day unmap */
         {calls->ranges_reserved, 2},         {calls->ranges_freed, 1},
     };
     double microseconds = 0;

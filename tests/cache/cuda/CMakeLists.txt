@@ -8,7 +8,7 @@ target_link_libraries(cuda_rig PUBLIC fake_cuda vrk_test_support)
 
 vrk_add_test(cuda ON_FAKE_CUDA THREADED LIBRARIES cuda_rig
   SOURCES devices.c early_reuse.c graphs.c kinds.c pages.c per_thread.c pressure.c process.c
-          progress.c registered.c resizing.c sabotage.c streams.c tenants.c)
+          progress.c ratio.c registered.c resizing.c sabotage.c streams.c tenants.c)
 set_source_files_properties(per_thread.c PROPERTIES
   COMPILE_DEFINITIONS CUDA_API_PER_THREAD_DEFAULT_STREAM)
 

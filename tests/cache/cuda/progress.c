@@ -284,6 +284,19 @@ TEST(work_beside_a_capture_goes_on_reusing_its_memory)
     assert_in_range(stats_of(0).active.all.current, 0, 1);
 }
 
+TEST(even_on_the_capturing_thread)
+{
+    start(GIB);
+    CUstream captured = new_stream(), eager = new_stream();
+    begin_capture(captured);
+    churn(KIB, captured);
+    for (int i = 0; i < 100; i++) {
+        churn(32 * MIB, eager);
+    }
+    end_capture(captured);
+    assert_in_range(vrk_max_memory_reserved(0), 1, 4 * (32 * MIB));
+}
+
 TEST(a_request_that_cannot_wait_succeeds_when_tried_again)
 {
     start(GIB);
@@ -495,6 +508,7 @@ int run_progress_tests(void)
         FIXED(a_little_that_waits_is_not_worth_spoiling_an_unseen_capture),
         BOTH_MODES(a_deferred_free_after_a_capture_is_not_the_graphs),
         BOTH_MODES(work_beside_a_capture_goes_on_reusing_its_memory),
+        BOTH_MODES(even_on_the_capturing_thread),
         BOTH_MODES(a_request_that_cannot_wait_succeeds_when_tried_again),
         CASE_WITH(a_request_that_cannot_wait_succeeds_when_tried_again, "_compat",
                   "compat:pytorch"),

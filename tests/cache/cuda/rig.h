@@ -29,6 +29,7 @@ int run_per_thread_tests(void);
 int run_pressure_tests(void);
 int run_process_tests(void);
 int run_progress_tests(void);
+int run_ratio_tests(void);
 int run_registered_tests(void);
 int run_resizing_tests(void);
 int run_sabotage_tests(void);

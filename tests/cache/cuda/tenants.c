@@ -112,11 +112,11 @@ static void *last_word(buffer block)
     return (char *)block.pointer + block.size - sizeof(uint32_t);
 }
 
-static model load(const char *name, uint32_t mark, CUstream stream)
+static model load(const char *name, size_t size, uint32_t mark, CUstream stream)
 {
     model m = {.pool = enter_pool(name)};
     void *hole = take(40 * MIB, stream).pointer;
-    m.weights = take(600 * MIB, stream);
+    m.weights = take(size, stream);
     m.bias = take(1000, stream);
     m.input = take(3 * MIB, stream);
     assert_ok(vrk_free(hole));
@@ -155,21 +155,21 @@ static void unload(const model *m)
 
 TEST(two_models_take_turns_on_a_device_that_fits_one)
 {
-    start(GIB);
+    start(600 * MIB);
     CUstream stream = new_stream();
-    model first = load("first", 10, stream);
+    model first = load("first", 260 * MIB, 10, stream);
     assert_ok(vrk_pool_pause(first.pool, 0));
     assert_ok(vrk_pool_pause(first.pool, 0));
     assert_int_equal(fake_cuda_count_live().device_bytes, 0);
     assert_int_equal(vrk_memory_reserved(0) + vrk_memory_allocated(0), 0);
-    assert_in_range(pool_stats(first.pool).host_bytes, 603 * MIB, 603 * MIB + 4 * KIB);
-    model second = load("second", 20, stream);
+    assert_in_range(pool_stats(first.pool).host_bytes, 263 * MIB, 263 * MIB + 4 * KIB);
+    model second = load("second", 200 * MIB, 20, stream);
 
     assert_status(vrk_pool_resume(first.pool), VRK_ERROR_OUT_OF_MEMORY);
     assert_contains(vrk_last_error(), "pool \"first\" needs");
     assert_true(pool_stats(first.pool).is_paused);
     assert_ok(vrk_pool_pause(second.pool, 0));
-    churn(900 * MIB, stream);
+    churn(500 * MIB, stream);
     assert_ok(vrk_pool_resume(first.pool));
     check(&first, 10, stream);
     assert_int_equal(pool_stats(first.pool).host_bytes, 0);
@@ -190,17 +190,17 @@ TEST(a_resume_that_fails_at_any_page_can_be_tried_again)
 {
     start(GIB);
     CUstream stream = new_stream();
-    model m = load("model", 10, stream);
+    model m = load("model", 20 * MIB, 10, stream);
     assert_ok(vrk_pool_pause(m.pool, 0));
     size_t nth = 1;
     for (; fake_cuda_fail("cuMemCreate", nth, true, CUDA_ERROR_OUT_OF_MEMORY),
            vrk_pool_resume(m.pool) != VRK_OK;
-         nth += 7) {
+         nth++) {
         fake_cuda_clear_faults();
         assert_int_equal(fake_cuda_count_live().device_bytes, 0);
         assert_consistent();
     }
-    assert_true(nth > 30);
+    assert_true(nth > 8);
     check(&m, 10, stream);
 }
 
@@ -209,7 +209,7 @@ TEST(a_paused_pool_takes_frees_and_refuses_allocations)
     start(GIB);
     CUstream stream = new_stream();
     vrk_pool pool = enter_pool("model");
-    buffer kept = take(MIB, stream), freed = take(600 * MIB, stream);
+    buffer kept = take(MIB, stream), freed = take(60 * MIB, stream);
     churn(KIB, stream);
     write_word(kept.pointer, 7);
     share(freed, stream, new_stream());

@@ -3,6 +3,8 @@
 #include "cache/cuda/rig.h"
 #include "cache/types.h"
 
+#include <unistd.h>
+
 /* ---- The host's allocator, as the library sees it through the linker's --wrap ---- */
 
 static struct {
@@ -61,6 +63,9 @@ static struct program {
     size_t failures;
     void *unfreed[128];
     size_t unfreed_count;
+    vrk_pool paused;
+    buffer kept; /* in that pool */
+    void *imported;
 } run;
 
 /* Only the library's own driver calls are counted and failed. */
@@ -80,23 +85,26 @@ static bool after_call(vrk_status status)
     return status == VRK_OK;
 }
 
-static buffer get_with(size_t size, CUstream stream, vrk_memory_kind kind, vrk_pool pool)
+static buffer get_as(size_t size, CUstream stream, vrk_alloc_options options)
 {
     void *pointer = NULL;
     vrk_shortage shortage;
-    vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
-    options.kind = kind;
-    options.pool = pool;
     bool has_block = SUCCEEDS(
         vrk_allocate(run.allocator, &run.caller, size, stream, &options, &pointer, &shortage));
     buffer got = as_buffer(pointer, size);
-    if (has_block && kind != VRK_MEMORY_DEVICE) {
+    if (has_block && options.kind != VRK_MEMORY_DEVICE) {
         touch_on_host(got);
     }
     if (has_block) {
         touch(got, stream);
     }
     return got;
+}
+
+static buffer get_with(size_t size, CUstream stream, vrk_memory_kind kind, vrk_pool pool)
+{
+    return get_as(size, stream,
+                  (vrk_alloc_options){.device = VRK_DEVICE_OF_STREAM, .kind = kind, .pool = pool});
 }
 
 static buffer get(size_t size, CUstream stream)
@@ -212,6 +220,75 @@ static void scenario(CUstream own, CUstream other, CUstream remote)
     put(get(100 * MIB, own));
 }
 
+static void resize(buffer *got, size_t size, CUstream stream)
+{
+    vrk_shortage shortage;
+    if (got->pointer &&
+        SUCCEEDS(vrk_resize_block(run.allocator, &run.caller, got->pointer, size, &shortage))) {
+        got->size = size;
+        touch(*got, stream);
+    }
+}
+
+/* Whatever fails, the pool is whole: running, or paused and able to resume. */
+static void pause_and_resume(CUstream own, CUstream other)
+{
+    vrk_alloc_options options = {.device = VRK_DEVICE_OF_STREAM, .max_size = GIB};
+    if (!SUCCEEDS(vrk_pools_open(run.allocator, "model", &options.pool))) {
+        return;
+    }
+    run.kept = lend(get_as(3 * MIB, own, options), own, other, false);
+    resize(&run.kept, KIB, own);
+    resize(&run.kept, 2 * MIB + KIB, own);
+    if (run.kept.pointer) {
+        write_word(run.kept.pointer, 7);
+    }
+    run.paused = options.pool;
+    if (SUCCEEDS(vrk_pools_pause(run.allocator, &run.caller, options.pool, true))) {
+        SUCCEEDS(vrk_pools_resume(run.allocator, &run.caller, options.pool));
+    }
+}
+
+static void export_and_import(CUstream stream)
+{
+    buffer got =
+        get_as(3 * MIB, stream,
+               (vrk_alloc_options){.device = VRK_DEVICE_OF_STREAM, .flags = VRK_ALLOC_EXPORTABLE});
+    int descriptor;
+    void *imported;
+    if (got.pointer &&
+        SUCCEEDS(vrk_export_block(run.allocator, &run.caller, got.pointer, &descriptor))) {
+        if (SUCCEEDS(vrk_imports_open(run.allocator, descriptor, got.size, 0, &imported)) &&
+            !SUCCEEDS(vrk_imports_close(run.allocator, imported))) {
+            run.imported = imported;
+        }
+        close(descriptor);
+    }
+    put(got);
+}
+
+static void serving_scenario(CUstream own, CUstream other, CUstream remote)
+{
+    (void)remote;
+    if (SUCCEEDS(vrk_add_registration(run.allocator, &run.caller, other))) {
+        put(get(8 * MIB, other));
+    }
+    buffer blocks[4];
+    for (size_t i = 0; i < VRK_COUNT(blocks); i++) {
+        blocks[i] = get(i % 2 ? 2 * MIB : 32 * MIB, own);
+    }
+    put(blocks[0]);
+    put(blocks[2]);
+    put(lend(get(70 * MIB, own), own, other, false));
+    put(blocks[1]);
+    empty_all();
+    put(blocks[3]);
+    export_and_import(own);
+    pause_and_resume(own, other);
+}
+
+static void (*chosen_scenario)(CUstream, CUstream, CUstream) = scenario;
+
 static void audit_all(void)
 {
     for (vrk_cache *cache = run.allocator->caches; cache; cache = cache->next) {
@@ -223,6 +300,12 @@ static void audit_all(void)
 static void check_recovery(CUstream stream)
 {
     audit_all();
+    if (run.kept.pointer) {
+        assert_ok(vrk_pools_resume(run.allocator, &run.caller, run.paused));
+        assert_int_equal(read_word(run.kept.pointer), 7);
+        put(run.kept);
+    }
+    assert_ok(run.imported ? vrk_imports_close(run.allocator, run.imported) : VRK_OK);
     while (run.unfreed_count > 0) {
         /* Releasing device 1 has freed what was there. */
         vrk_status status = vrk_deallocate(run.allocator, &run.caller,
@@ -269,7 +352,7 @@ static bool run_with(const vrk_settings *settings, fault planned)
     vrk_driver *driver;
     if (SUCCEEDS(vrk_cuda_open(NULL, &driver)) &&
         SUCCEEDS(vrk_allocator_create(driver, settings, NULL, &run.allocator))) {
-        scenario(own, other, remote);
+        chosen_scenario(own, other, remote);
     }
     bool has_fired = planned.result ? fake_cuda_faults_fired() > 0 : host.calls >= planned.nth;
     assert_true(has_fired || run.failures == 0);
@@ -292,6 +375,7 @@ static void sweep(const char *mode, CUresult result, bool is_persistent)
 {
     vrk_settings settings = vrk_settings_default();
     assert_ok(vrk_settings_apply(&settings, mode, "the test", NULL));
+    chosen_scenario = settings.max_reserved_ratio > 0 ? serving_scenario : scenario;
     vrk_error_write("the thread's buffer for messages is made now, and is no leak");
     current = (fault){result, is_persistent, 1};
     while (run_with(&settings, current)) {
@@ -327,11 +411,14 @@ TEST(each_driver_call_fails_for_good)
     sweep(*state, CUDA_ERROR_OUT_OF_MEMORY, true);
 }
 
-#define SWEEP(test)                                                                     \
-    {#test, test, NULL, say_how_far_it_got, "expandable_segments:False"},               \
-    {                                                                                   \
-#test "_expandable", test, NULL, say_how_far_it_got, "expandable_segments:True" \
+#define SWEEP_WITH(test, suffix, settings)                     \
+    {                                                          \
+#test suffix, test, NULL, say_how_far_it_got, settings \
     }
+#define SWEEP(test)                                                  \
+    SWEEP_WITH(test, "", "expandable_segments:False"),               \
+        SWEEP_WITH(test, "_expandable", "expandable_segments:True"), \
+        SWEEP_WITH(test, "_serving", "expandable_segments:True,max_reserved_ratio:1.01")
 
 int main(void)
 {

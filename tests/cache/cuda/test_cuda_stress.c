@@ -37,14 +37,16 @@ typedef struct worker {
     item slots[SLOTS];
     CUgraphExec graph;
     void *graph_output;
+    vrk_pool pool; /* which it pauses */
 } worker;
 
 static pthread_mutex_t mail_mutex = PTHREAD_MUTEX_INITIALIZER;
 static item mailboxes[MAILBOXES];
 static vrk_pool shared_pool;
-static atomic_size_t allocations, refusals, captures, crossings;
+static atomic_size_t allocations, refusals, captures, pauses, crossings;
 static bool is_observed;
 static bool is_debugged;
+static bool crowds_one_stream;
 static bool has_room; /* then nothing may force memory back */
 
 static size_t pick(worker *w, size_t bound)
@@ -54,7 +56,8 @@ static size_t pick(worker *w, size_t bound)
 
 static CUstream any_stream(worker *w)
 {
-    return w->streams[pick(w, VRK_COUNT(w->streams))];
+    return crowds_one_stream && pick(w, 4) ? CU_STREAM_LEGACY
+                                           : w->streams[pick(w, VRK_COUNT(w->streams))];
 }
 
 /* Gives no pointer if memory is short. */
@@ -94,6 +97,9 @@ static void fill(worker *w, item *slot, CUstream stream)
         options.alignment = pick(w, 2) ? 0 : 64 * KIB;
         options.pool = pick(w, 4) ? VRK_POOL_DEFAULT : shared_pool;
         options.flags = pick(w, 4) ? 0 : VRK_ALLOC_NO_WAIT;
+        size_t own_pages = options.kind == VRK_MEMORY_DEVICE ? pick(w, 8) : 2;
+        options.max_size = own_pages == 0 ? 64 * MIB : 0;
+        options.flags |= own_pages == 1 ? VRK_ALLOC_EXPORTABLE : 0;
     }
     slot->block = try_take(w, stream, options);
     if (slot->block.pointer) {
@@ -123,6 +129,26 @@ static void use(worker *w, const item *slot)
     } else {
         assert_ok(vrk_record_stream(slot->block.pointer, stream));
         touch(slot->block, stream);
+    }
+}
+
+/* Only the allocating stream is ordered before new bytes, so this follows the allocation at once.
+ */
+static void resize_a_while(worker *w, item *slot, CUstream stream)
+{
+    for (size_t i = pick(w, 4); i > 0; i--) {
+        size_t size = random_size(&w->random, 25);
+        vrk_status status = vrk_resize(slot->block.pointer, size);
+        if (status == VRK_OK) {
+            slot->block.size = size;
+            touch(slot->block, stream);
+            assert_cu(cuEventRecord(slot->ready, stream));
+        } else if (status != VRK_ERROR_NOT_SUPPORTED && status != VRK_ERROR_OUT_OF_MEMORY) {
+            assert_status(status, VRK_ERROR_CAPTURE);
+        }
+        if (pick(w, 2)) {
+            use(w, slot);
+        }
     }
 }
 
@@ -224,11 +250,45 @@ static void *pass_through(void *argument)
     return NULL;
 }
 
+/* A resume that runs short is tried again at a later turn, with the block freed meanwhile. */
+static void pause_and_resume(worker *w)
+{
+    vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
+    options.pool = w->pool;
+    options.max_size = 64 * MIB;
+    if (vrk_pool_resume(w->pool) != VRK_OK) {
+        return;
+    }
+    CUstream stream = any_stream(w);
+    buffer block = try_take(w, stream, options);
+    if (!block.pointer) {
+        return;
+    }
+    unsigned char mark = (unsigned char)pick(w, 256), read = 0;
+    fake_cuda_set_owner(block.owner);
+    assert_cu(cuMemsetD8Async((CUdeviceptr)block.pointer + block.size - 1, mark, 1, stream));
+    fake_cuda_set_owner(0);
+    vrk_status status = vrk_pool_pause(w->pool, 0);
+    assert_ok(status == VRK_ERROR_CAPTURE ? VRK_OK : status);
+    if (status == VRK_OK && pick(w, 4) && vrk_pool_resume(w->pool) == VRK_OK) {
+        assert_cu(cuMemcpyDtoHAsync(&read, (CUdeviceptr)block.pointer + block.size - 1, 1, stream));
+        fake_cuda_finish_stream(stream);
+        assert_int_equal(read, mark);
+        pauses++;
+    }
+    assert_ok(vrk_free(block.pointer));
+}
+
 static void do_something_rare(worker *w, item *slot)
 {
     CUstream *named = &w->streams[pick(w, NAMED_STREAMS)];
-    size_t choice = pick(w, 22);
-    if (choice >= 19) {
+    size_t choice = pick(w, 24);
+    if (choice == 23 && !has_room) {
+        pause_and_resume(w);
+    } else if (choice == 22 && !has_room) {
+        vrk_status status = vrk_reserve(pick(w, 32) * MIB, *named);
+        assert_ok(status == VRK_ERROR_OUT_OF_MEMORY ? VRK_OK : status);
+    } else if (choice >= 19) {
         on_another_thread(pass_through, w);
     } else if (choice >= 16) {
         use_everywhere(w);
@@ -239,7 +299,7 @@ static void do_something_rare(worker *w, item *slot)
         CUstream unannounced = new_stream();
         fill(w, slot, unannounced);
         assert_cu(cuStreamDestroy(unannounced));
-    } else if (choice >= 10 && choice < 15) {
+    } else if (choice >= 10 && choice < 15 && !(crowds_one_stream && pick(w, 4))) {
         recapture(w, slot, *named);
     } else if (choice == 15 && !has_room) {
         assert_ok(pick(w, 4) ? vrk_trim(w->device, pick(w, 256) * MIB) : vrk_empty_cache());
@@ -323,7 +383,12 @@ static void step(worker *w)
     } else if (choice < 14) {
         trade(w, slot);
     } else if (!slot->block.pointer) {
-        fill(w, slot, any_stream(w));
+        CUstream stream = any_stream(w);
+        fill(w, slot, stream);
+        if (slot->block.pointer && choice < 24 &&
+            info_of(slot->block.pointer).kind == VRK_MEMORY_DEVICE) {
+            resize_a_while(w, slot, stream);
+        }
     } else if (choice < 44) {
         use(w, slot);
     } else {
@@ -335,6 +400,7 @@ static void *work(void *argument)
 {
     worker *w = argument;
     CUcontext context = use_device(w->device);
+    assert_ok(vrk_pool_open(&w->pool, NULL));
     for (int i = 0; i < NAMED_STREAMS; i++) {
         w->streams[i] = make_stream(w);
     }
@@ -384,10 +450,12 @@ static void check_swelling(void)
     for (int i = 0; i < 6; i++) {
         vrk_stats stats = {.struct_size = sizeof stats};
         assert_ok(vrk_get_kind_stats(i % 2, (vrk_memory_kind)(i / 2), &stats));
-        print_message("kind %d, device %d: peak %s allocated, %s reserved\n", i / 2, i % 2,
-                      vrk_bytes((size_t)stats.allocated_bytes.all.peak).text,
-                      vrk_bytes((size_t)stats.reserved_bytes.all.peak).text);
-        assert_in_range(stats.reserved_bytes.all.peak, 0, i < 2 ? 40 * GIB : GIB);
+        if (has_room) {
+            print_message("kind %d, device %d: peak %s allocated, %s reserved\n", i / 2, i % 2,
+                          vrk_bytes((size_t)stats.allocated_bytes.all.peak).text,
+                          vrk_bytes((size_t)stats.reserved_bytes.all.peak).text);
+        }
+        assert_in_range(stats.reserved_bytes.all.peak, 0, i < 2 ? 8 * GIB : GIB);
     }
 }
 
@@ -405,6 +473,7 @@ static void run_workers(size_t usual_operations)
     assert_ok(vrk_enable_peer_access(0, 1));
     assert_ok(vrk_enable_peer_access(1, 0));
     assert_ok(vrk_pool_open(&shared_pool, "shared"));
+    assert_ok(vrk_pool_set_limit(shared_pool, has_room ? VRK_NO_LIMIT : 96 * MIB));
     fake_cuda_set_call_hook(yield, NULL);
 
     size_t operations = number_from("VRK_STRESS_OPERATIONS", usual_operations);
@@ -427,8 +496,10 @@ static void run_workers(size_t usual_operations)
         }
     }
     size_t shortages = (size_t)(stats_of(0).num_alloc_retries + stats_of(1).num_alloc_retries);
-    print_message("%zu operations: %zu allocations, %zu shortages, %zu refusals, %zu captures\n",
-                  operations, (size_t)allocations, shortages, (size_t)refusals, (size_t)captures);
+    print_message(
+        "%zu operations: %zu allocations, %zu shortages, %zu refusals, %zu captures, %zu pauses\n",
+        operations, (size_t)allocations, shortages, (size_t)refusals, (size_t)captures,
+        (size_t)pauses);
     assert_true((shortages == 0) == has_room && captures > 0 && refusals < allocations / 4);
     check_swelling();
     fake_cuda_finish_all();
@@ -440,6 +511,15 @@ static void run_workers(size_t usual_operations)
 TEST(no_block_is_reused_early)
 {
     run_workers(24000);
+}
+
+/* An alias is made only while no capture is open, and from the holes of one stream. */
+TEST(nor_through_an_alias)
+{
+    crowds_one_stream = true;
+    run_workers(24000);
+    assert_true(
+        vrk_allocator_find_cache(vrk_process_allocator(), 0, VRK_MEMORY_DEVICE)->has_aliased);
 }
 
 TEST(and_each_comes_back_with_no_shortage_to_force_it)
@@ -487,9 +567,13 @@ TEST(nor_in_debug_mode)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {BOTH_MODES(no_block_is_reused_early),
-                                       BOTH_MODES(and_each_comes_back_with_no_shortage_to_force_it),
-                                       BOTH_MODES(nor_while_observers_come_and_go),
-                                       BOTH_MODES(nor_in_debug_mode)};
+    const struct CMUnitTest tests[] = {
+        BOTH_MODES(no_block_is_reused_early),
+        BOTH_MODES(and_each_comes_back_with_no_shortage_to_force_it),
+        CASE_WITH(no_block_is_reused_early, "_within_a_ratio", "max_reserved_ratio:1.1"),
+        CASE_WITH(nor_through_an_alias, "",
+                  "max_reserved_ratio:1,expandable_segments:True,page_size_mb:2"),
+        BOTH_MODES(nor_while_observers_come_and_go),
+        BOTH_MODES(nor_in_debug_mode)};
     return run_isolated(tests);
 }
