@@ -29,6 +29,8 @@ EQUIVALENT = Path(__file__).with_name("equivalent.txt")
 SCOPE = {
     "src/cache/order/*.[ch]": "",
     "src/cache/free*.c": "",
+    "src/cache/quick_free.c": "",
+    "src/cache/supply/alias_*.c": "",
     "src/cache/blocks.c": "",
     "src/cache/fast_path.h": "",
     "src/cache/supply/reclaim*.c": "",
