@@ -4,22 +4,23 @@
 
 #include <vramkeep/types.h>
 
-/* Debug mode puts the first around each allocation, and fills freed memory with the second, which
- * reads as NaN in every IEEE format and as -1 in every signed integer. */
+/* Debug mode surrounds each allocation with guard bytes, and fills freed memory with poison bytes.
+ * Poison reads as NaN in every IEEE format, and as -1 in every signed integer. */
 #define VRK_GUARD_BYTE 0xA5
 #define VRK_POISON_BYTE 0xFF
 
-/* Waits for the devices, checks every guard and all quarantined memory, and warns of any damage.
- * `*faults` is the number found so far in this process, those found by frees included. It needs
- * debug:True, and gives VRK_ERROR_CAPTURE if a capture kept it from looking. */
+/* Waits for the devices, checks all guard bytes and poison bytes, and warns of any that changed.
+ * `*faults` is the number of faults found so far in this process, by this call or by frees. It
+ * needs debug:True, and gives VRK_ERROR_CAPTURE if a graph capture prevented the check. */
 VRK_API vrk_status vrk_check_memory(size_t *faults);
 
-/* Says what any address is or, in debug mode, was. Text that does not fit is dropped. */
+/* Describes the allocation that an address belongs to. In debug mode it knows freed ones too. The
+ * text is cut short if it does not fit. */
 VRK_API VRK_ADDRESS_ONLY(1) vrk_status
     vrk_describe_address(const void *address, char *text, size_t capacity);
 
-/* The same, to standard error, for a debugger: call (void)vrk_print_address(pointer). Neither
- * call uses the driver or malloc, nor waits long for a thread that has been stopped. */
+/* Prints the same to standard error. In a debugger: call (void)vrk_print_address(pointer). Neither
+ * call uses the driver or malloc, or hangs if a thread is stopped inside the library. */
 VRK_API VRK_ADDRESS_ONLY(1) void vrk_print_address(const void *address);
 
 #endif

@@ -20,8 +20,8 @@ VRK_API vrk_status vrk_add_marker(const char *text);
  * format. In the name %p is the process id, %r the rank and %h the host. */
 VRK_API vrk_status vrk_save_snapshot(const char *path);
 
-/* Brings record_file and oom_snapshot_file up to date. It gives VRK_ERROR_IO if the first could not
- * be written. */
+/* Writes all pending events to record_file, and any unsaved failure to oom_snapshot_file. It gives
+ * VRK_ERROR_IO if record_file could not be written. */
 VRK_API vrk_status vrk_flush_recording(void);
 
 typedef enum vrk_grouping {
@@ -30,7 +30,7 @@ typedef enum vrk_grouping {
     VRK_GROUP_BY_ALLOCATION = 2,
 } vrk_grouping;
 
-/* Live allocations of one kind of memory that have a tag, or a site, in common. */
+/* A holder is a group of live allocations with the same kind of memory and the same tag or site. */
 typedef struct vrk_holder {
     size_t struct_size;
     vrk_memory_kind kind;
@@ -43,8 +43,8 @@ typedef struct vrk_holder {
     size_t allocated_bytes;
 } vrk_holder;
 
-/* Visits the holders on a device, and those of pinned memory, largest first. No lock is held, so
- * the visitor may call the library. Its argument lasts until it returns. */
+/* Calls `visit` for each holder on a device, and of pinned memory, largest first. No lock is held,
+ * so the visitor may call the library. `holder` is valid only until the visitor returns. */
 typedef void (*vrk_holder_visitor)(const vrk_holder *holder, void *user_data);
 VRK_API vrk_status vrk_visit_holders(int device, vrk_grouping grouping, vrk_holder_visitor visit,
                                      void *user_data);
@@ -55,8 +55,9 @@ VRK_API vrk_status vrk_print_holders(FILE *out, int device, vrk_grouping groupin
 VRK_API vrk_status vrk_format_holders(char **text, int device, vrk_grouping grouping,
                                       vrk_format format);
 
-/* A scope has peaks of its own, over all threads' use of one device's memory. Scopes may nest or
- * overlap. They neither change the statistics nor are changed by vrk_reset_peak_stats(). */
+/* A scope measures one device's peaks between its beginning and its end, over all threads. Scopes
+ * may nest or overlap. They do not change the statistics, and vrk_reset_peak_stats() does not
+ * change them. */
 typedef uint64_t vrk_scope;
 
 typedef struct vrk_scope_stats {

@@ -4,31 +4,33 @@
 
 #include <vramkeep/types.h>
 
-/* Allocates on the stream's device, for use by work on that stream. The pointer is aligned to at
- * least 256 bytes. Size 0 gives NULL, and so does a failure. */
+/* Like cudaMallocAsync: allocates on the stream's device, for work queued on that stream from now
+ * on. Another stream must first wait for that one. The pointer is aligned to at least 256 bytes. It
+ * is NULL if `size` is 0 or the call fails. */
 VRK_API vrk_status vrk_malloc(void **ptr, size_t size, vrk_stream stream);
 
-/* Returns at once, and frees in the order of the allocating stream, like cudaFreeAsync. cudaFree
- * waits for the GPU, and this does not: declare work on other streams with vrk_record_stream(). */
+/* Like cudaFreeAsync on the stream that the block was allocated on: it returns at once, and later
+ * work on that stream may reuse the block. This differs from cudaFree, which waits for the GPU. If
+ * any other stream uses the block, call vrk_record_stream() first. */
 VRK_API vrk_status vrk_free(void *ptr);
 
-/* Frees after the work queued so far on `stream`, as well as that on the allocating stream. */
+/* Like vrk_free(), but the free also comes after the work queued so far on `stream`. */
 VRK_API vrk_status vrk_free_on_stream(void *ptr, vrk_stream stream);
 
-/* The pair that means just what cudaMalloc and cudaFree mean. The block is on the current device,
- * and any stream or cudaMemcpy may use it at once. The free waits for all work in the context, and
- * so fails during a capture. It takes any block. */
+/* Direct replacements for cudaMalloc and cudaFree. The block is on the current device, and any
+ * stream or cudaMemcpy may use it at once. vrk_free_sync() waits for all work in the block's
+ * context, so it fails during a graph capture. It can free a block from any vrk_malloc call. */
 VRK_API vrk_status vrk_malloc_sync(void **ptr, size_t size);
 VRK_API vrk_status vrk_free_sync(void *ptr);
 
-/* Frees with no driver call, as a host callback (cudaLaunchHostFunc) must. */
+/* Like vrk_free(), but with no CUDA call, so a host callback (cudaLaunchHostFunc) may use it. */
 VRK_API vrk_status vrk_free_deferred(void *ptr);
 
 /* Give up at once when memory is short, rather than wait for queued work to free some. */
 #define VRK_ALLOC_NO_WAIT 0x1U
-/* The pointer is the base of a driver allocation of its own, for CUDA IPC and CUDA-aware MPI. */
+/* Give the block a driver allocation of its own, as cudaIpcGetMemHandle and CUDA-aware MPI need. */
 #define VRK_ALLOC_SHAREABLE 0x2U
-/* The block is a page of its own, of the kind that NCCL can register and vrk_export() can share. */
+/* Give the block physical memory of its own, which NCCL can register and vrk_export() can share. */
 #define VRK_ALLOC_EXPORTABLE 0x4U
 
 #define VRK_DEVICE_OF_STREAM (-1)
@@ -36,13 +38,13 @@ VRK_API vrk_status vrk_free_deferred(void *ptr);
 /* Start from VRK_ALLOC_OPTIONS_INIT. */
 typedef struct vrk_alloc_options {
     size_t struct_size;
-    int device; /* each device has its own stream 0, and this chooses among them */
+    int device; /* the device to use when the stream is a default stream, such as 0 */
     vrk_memory_kind kind;
     size_t alignment; /* 0, or a power of two up to 1 GiB */
-    vrk_pool pool;    /* VRK_POOL_DEFAULT means the thread's pool: see vrk_pool_use() */
+    vrk_pool pool;    /* VRK_POOL_DEFAULT means the pool chosen by vrk_pool_use() */
     const char *tag;  /* a label for recordings and reports; read during the call only */
     uint64_t flags;   /* VRK_ALLOC_* */
-    size_t max_size;  /* if not 0, this many addresses are kept for vrk_resize() */
+    size_t max_size;  /* if not 0, vrk_resize() can grow the block to this size */
 } vrk_alloc_options;
 
 /* clang-format off */
@@ -54,7 +56,7 @@ typedef struct vrk_alloc_options {
 VRK_API vrk_status vrk_malloc_ex(void **ptr, size_t size, vrk_stream stream,
                                  const vrk_alloc_options *options);
 
-/* Whether `ptr` is a live allocation of ours. It sets no error and does not load the driver. */
+/* Whether `ptr` is a live vramkeep allocation. It sets no error and does not load the driver. */
 VRK_API VRK_ADDRESS_ONLY(1) bool vrk_owns(const void *ptr);
 
 /* Set struct_size before the call, here and in every other struct that the library fills. */
@@ -69,19 +71,20 @@ typedef struct vrk_pointer_info {
     vrk_pool pool;
     void *segment_base; /* the driver allocation or address range around it */
     size_t segment_bytes;
-    size_t segment_offset; /* of `base` */
+    size_t segment_offset; /* the distance from segment_base to base */
     bool expandable;       /* if so, legacy CUDA IPC cannot share it */
 } vrk_pointer_info;
 
-/* Describes the live allocation that holds `ptr`. An interior pointer costs a search. */
+/* Describes the live allocation that contains `ptr`. It is slower for a pointer into the middle. */
 VRK_API VRK_ADDRESS_ONLY(1) vrk_status
     vrk_get_pointer_info(const void *ptr, vrk_pointer_info *info);
 
-/* Return all unused memory to the driver, waiting for the work that last touched it. */
+/* Return all cached memory to the driver, for every device or for one. They first wait for the work
+ * that last used that memory. */
 VRK_API vrk_status vrk_empty_cache(void);
 VRK_API vrk_status vrk_empty_device_cache(int device);
 
-/* Returns unused memory until at most `target_bytes` are reserved, or no more can go. */
+/* Returns cached memory to the driver until at most `target_bytes` are reserved, if it can. */
 VRK_API vrk_status vrk_trim(int device, size_t target_bytes);
 
 #ifdef VRK_PER_THREAD_DEFAULT_STREAM

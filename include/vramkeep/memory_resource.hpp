@@ -33,7 +33,7 @@ class memory_resource
     }
 
     // As cudaMalloc and cudaFree: any stream may use the memory at once. It has a pool of its own,
-    // so that it is never a block which is free only in some stream's order.
+    // so that it never gets a block that queued work may still be using.
     void *allocate_sync(std::size_t bytes, std::size_t alignment = default_alignment)
     {
         static const vrk_pool pool = open_pool();

@@ -1,4 +1,4 @@
-/* Why memory ran out, and a chance to do something about it. */
+/* Why memory ran out, and a callback that can free some. */
 #ifndef VRAMKEEP_OOM_H
 #define VRAMKEEP_OOM_H
 
@@ -6,7 +6,7 @@
 
 typedef enum vrk_oom_cause {
     VRK_OOM_LARGER_THAN_DEVICE = 1,
-    VRK_OOM_LIMIT = 2,         /* a limit in our settings */
+    VRK_OOM_LIMIT = 2,         /* a limit in the settings, or a pool's limit */
     VRK_OOM_FRAGMENTATION = 3, /* enough is free, but in pieces */
     VRK_OOM_HELD_OUTSIDE = 4,  /* by other processes, or other libraries in this one */
     VRK_OOM_FULL = 5,          /* live allocations fill the device */
@@ -34,10 +34,10 @@ typedef struct vrk_oom_info {
 /* The facts behind this thread's last VRK_ERROR_OUT_OF_MEMORY. It fails if there was none. */
 VRK_API vrk_status vrk_last_oom(vrk_oom_info *info);
 
-/* Runs on the allocating thread, with no lock held, before an allocation fails. It may free
- * memory, and returns true to have the allocation tried again. `attempt` counts from 1. An
- * allocation that fails inside the callback does not call it, nor does one larger than the
- * device. NULL removes it. */
+/* The callback runs just before an allocation would fail, on the allocating thread, with no lock
+ * held. It may free memory, and returns true to have the allocation tried again. `attempt` counts
+ * from 1. It is not called for a request larger than the device, or for an allocation that the
+ * callback itself makes. NULL removes it. */
 typedef bool (*vrk_oom_callback)(const vrk_oom_info *info, int attempt, void *user_data);
 VRK_API void vrk_set_oom_callback(vrk_oom_callback callback, void *user_data);
 

@@ -4,8 +4,8 @@
 
 #include <vramkeep/types.h>
 
-/* Applies "key:value,key:value" on top of VRAMKEEP_ALLOC_CONF and earlier calls, whole or not
- * at all. */
+/* Applies "key:value,key:value" on top of VRAMKEEP_ALLOC_CONF and earlier calls. If any part of the
+ * string is wrong, nothing changes. */
 VRK_API vrk_status vrk_configure(const char *settings);
 
 /* Gives the settings in force, as text that the caller frees with free(). */
@@ -24,15 +24,15 @@ VRK_API vrk_status vrk_sim_set_device(int device);
 /* Lets work on `peer` read and write all memory, present and future, allocated on `device`. */
 VRK_API vrk_status vrk_enable_peer_access(int device, int peer);
 
-/* For a program whose libraries enable peer access themselves, as NCCL does. Every device may then
- * use all pages of expandable segments, present and future. A device that another cannot reach
- * takes fixed segments from now on. It makes no context, and leaves the runtime's peer access as
- * it is. Call it again after a device has been reset. */
+/* Call this if another library, such as NCCL, enables peer access itself. Every device may then use
+ * all memory in expandable segments, present and future. A device that some other device cannot
+ * reach uses fixed segments from now on. The call creates no context, and does not change the CUDA
+ * runtime's peer access. Call it again after a device has been reset. */
 VRK_API vrk_status vrk_open_pages_to_peers(void);
 
-/* Call just before cudaDeviceReset() and cuCtxDestroy() respectively, while no other thread
- * uses that context. Every allocation in the device's primary context, or in the current
- * context, is freed, live ones included. */
+/* Call the first just before cudaDeviceReset(), and the second just before cuCtxDestroy(), while no
+ * other thread uses that context. The first frees every block in the device's primary context, and
+ * the second every block in the current context. That includes blocks that are still live. */
 VRK_API vrk_status vrk_release_device(int device);
 VRK_API vrk_status vrk_release_context(void);
 

@@ -1,27 +1,28 @@
-/* Memory that grows in place, pools with limits that can step aside, and blocks that other
- * processes can use. */
+/* For servers: blocks that grow in place, pools that can be limited and paused, and blocks that
+ * other processes can use. */
 #ifndef VRAMKEEP_SERVING_H
 #define VRAMKEEP_SERVING_H
 
 #include <vramkeep/types.h>
 
 /* Changes a block's size. Its address and contents stay, so graphs that use it stay valid. A block
- * that was allocated with max_size can grow to that. Any other grows only if the memory after it is
- * free, and otherwise gives VRK_ERROR_NOT_SUPPORTED.
+ * that was allocated with vrk_alloc_options.max_size can grow to that size. Any other block grows
+ * only if the memory after it is free, and otherwise gives VRK_ERROR_NOT_SUPPORTED.
  *
- * New bytes are for the allocating stream, as from vrk_malloc(). Bytes that are cut off are freed
- * as by vrk_free(), so the call does not wait for the work that uses them. */
+ * The call is ordered on the block's own stream. New bytes are ready as if from vrk_malloc(). Bytes
+ * that are cut off are freed as if by vrk_free(), without waiting for the work that uses them. */
 VRK_API vrk_status vrk_resize(void *ptr, size_t size);
 
-/* Takes memory ahead for this stream, in this thread's pool, so that requests of any size which fit
- * in it need none from the driver. It is given up only by emptying or trimming the cache, by
- * releasing the stream or the pool, or to save another request from failing. */
+/* Takes `bytes` from the driver now, and caches them for this stream in this thread's pool. Later
+ * requests of any size that fit in them need no driver allocation. The memory is kept until you
+ * empty or trim the cache, you release the stream or the pool, or another request would fail
+ * without it. */
 VRK_API vrk_status vrk_reserve(size_t bytes, vrk_stream stream);
 
 #define VRK_NO_LIMIT SIZE_MAX
 
-/* The pool will reserve no more than this on any one device, nor of pinned or managed memory. What
- * it has already stays. */
+/* Limits what the pool may reserve on each device. Its pinned memory and its managed memory each
+ * have the same limit. Memory that the pool already holds is not taken away. */
 VRK_API vrk_status vrk_pool_set_limit(vrk_pool pool, size_t bytes);
 
 typedef struct vrk_pool_stats {
@@ -29,7 +30,7 @@ typedef struct vrk_pool_stats {
     vrk_pool pool;
     char name[64];
     size_t limit_bytes;
-    size_t allocated_bytes; /* paused or not */
+    size_t allocated_bytes; /* counted even while the pool is paused */
     size_t peak_allocated_bytes;
     size_t reserved_bytes;
     size_t peak_reserved_bytes;
@@ -39,27 +40,29 @@ typedef struct vrk_pool_stats {
     bool is_paused;
 } vrk_pool_stats;
 
-/* The pool's device memory on one device. */
+/* Gives the figures of the pool's device memory on one device. */
 VRK_API vrk_status vrk_pool_get_stats(vrk_pool pool, int device, vrk_pool_stats *stats);
 
-/* The contents need not be kept. */
+/* Do not copy the contents to the host. They are undefined after vrk_pool_resume(). */
 #define VRK_PAUSE_DISCARD 0x1U
 
-/* Waits for the work on the pool's devices, copies its contents to the host, and gives its memory
- * back to the driver. Its addresses stay. Until it is resumed nothing may touch them, allocations
- * give VRK_ERROR_PAUSED, and frees work as usual. It needs expandable_segments:True. */
+/* Waits for the work on the pool's devices, copies the pool's contents to the host, and gives its
+ * memory back to the driver. Its pointers keep their values, but nothing may read or write them
+ * until vrk_pool_resume(). Meanwhile, allocating from the pool gives VRK_ERROR_PAUSED, and freeing
+ * works as usual. It needs expandable_segments:True. */
 VRK_API vrk_status vrk_pool_pause(vrk_pool pool, uint64_t flags);
 
 /* Puts the memory and its contents back, so that its graphs can be launched again. After a failure
  * the pool is still paused, with nothing lost, and the call may be tried again. */
 VRK_API vrk_status vrk_pool_resume(vrk_pool pool);
 
-/* Gives a file descriptor for a block that was allocated with VRK_ALLOC_EXPORTABLE. Send it over a
- * Unix socket with the block's size, and close it. The memory lasts until every process has let go
- * of it, however the exporter ends. */
+/* Gives a file descriptor for a block that was allocated with VRK_ALLOC_EXPORTABLE. Send it and the
+ * block's size to the other process over a Unix socket, and then close it. The memory lasts until
+ * every process has finished with it, even if this one is killed. */
 VRK_API vrk_status vrk_export(void *ptr, int *descriptor);
 
-/* Maps an exported block for use on `device`. The descriptor stays the caller's, to be closed. */
+/* Maps another process's exported block for use on `device`. You must still close the
+ * descriptor. */
 VRK_API vrk_status vrk_import(void **ptr, int descriptor, size_t size, int device);
 
 /* Waits for the device's work, and unmaps what vrk_import() gave. */

@@ -36,7 +36,7 @@ typedef struct vrk_stat_family {
     X(segment, false, "Fixed segments")                                                      \
     X(inactive_split, false, "Inactive split blocks")
 
-/* Those at least as large as max_split_size_mb. */
+/* Allocations and segments at least as large as max_split_size_mb. */
 #define VRK_STAT_OVERSIZES(X)                       \
     X(oversize_allocations, "Oversize allocations") \
     X(oversize_segments, "Oversize segments")

@@ -4,42 +4,48 @@
 
 #include <vramkeep/types.h>
 
-/* Declares that `stream` uses the block: it is not reused until all work queued there before
- * the free has finished. The stream must outlive the free, or pass vrk_release_stream() first. */
+/* Says that `stream` also uses the block. After the free, the block is not reused until the work
+ * queued on `stream` before the free has finished. Do not destroy the stream before the free,
+ * unless you call vrk_release_stream() first. */
 VRK_API vrk_status vrk_record_stream(void *ptr, vrk_stream stream);
 
-/* Declares that the work queued so far on `stream` is that stream's last use of the block. To
- * reuse the block early, the allocating stream may be made to wait for this point. */
+/* Like vrk_record_stream(), when `stream` has already queued its last use of the block. Only the
+ * work queued so far is waited for, so the block can be reused sooner. To reuse it, the library may
+ * make the allocating stream wait on the GPU for that work. */
 VRK_API vrk_status vrk_mark_last_use(void *ptr, vrk_stream stream);
 
-/* Makes two promises: that vrk_release_stream() will come before the stream is destroyed, and that
- * each of its captures will be between vrk_suspend_sync() and vrk_resume_sync(). In return, cached
- * calls on it ask the driver nothing, and its free memory passes to other streams without a
- * synchronisation. The setting debug:True reports a broken promise. */
+/* Makes calls on `stream` faster, in return for two promises. You will call vrk_release_stream()
+ * before you destroy the stream, and you will put vrk_suspend_sync() and vrk_resume_sync() around
+ * each graph capture on it. Calls that the cache can serve then make no driver call, and the
+ * stream's cached memory can pass to other streams without a synchronisation. The setting
+ * debug:True reports a broken promise. */
 VRK_API vrk_status vrk_register_stream(vrk_stream stream);
 
-/* Declares that no more work will be queued on `stream`: call it just before destroying one.
- * Its cache then passes to other streams, and its handle is never touched again. */
+/* Call this just before you destroy a stream, and queue no more work on it. Other streams can then
+ * use its cached memory, and the library never uses its handle again. */
 VRK_API vrk_status vrk_release_stream(vrk_stream stream);
 
-/* Opens the private pool of this name (at most 63 bytes), making it if need be; NULL makes a
- * new one with no name. Graphs captured into one pool share memory, so they must be launched
- * one at a time, in the order of their capture. */
+/* A private pool keeps its memory apart from the rest of the cache. This opens the pool called
+ * `name` (at most 63 bytes), and creates it if it does not exist. NULL creates a pool with no name.
+ * Graphs captured into one pool share memory, so launch them one at a time, in the order of their
+ * capture. */
 VRK_API vrk_status vrk_pool_open(vrk_pool *pool, const char *name);
 
-/* Sends this thread's allocations to `pool`, until the next call or the pool's last release. */
+/* This thread's allocations come from `pool`, until the next vrk_pool_use() or until the pool is
+ * released for the last time. VRK_POOL_DEFAULT goes back to the ordinary cache. */
 VRK_API vrk_status vrk_pool_use(vrk_pool pool);
 
 /* Undoes one vrk_pool_open(). Live blocks stay valid, and live graphs keep their memory. */
 VRK_API vrk_status vrk_pool_release(vrk_pool pool);
 
-/* Between these calls the library synchronises no context and unmaps no page. Put them around a
- * capture when other threads allocate meanwhile: a capture is otherwise unknown until a call
- * names its stream, and a synchronisation would spoil it. They nest.
+/* Between these two calls, the library never synchronises a context or unmaps memory. Either would
+ * invalidate a graph capture, and the library learns of a capture only when a call is given the
+ * capturing stream. So put them around a capture if other threads allocate meanwhile. They nest.
  *
- * They keep no memory for the graph. To free an earlier block during a capture that uses it, name
- * the capturing stream: with vrk_free_on_stream(), or in any call since the capture began. A block
- * of a registered stream that is capturing needs neither, unless its free is deferred. */
+ * They do not keep memory alive for the graph. If the graph uses a block that you free during the
+ * capture, free it with vrk_free_on_stream() and the capturing stream. Plain vrk_free() is enough
+ * if some call has been given that stream since the capture began, or if the block was allocated on
+ * that stream and the stream is registered. Registering is not enough for vrk_free_deferred(). */
 VRK_API vrk_status vrk_suspend_sync(void);
 VRK_API vrk_status vrk_resume_sync(void);
 

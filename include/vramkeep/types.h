@@ -26,7 +26,7 @@
 /* Name, value, and the nearest cudaError_t. */
 #define VRK_STATUSES(X)                                                                  \
     X(VRK_OK, 0, 0)                                                                      \
-    X(VRK_ERROR_OUT_OF_MEMORY, 1, 2)      /* on the device, or under our limit */        \
+    X(VRK_ERROR_OUT_OF_MEMORY, 1, 2)      /* on the device, or within a limit */         \
     X(VRK_ERROR_OUT_OF_HOST_MEMORY, 2, 2) /* for the library's own records */            \
     X(VRK_ERROR_INVALID_ARGUMENT, 3, 1)                                                  \
     X(VRK_ERROR_INVALID_POINTER, 4, 1) /* freed already, interior or foreign */          \
@@ -57,7 +57,8 @@ typedef struct CUstream_st *vrk_stream;
 #define VRK_STREAM_LEGACY ((vrk_stream)0x1)
 #define VRK_STREAM_PER_THREAD ((vrk_stream)0x2)
 
-/* Stream 0 means what the caller was compiled for, which only a header can know. */
+/* With nvcc's --default-stream per-thread, stream 0 is the per-thread stream. The library cannot
+ * see that flag, so macros in these headers translate the argument. */
 #if defined(CUDA_API_PER_THREAD_DEFAULT_STREAM) || defined(__CUDA_API_PER_THREAD_DEFAULT_STREAM)
 #define VRK_PER_THREAD_DEFAULT_STREAM 1
 static inline vrk_stream vrk_caller_stream(vrk_stream stream)
@@ -81,13 +82,13 @@ typedef enum vrk_format {
     VRK_FORMAT_JSON = 1,
 } vrk_format;
 
-/* The message of this thread's last failed call, or "". It lasts until the next one fails. */
+/* The message of this thread's last failed call, or "". It is valid until another call fails. */
 VRK_API const char *vrk_last_error(void);
 
 VRK_API const char *vrk_status_name(vrk_status status);
 
-/* The status as a cudaError_t value, for existing check macros. A device fault gives the very
- * code that the driver reported. */
+/* The status as a cudaError_t value, for existing check macros. For VRK_ERROR_DEVICE_FAULT it is
+ * the error that the driver reported. */
 VRK_API int vrk_to_cuda_error(vrk_status status);
 
 #endif

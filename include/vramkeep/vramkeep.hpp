@@ -108,7 +108,7 @@ template <class T> class buffer
         : data_(allocate<T>(count, stream, options)), size_(count)
     {
     }
-    // One that resize() can take to `max_count` values. `count` is at least 1.
+    // A buffer that resize() can grow to `max_count` values. `count` must be at least 1.
     static buffer growable(std::size_t count, std::size_t max_count, vrk_stream stream = nullptr)
     {
         vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
@@ -148,14 +148,14 @@ template <class T> class buffer
         check(vrk_record_stream(data_, stream));
     }
 
-    // In place, or not at all: see vrk_resize().
+    // Changes the size without moving the data, or throws: see vrk_resize().
     void resize(std::size_t count)
     {
         check(vrk_resize(data_, detail::bytes_for<T>(count)));
         size_ = count;
     }
 
-    // For a buffer made with VRK_ALLOC_EXPORTABLE: see vrk_export(). The caller closes it.
+    // Needs VRK_ALLOC_EXPORTABLE: see vrk_export(). The caller closes the descriptor.
     int export_descriptor() const
     {
         int descriptor;
@@ -180,7 +180,7 @@ template <class T> class buffer
     std::size_t size_ = 0;
 };
 
-// Another process's exported buffer. The descriptor stays the caller's.
+// Another process's exported buffer. The caller must still close the descriptor.
 template <class T> class imported
 {
   public:

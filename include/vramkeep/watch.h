@@ -12,19 +12,20 @@ typedef struct vrk_device_memory {
     size_t reserved_bytes; /* held by this allocator, cache included */
     size_t outside_bytes;  /* held by other processes, other libraries, and the driver */
     size_t allocated_bytes;
-    size_t room_bytes; /* free or cached, within our limits and the headroom; perhaps in pieces */
+    size_t room_bytes; /* free plus cached, within the limits; it may be in several pieces */
 } vrk_device_memory;
 
-/* For a device on which we have no context, these two ask NVML, and make one only if it cannot
- * answer. */
+/* Like cudaMemGetInfo, in more detail. If the library has no context on a device, this call and
+ * vrk_pick_device() ask NVML, and create a context only if NVML cannot answer. */
 VRK_API vrk_status vrk_get_device_memory(int device, vrk_device_memory *memory);
 
-/* Gives the device with the most room_bytes, the lowest on a tie, and passes over any that cannot
- * be asked. It does not make that device current. */
+/* Gives the device with the most room_bytes, or the lowest-numbered of equal ones. It skips any
+ * device that does not answer, and does not change the current device. */
 VRK_API vrk_status vrk_pick_device(int *device);
 
-/* How much vrk_malloc() on `stream` could give in one block now, from the cache or by giving
- * cache back. It allocates nothing. A GPU's driver may keep back a little of what it calls free. */
+/* The largest block that vrk_malloc() could give on `stream` now, if need be by giving cached
+ * memory back. It allocates nothing. A driver may refuse the last few MiB that it reports as
+ * free. */
 VRK_API vrk_status vrk_get_largest_allocation(vrk_stream stream, size_t *bytes);
 
 typedef struct vrk_watermark_info {
@@ -35,13 +36,14 @@ typedef struct vrk_watermark_info {
     size_t reserved_bytes;
 } vrk_watermark_info;
 
-/* Calls back when an allocation leaves the device's allocated bytes above `bytes`, and not again
- * until they have been back down to it. The callback runs on the allocating thread, with no lock
- * held, before the allocation returns. It may use the library, and is not called from itself.
+/* Calls back when an allocation takes the device's allocated bytes above `bytes`. It calls again
+ * only after they have fallen back to that level. The callback runs on the allocating thread, with
+ * no lock held, before the allocation returns. It may use the library, and its own allocations do
+ * not call it again.
  *
- * A device has one watermark, and a NULL callback removes it; a call already under way on another
- * thread may still finish. While more than `bytes` are reserved, allocations and frees are slower.
- */
+ * A device has one watermark. A NULL callback removes it, but a callback that is running on another
+ * thread may still finish. While more than `bytes` are reserved, allocations and frees are
+ * slower. */
 typedef void (*vrk_watermark_callback)(const vrk_watermark_info *info, void *user_data);
 VRK_API vrk_status vrk_set_watermark(int device, size_t bytes, vrk_watermark_callback callback,
                                      void *user_data);
