@@ -95,6 +95,51 @@ TEST(json_is_read_as_a_stream)
     assert_int_equal(json_count(replayed(scratch_path("large.json")), "events"), 1);
 }
 
+static vrk_status forget_entries(void *document, vrk_value *dict)
+{
+    *dict = vrk_member(document, *dict, "action") ? VRK_TOKEN : *dict;
+    return VRK_OK;
+}
+
+/* So a snapshot of millions of allocations stays far below the limit on values. */
+TEST(our_own_pickle_is_read_as_a_stream)
+{
+    expect(0, "convert", random_trace(1, 20000, 20), "-o", scratch_path("long.pickle"));
+    vrk_input input;
+    vrk_document document = {.digest = forget_entries};
+    document.user_data = &document;
+    assert_ok(vrk_input_open(scratch_path("long.pickle"), &input));
+    assert_ok(vrk_input_close(&input, vrk_document_read_pickle(&input, &document)));
+    assert_in_range(document.nodes.capacity, 1, 5000);
+    vrk_document_destroy(&document);
+}
+
+TEST(a_lack_of_memory_is_called_that)
+{
+    static const char script[] = "ulimit -v 100000 && \"$0\" --version >/dev/null || exit 77; "
+                                 "{ echo [; yes 1, | head -n 20000000; } | \"$0\" replay -";
+    const command_result *run =
+        run_program((const char *[]){"/bin/sh", "-c", script, VRK_COMMAND, NULL});
+    if (run->exit_status == 77) {
+        skip(); /* a sanitizer or an emulator needs more addresses than that */
+    }
+    assert_contains(check_exit(run, 2)->err, "the host has no memory");
+}
+
+TEST(a_long_log_that_begins_like_json_is_pointed_to_explain)
+{
+    FILE *file = fopen(scratch_path("job.log"), "w");
+    for (int i = 0; i < 10000; i++) {
+        fputs("[rank0]: step done\n", file);
+    }
+    fputs("[rank0]: RuntimeError: CUDA out of memory. Tried to allocate 20.00 MiB (GPU 0; 4.00 GiB "
+          "total capacity; "
+          "3.40 GiB already allocated; 0 bytes free; 3.46 GiB reserved in total by PyTorch)\n",
+          file);
+    fclose(file);
+    assert_contains(expect(2, "tune", scratch_path("job.log"))->err, "vramkeep explain");
+}
+
 TEST(a_viewer_page_is_the_snapshot_in_it)
 {
     const json_t *json = expect(1, "replay", CASE("viewer.html"), "--json")->json;
@@ -174,6 +219,9 @@ int run_source_tests(void)
         cmocka_unit_test(an_old_profiler_trace_pairs_its_frees_by_size),
         cmocka_unit_test(what_the_profiler_writes_against_the_rules_of_json_is_mended),
         cmocka_unit_test(json_is_read_as_a_stream),
+        cmocka_unit_test(our_own_pickle_is_read_as_a_stream),
+        cmocka_unit_test(a_lack_of_memory_is_called_that),
+        cmocka_unit_test(a_long_log_that_begins_like_json_is_pointed_to_explain),
         cmocka_unit_test(a_viewer_page_is_the_snapshot_in_it),
         cmocka_unit_test(a_log_of_rmm_replays),
         cmocka_unit_test(skipped_actions_leave_the_peak_right),

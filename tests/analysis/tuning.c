@@ -152,6 +152,15 @@ TEST(recorded_limits_are_kept_and_survived_failures_can_be_left_out)
     assert_string_equal(json_text(json, "conf"), "memory_limit_mb:100");
 }
 
+TEST(split_sizes_above_every_segment_cost_no_replay)
+{
+    const char *small = scratch_text("small", "a 1 4096\n");
+    const char *large = scratch_text("large", "a 1 209715200\n");
+    long long fewest = json_count(expect(0, "tune", small, "--json")->json, "candidates_tried");
+    assert_int_equal(json_count(expect(0, "tune", large, "--json")->json, "candidates_tried"),
+                     fewest + 3);
+}
+
 TEST(an_absurd_request_has_no_cure)
 {
     const char *path = scratch_text("absurd", "a 1 18446744073709551615\n");
@@ -168,6 +177,7 @@ int run_tuning_tests(void)
         cmocka_unit_test(it_says_how_much_is_missing_and_when_a_fit_is_marginal),
         cmocka_unit_test(pytorch_is_offered_only_its_own_settings),
         cmocka_unit_test(recorded_limits_are_kept_and_survived_failures_can_be_left_out),
+        cmocka_unit_test(split_sizes_above_every_segment_cost_no_replay),
         cmocka_unit_test(an_absurd_request_has_no_cure),
     };
     return run_isolated(tests);

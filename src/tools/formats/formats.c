@@ -13,6 +13,8 @@
 
 #define SPACES " \t\r\n"
 
+#define LARGEST_LOG_SEARCHED VRK_GIB /* so that a refusal stays quick */
+
 static bool is_pickle(const char *head)
 {
     return head[0] == '\x80';
@@ -79,8 +81,8 @@ vrk_status vrk_refuse_better(vrk_input *input, vrk_status status)
         return status;
     }
     vrk_oom_messages *found = calloc(1, sizeof *found);
-    if (found && vrk_input_restart(input) && vrk_find_oom_messages(input->bytes, found) == VRK_OK &&
-        found->count > 0) {
+    if (found && input->least_size <= LARGEST_LOG_SEARCHED && vrk_input_restart(input) &&
+        vrk_find_oom_messages(input->bytes, found) == VRK_OK && found->count > 0) {
         vrk_error_write("%s is a program's output, and no recording. It has an out-of-memory "
                         "message at line %zu: give it to vramkeep explain",
                         input->name.text, found->leading.line);

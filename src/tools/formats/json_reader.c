@@ -8,7 +8,8 @@
 #include <yajl/yajl_parse.h>
 
 enum {
-    CHUNK_SIZE = 1 << 20
+    CHUNK_SIZE = 1 << 20,
+    FIRST_CHUNK_SIZE = 1 << 12 /* so that what is no JSON can still be read again from its start */
 };
 
 typedef struct json_reader {
@@ -193,7 +194,8 @@ static vrk_status parse(json_reader *r, yajl_handle parser, const vrk_input *inp
                         unsigned char *chunk)
 {
     size_t total = 0;
-    for (size_t size; (size = fread(chunk, 1, CHUNK_SIZE, input->bytes)) > 0;) {
+    for (size_t size;
+         (size = fread(chunk, 1, total ? CHUNK_SIZE : FIRST_CHUNK_SIZE, input->bytes)) > 0;) {
         total += size;
         if (vrk_max(total, input->least_size) > VRK_DOCUMENT_MAX_BYTES) {
             return vrk_refuse("it is larger than the limit of %s",
