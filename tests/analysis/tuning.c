@@ -161,6 +161,25 @@ TEST(split_sizes_above_every_segment_cost_no_replay)
                      fewest + 3);
 }
 
+TEST(the_ratio_is_offered_where_it_holds_less_and_kept_where_it_was_set)
+{
+#define GROWING "a 1 209715200\nf 1\na 1 314572800\nf 1\na 1 419430400\nf 1\n"
+    const char *path = scratch_text("growing", GROWING);
+    const json_t *json = expect(0, "tune", path, "--capacity", "8GiB", "--json")->json;
+    assert_contains(json_text(json, "verdict"), "add max_reserved_ratio:1.1.");
+    long long offered = json_count(json_object_get(json, "to_share"), "peak_reserved_bytes");
+    json = expect(0, "replay", path, "--capacity", "8GiB", "--passes", "2", "--conf",
+                  "max_reserved_ratio:1.1", "--json")
+               ->json;
+    assert_int_equal(json_count(json, "peak_reserved_bytes"), offered);
+    assert_int_equal(offered, 400 * MIB);
+    assert_lacks(expect(0, "tune", path, "--capacity", "8GiB", "--for", "pytorch")->out, "ratio");
+    assert_lacks(expect(0, "tune", scratch_text("tight", "a 1 209715200\n"))->out, "ratio");
+    json = expect(0, "tune", scratch_text("set", "g max_reserved_ratio:1.2\n" GROWING), "--json")
+               ->json;
+    assert_contains(json_text(json, "conf"), "max_reserved_ratio:1.2");
+}
+
 TEST(an_absurd_request_has_no_cure)
 {
     const char *path = scratch_text("absurd", "a 1 18446744073709551615\n");
@@ -178,6 +197,7 @@ int run_tuning_tests(void)
         cmocka_unit_test(pytorch_is_offered_only_its_own_settings),
         cmocka_unit_test(recorded_limits_are_kept_and_survived_failures_can_be_left_out),
         cmocka_unit_test(split_sizes_above_every_segment_cost_no_replay),
+        cmocka_unit_test(the_ratio_is_offered_where_it_holds_less_and_kept_where_it_was_set),
         cmocka_unit_test(an_absurd_request_has_no_cure),
     };
     return run_isolated(tests);

@@ -185,6 +185,20 @@ static void explain_fit(const vrk_tuning *tuning, vrk_advice *advice)
     }
 }
 
+static void explain_thrift(const vrk_tuning *tuning, vrk_advice *advice)
+{
+    const vrk_pass *passes = tuning->thrift.passes;
+    if (tuning->thrift.ratio > 0) {
+        SAY(advice,
+            " To leave more of the device to others, add max_reserved_ratio:%s. Over two passes it "
+            "then reserves "
+            "%s instead of %s; the host waits of the first and second pass are %zu and %zu.",
+            vrk_decimal(tuning->thrift.ratio, 2).text, vrk_bytes(passes[1].peak_reserved).text,
+            vrk_bytes(tuning->thrift.peak_without).text, passes[0].costs.host_waits,
+            passes[1].costs.host_waits);
+    }
+}
+
 vrk_advice vrk_advise(const vrk_tuning *tuning)
 {
     vrk_advice advice = {0};
@@ -203,6 +217,7 @@ vrk_advice vrk_advise(const vrk_tuning *tuning)
         explain_shortfall(tuning, has_other_cure, &advice);
     }
     explain_graphs(tuning, &advice);
+    explain_thrift(tuning, &advice);
     if (tuning->fits && tuning->advised != tuning->as_recorded) {
         const char *conf = tuning->conf.text;
         const char *quote = conf[strspn(conf, PLAIN_IN_A_SHELL)] ? "'" : "";
@@ -298,6 +313,16 @@ void vrk_tuning_emit(const vrk_tuning *tuning, vrk_emitter *emitter)
     emit_size_or_null(emitter, "missing_bytes", tuning->missing, best->smallest.bytes);
     vrk_emit_bytes(emitter, "outside_bytes", NULL, tuning->plan.recorded.sim_outside);
     vrk_emit_bytes(emitter, "graph_bytes", NULL, tuning->graph_bytes);
+    if (tuning->thrift.ratio > 0) {
+        vrk_emit_object(emitter, "to_share", NULL);
+        vrk_emit_real(emitter, "max_reserved_ratio", NULL, tuning->thrift.ratio, 2);
+        vrk_emit_bytes(emitter, "peak_reserved_bytes", NULL,
+                       tuning->thrift.passes[1].peak_reserved);
+        vrk_emit_count(emitter, "host_waits", NULL,
+                       (int64_t)(tuning->thrift.passes[0].costs.host_waits +
+                                 tuning->thrift.passes[1].costs.host_waits));
+        vrk_emit_end(emitter);
+    }
     vrk_check_emit(&tuning->plan.conditions->check, emitter);
     vrk_emit_text(emitter, "verdict", NULL, advice.verdict);
     vrk_emit_text(emitter, "line", NULL, advice.line);

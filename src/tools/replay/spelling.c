@@ -8,7 +8,7 @@
 static const char placement_keys[] =
     "expandable_segments page_size_mb max_split_size_mb max_non_split_rounding_mb "
     "large_segment_size_mb roundup_power2_divisions garbage_collection_threshold "
-    "caching";
+    "caching max_reserved_ratio";
 
 vrk_conf vrk_spell_placement(const vrk_settings *settings, bool is_for_pytorch)
 {
@@ -42,6 +42,10 @@ vrk_conf vrk_spell_placement(const vrk_settings *settings, bool is_for_pytorch)
     if (settings->gc_threshold > 0) {
         vrk_conf_add(&conf, "garbage_collection_threshold:%s",
                      vrk_decimal(settings->gc_threshold, 6).text);
+    }
+    if (settings->max_reserved_ratio > 0 && !is_for_pytorch) {
+        vrk_conf_add(&conf, "max_reserved_ratio:%s",
+                     vrk_decimal(settings->max_reserved_ratio, 6).text);
     }
     if (!settings->caching && !is_for_pytorch) {
         vrk_conf_add(&conf, "caching:False");

@@ -5,11 +5,13 @@
 
 #include <string.h>
 
+#define LEAST_THRIFT (64 * VRK_MIB)
 #define NOTICEABLY 1.25 /* costlier in driver time */
 
 enum {
     SHOWN = 4,
-    TIE_PARTS = 100 /* smallest devices within one such part count as equal */
+    THRIFT_PERCENT = 5, /* the least saving for which max_reserved_ratio is offered */
+    TIE_PARTS = 100     /* smallest devices within one such part count as equal */
 };
 
 typedef struct tuner {
@@ -95,6 +97,7 @@ static vrk_settings settings_under_candidates(const tuner *t)
     settings.max_non_split_rounding = recorded->max_non_split_rounding;
     settings.large_segment_size = recorded->large_segment_size;
     settings.gc_threshold = recorded->gc_threshold;
+    settings.max_reserved_ratio = recorded->max_reserved_ratio;
     return settings;
 }
 
@@ -302,6 +305,36 @@ static vrk_status estimate(const tuner *t, vrk_replay_plan plan, size_t *bytes)
     return VRK_OK;
 }
 
+/* The ratio is for sharing a device rather than for fitting one, so it is no candidate. */
+static vrk_status look_for_thrift(const tuner *t)
+{
+    vrk_tuning *tuning = t->tuning;
+    vrk_replay_plan plan = {.settings = tuning->advised->settings,
+                            .stops_at_oom = true,
+                            .extra_passes = 1,
+                            .passes = tuning->thrift.passes};
+    vrk_replay_result without;
+    vrk_replay_result with;
+    if (!tuning->fits || plan.settings.compat == VRK_COMPAT_PYTORCH ||
+        plan.settings.max_reserved_ratio > 0) {
+        return VRK_OK;
+    }
+    plan.settings.sim_capacity = tuning->capacity;
+    VRK_TRY(vrk_replay(t->recording, &plan, &without));
+    size_t peak = (size_t)without.stats.reserved_bytes.all.peak;
+    size_t worthwhile = vrk_excess(peak, vrk_max(peak / 100 * THRIFT_PERCENT, LEAST_THRIFT));
+    if ((size_t)without.stats.allocated_bytes.all.peak > worthwhile) {
+        return VRK_OK;
+    }
+    plan.settings.max_reserved_ratio = plan.settings.expandable ? 1.01 : 1.1;
+    VRK_TRY(vrk_replay(t->recording, &plan, &with));
+    if (with.ooms == 0 && (size_t)with.stats.reserved_bytes.all.peak <= worthwhile) {
+        tuning->thrift.ratio = plan.settings.max_reserved_ratio;
+        tuning->thrift.peak_without = peak;
+    }
+    return VRK_OK;
+}
+
 static vrk_status conclude(const tuner *t)
 {
     vrk_tuning *tuning = t->tuning;
@@ -319,6 +352,7 @@ static vrk_status conclude(const tuner *t)
         VRK_TRY(estimate(t, (vrk_replay_plan){.settings = best->settings, .extra_passes = 1},
                          &tuning->for_two_passes));
     }
+    VRK_TRY(look_for_thrift(t));
     vrk_graph_figures graphs = vrk_graphs_until(t->recording, NULL);
     tuning->graph_bytes = graphs.peak_bytes;
     tuning->graph_pools = graphs.pools;

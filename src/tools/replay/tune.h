@@ -51,6 +51,13 @@ typedef struct vrk_tuning {
     size_t missing;
     size_t for_two_passes; /* the device that they need, if this one will not do; or 0 */
 
+    /* The advised settings with max_reserved_ratio, if that holds noticeably less; else it is 0. */
+    struct {
+        double ratio;
+        vrk_pass passes[2];
+        size_t peak_without; /* over both passes */
+    } thrift;
+
     size_t graph_bytes; /* the most that graphs held */
     size_t graph_pools;
     size_t with_one_pool; /* the smallest device as recorded, if all shared one; or 0 */
