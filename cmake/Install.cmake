@@ -25,7 +25,7 @@ install(TARGETS vramkeep vramkeep_static vramkeep_wrap EXPORT vramkeep)
 install(TARGETS vramkeep_preload DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(DIRECTORY include/vramkeep TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
-install(FILES README.md TYPE DOC OPTIONAL)
+install(FILES README.md CONTRIBUTING.md TYPE DOC OPTIONAL)
 install(DIRECTORY docs TYPE DOC OPTIONAL)
 
 if(VRAMKEEP_BUILD_COMMAND)
