@@ -28,6 +28,7 @@ from .model import (
     block_count,
     is_entry_point,
     is_trace,
+    is_variant,
     load_key,
     say,
 )
@@ -60,6 +61,8 @@ def describe(gpu: str | None, versions: list[str], conf: str) -> str:
 
 def takes_part(who: Contestant, load: str, on_gpu: bool) -> bool:
     name = who.name.partition(" #")[0]
+    if name.startswith("ratio"):
+        return is_trace(load)
     if is_entry_point(name) and is_trace(load):
         return name.removesuffix("-exp") in ENTRY_POINTS_ON_TRACES
     if is_entry_point(name) or load == "alternating":
@@ -76,7 +79,7 @@ def takes_part(who: Contestant, load: str, on_gpu: bool) -> bool:
 
 def is_quick_to_count(who: Contestant, load: str) -> bool:
     if is_trace(load):
-        return who.is_ours and not is_entry_point(who.name)
+        return who.is_ours and not is_variant(who.name)
     return who.is_ours or (block_count(load) < LARGE_LOAD and who.name not in SLOW_TO_COUNT)
 
 
@@ -194,7 +197,7 @@ def main() -> int:
         cell
         for row in results.cells.values()
         for name, cell in row.items()
-        if name.startswith("vramkeep") or is_entry_point(name)
+        if name.startswith("vramkeep") or is_variant(name)
     ]
     return int(any(cell.error for cell in ours))
 

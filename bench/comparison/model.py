@@ -61,6 +61,14 @@ EXPANDABLE = "expandable_segments:True"
 CONTESTANTS = [
     Contestant("vramkeep", "vramkeep", "vramkeep", "vramkeep"),
     Contestant("vramkeep-exp", "vramkeep, exp.", "vramkeep", "vramkeep", {OUR_CONF: EXPANDABLE}),
+    Contestant("ratio", "ratio", "vramkeep", "vramkeep", {OUR_CONF: "max_reserved_ratio:1.1"}),
+    Contestant(
+        "ratio-exp",
+        "ratio-exp",
+        "vramkeep",
+        "vramkeep",
+        {OUR_CONF: f"{EXPANDABLE},max_reserved_ratio:1.01"},
+    ),
     Contestant("pytorch", "PyTorch", "pytorch", "pytorch"),
     Contestant("pytorch-exp", "PyTorch, exp.", "pytorch", "pytorch", {TORCH_CONF: EXPANDABLE}),
     Contestant("cub", "CUB", "cub", "cub"),
@@ -93,8 +101,12 @@ ENTRY_POINTS_ON_TRACES = ("via-options", "via-free-on-stream", "via-registered")
 
 
 def is_entry_point(name: str) -> bool:
-    """Such a contestant is vramkeep again, and has a row of one table rather than a column."""
     return name.startswith("via-")
+
+
+def is_variant(name: str) -> bool:
+    """Such a contestant is vramkeep again, and has a row of some table rather than a column."""
+    return name.startswith(("via-", "ratio"))
 
 
 def entry_contestants(name: str) -> list[Contestant]:
@@ -182,7 +194,7 @@ class Results:
     left_out: list[str]
 
     def columns(self) -> dict[str, str]:
-        return {name: label for name, label in self.labels.items() if not is_entry_point(name)}
+        return {name: label for name, label in self.labels.items() if not is_variant(name)}
 
     def measured_columns(self) -> dict[str, str]:
         """Without those that the stand-in only has a price for."""

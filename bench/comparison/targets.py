@@ -19,7 +19,9 @@ class Target:
     remark: str = ""
 
     def aim(self) -> str:
-        return f"at least {self.at_least:g}" if self.at_least else f"at most {self.at_most:g}"
+        if self.at_least:
+            return f"at least {self.at_least:g}"
+        return f"at most {self.at_most:g}" if self.at_most else ""
 
     def outcome(self) -> str:
         if self.value is None:
@@ -63,6 +65,10 @@ def targets_for(results: Results, name: str) -> list[Target]:
         pytorch = "pytorch-exp" if name.startswith("vramkeep-exp") else "pytorch"
         return ratio(get(TRACES, pytorch, figure), get(TRACES, who, figure))
 
+    def ratio_cost(figure: Figure) -> float | None:
+        with_it = get(TRACES, name.replace("vramkeep", "ratio"), figure)
+        return ratio(with_it, get(TRACES, name, figure))
+
     ours = get(TRACES)
     host_bytes = get("holes-1000000", figure=lambda cell: cell.host_bytes)
     return [
@@ -76,6 +82,10 @@ def targets_for(results: Results, name: str) -> list[Target]:
         ),
         Target("Traces: speed / RMM pool's", ratio(get(TRACES, "rmm-pool"), ours), 2),
         Target("Traces: instructions a pair", get(TRACES, figure=instructions_of), at_most=700),
+        Target(
+            "Traces: time with `max_reserved_ratio` / without", ratio_cost(time_of), at_most=1.5
+        ),
+        Target("The same, driver calls charged", ratio_cost(charged_time_of)),
         narrowest_lead(results, name),
         Target("One size: time / malloc's", ratio(get("hot"), get("hot", "malloc")), at_most=1.25),
         Target(
