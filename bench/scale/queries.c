@@ -126,6 +126,7 @@ static void *keep_allocating(void *argument)
             double queued_now = bench_queued_ns();
             stall -= queued_now - queued;
             queued = queued_now;
+            ended = bench_now(CLOCK_MONOTONIC); /* that reading is no part of the next pair */
         }
         stall = stall < asking ? stall : asking;
         w->stall.stall_ns = stall > w->stall.stall_ns ? stall : w->stall.stall_ns;
