@@ -28,7 +28,7 @@ HEAD = [
     "Smallest device",
     "Peak reserved, one stream",
     "Several streams",
-    "Driver allocations",
+    "First pass: driver calls",
     "Third pass: driver calls",
     "Waits",
     "Modelled ms",
