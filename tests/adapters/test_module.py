@@ -127,9 +127,10 @@ class ModuleTest(unittest.TestCase):
             self.assertEqual(pool.stats()[-3:], (40 * MIB, 40 * MIB, True))
             pool.resume()
             self.assertEqual(ctypes.string_at(block, 4), b"kept")
-            pool.pause(discard=True)
-            self.assertEqual(pool.stats().host_bytes, 0)
-            pool.resume()
+            with self.assertRaises(KeyError), pool.paused(discard=True):
+                self.assertEqual(pool.stats()[-2:], (0, True))
+                raise KeyError
+            self.assertFalse(pool.stats().is_paused)
         pool.release()
         self.assertRaisesRegex(vramkeep.Error, "released", pool.pause)
 

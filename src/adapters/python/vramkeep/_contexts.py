@@ -92,6 +92,15 @@ class Pool:
         """After an Error the pool is still paused, with nothing lost."""
         self._call("vrk_pool_resume")
 
+    @contextlib.contextmanager
+    def paused(self, discard: bool = False) -> Iterator[None]:
+        """Pauses it for the `with` statement. If the resume fails, it stays paused."""
+        self.pause(discard=discard)
+        try:
+            yield
+        finally:
+            self.resume()
+
     def __enter__(self) -> Pool:
         self._call("vrk_pool_use")
         _in_use.stack.append(self)
