@@ -180,12 +180,23 @@ static bool are_usual(const vrk_alloc_options *options)
            !((options->alignment | options->flags) && vrk_process_recorder);
 }
 
+static bool are_plain(const vrk_alloc_options *options)
+{
+    return options->struct_size == sizeof *options && options->device == VRK_DEVICE_OF_STREAM &&
+           options->alignment <= VRK_BASE_ALIGNMENT &&
+           !(options->alignment & (options->alignment - 1)) &&
+           !(options->kind | options->pool | (uintptr_t)options->tag | options->flags |
+             options->max_size);
+}
+
 vrk_status vrk_malloc_ex(void **ptr, size_t size, vrk_stream stream,
                          const vrk_alloc_options *options)
 {
-    const vrk_alloc_options *chosen = options ? options : &vrk_plain_options;
-    if (VRK_LIKELY(ptr && are_usual(chosen) &&
-                   (*ptr = vrk_allocate_cached(&vrk_this_thread, size, stream, chosen)))) {
+    if (!options || are_plain(options)) {
+        return vrk_malloc(ptr, size, stream);
+    }
+    if (VRK_LIKELY(ptr && are_usual(options) &&
+                   (*ptr = vrk_allocate_cached(&vrk_this_thread, size, stream, options)))) {
         return VRK_OK;
     }
     return allocate_and_publish(ptr, size, stream, options, 0);

@@ -272,6 +272,7 @@ void vrk_cache_review(vrk_cache *cache)
     bool has_registered = allocator->registry.count > 0;
     bool is_suspended = allocator->captures.suspensions > 0;
     bool slows_all = cache->slow_path_reasons || allocator->captures.open_count > 0;
+    cache->fast_key = VRK_NO_FAST_KEY;
     cache->slows_frees = slows_all || (has_registered && is_suspended);
     cache->slows_allocations = slows_all || cache->is_interrupted ||
                                (cache->policy->polls_first && cache->fenced_count > 0);

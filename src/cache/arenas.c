@@ -38,16 +38,16 @@ static vrk_arena *add_arena(vrk_stream_state *stream, vrk_named_pool *pool, cons
     }
     bool is_ordered = style->is_cached && !style->has_own_arena &&
                       stream->kind == VRK_PLAIN_STATE && !vrk_cache_is_host_visible(cache);
-    arena->block_flags = !is_ordered      ? VRK_BLOCK_UNORDERED
-                         : stream->thread ? VRK_BLOCK_PER_THREAD
-                                          : 0;
+    uint8_t block_flags = !is_ordered      ? VRK_BLOCK_UNORDERED
+                          : stream->thread ? VRK_BLOCK_PER_THREAD
+                                           : 0;
     arena->takes_back_idle =
         own_graph || vrk_is_context_state(stream) || vrk_cache_is_host_visible(cache);
     arena->stream = stream;
     arena->style = style;
     arena->own_graph = own_graph ? vrk_capture_retain(own_graph) : NULL;
     arena->small_max = style->has_own_arena ? 0 : VRK_SMALL_MAX;
-    arena->counters = cache->counters;
+
     arena->tenant = tenant;
     vrk_list_init(&arena->tenant_link);
     vrk_list_init(&arena->loose_link);
@@ -59,6 +59,9 @@ static vrk_arena *add_arena(vrk_stream_state *stream, vrk_named_pool *pool, cons
         vrk_heap *heap = &arena->heaps[is_large];
         vrk_heap_init(heap, is_large, style->backing->is_expandable);
         heap->owner = arena;
+        heap->tenant = tenant;
+        heap->block_flags = block_flags;
+        vrk_heap_count_in(heap, cache->counters);
         if (style->own_segment_unit) {
             heap->smallest_tail = SIZE_MAX;
         }

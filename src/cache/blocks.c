@@ -65,8 +65,8 @@ void vrk_note_reserved(vrk_heap *heap, vrk_cache_event_kind kind, uintptr_t addr
     vrk_arena *arena = heap->owner;
     vrk_cache *cache = arena->stream->cache;
     VRK_ASSERT_HELD(&cache->growth);
-    vrk_counters *counters = arena->counters;
-    vrk_gauges *gauges = &counters->by_size[heap->is_large];
+    vrk_counters *counters = heap->counters;
+    vrk_gauges *gauges = heap->gauges;
     size_t segments = !heap->is_expandable;
     size_t oversize = segments && size >= cache->settings.max_split_size;
     if (kind == VRK_EVENT_SEGMENT_ALLOC || kind == VRK_EVENT_SEGMENT_MAP) {

@@ -65,20 +65,13 @@ VRK_INLINE vrk_stream_name vrk_name_for(const vrk_caller *caller, vrk_stream han
     return (vrk_stream_name){key, handle == VRK_STREAM_PER_THREAD ? caller->thread : 0};
 }
 
-VRK_INLINE vrk_gauges *vrk_gauges_of(vrk_counters *counters, const vrk_heap *heap)
-{
-    vrk_gauges *gauges = &counters->by_size[heap->is_large];
-    VRK_KEEP(gauges);
-    return gauges;
-}
-
 /* Makes the first `size` bytes of a free block live. It needs one spare record. This is for the
  * default pool, and the next for any. */
 VRK_INLINE void vrk_hand_out_plainly(vrk_cache *cache, vrk_heap *heap, vrk_block *block,
                                      size_t size, size_t requested, uintptr_t pointer)
 {
-    vrk_counters *counters = cache->counters;
-    vrk_gauges *gauges = vrk_gauges_of(counters, heap);
+    vrk_counters *counters = heap->counters;
+    vrk_gauges *gauges = heap->gauges;
     VRK_ASSERT(!heap->owner->is_paused);
     VRK_ASSERT_HELD(&cache->lock);
     VRK_ASSERT(block->state == VRK_BLOCK_FREE && block->heap == heap && size <= block->size);
@@ -98,7 +91,7 @@ VRK_INLINE void vrk_hand_out_plainly(vrk_cache *cache, vrk_heap *heap, vrk_block
     }
     vrk_heap_take(heap, &cache->block_records, block, size);
     block->state = VRK_BLOCK_LIVE;
-    block->flags = heap->owner->block_flags;
+    block->flags = heap->block_flags;
     heap->taken_bytes += size;
     block->pointer = pointer;
     block->requested = requested;
@@ -118,20 +111,19 @@ VRK_INLINE void vrk_hand_out(vrk_cache *cache, vrk_heap *heap, vrk_block *block,
                              size_t requested, uintptr_t pointer)
 {
     vrk_hand_out_plainly(cache, heap, block, size, requested, pointer);
-    if (heap->owner->tenant) {
-        vrk_gauge_lift(&heap->owner->tenant->allocated, block->size);
+    if (heap->tenant) {
+        vrk_gauge_lift(&heap->tenant->allocated, block->size);
     }
 }
 
 /* The first half of a free: the program no longer has the block. */
 VRK_INLINE void vrk_count_freed(const vrk_block *block)
 {
-    const vrk_arena *arena = block->heap->owner;
-    vrk_counters *counters = arena->counters;
-    vrk_gauges *gauges = vrk_gauges_of(counters, block->heap);
+    vrk_counters *counters = block->heap->counters;
+    vrk_gauges *gauges = block->heap->gauges;
     size_t size = block->size;
-    if (VRK_UNLIKELY(arena->tenant)) {
-        vrk_gauge_fall(&arena->tenant->allocated, size);
+    if (VRK_UNLIKELY(block->heap->tenant)) {
+        vrk_gauge_fall(&block->heap->tenant->allocated, size);
     }
     VRK_FALL(counters, gauges, allocation, 1);
     VRK_FALL(counters, gauges, allocated_bytes, size);
@@ -152,8 +144,8 @@ VRK_INLINE void vrk_take_from_program(vrk_cache *cache, const vrk_block *block)
 VRK_INLINE void vrk_take_back(vrk_cache *cache, vrk_block *block, uint64_t stamp)
 {
     vrk_heap *heap = block->heap;
-    vrk_counters *counters = heap->owner->counters;
-    vrk_gauges *gauges = vrk_gauges_of(counters, heap);
+    vrk_counters *counters = heap->counters;
+    vrk_gauges *gauges = heap->gauges;
     size_t size = block->size;
     size_t requested = block->requested;
     VRK_ASSERT_HELD(&cache->lock);
@@ -228,18 +220,25 @@ VRK_INLINE void *vrk_allocate_fast(vrk_caller *caller, size_t requested, vrk_str
     if (VRK_UNLIKELY(!cache || requested - 1 >= VRK_REQUEST_MAX)) {
         return vrk_allocate_cached(caller, requested, handle, &vrk_plain_options);
     }
-    vrk_stream_name name = vrk_name_for(caller, handle, vrk_identify(cache, caller, handle));
+    vrk_stream_key key = vrk_identify(cache, caller, handle);
     vrk_lock_acquire(&cache->lock);
-    vrk_stream_state *stream = vrk_stream_find(cache, name);
-    if (VRK_UNLIKELY(!stream)) {
-        return vrk_allocate_elsewhere(cache, caller, name, requested, &vrk_plain_options);
+    if (VRK_UNLIKELY(key != cache->fast_key)) {
+        vrk_stream_name name = vrk_name_for(caller, handle, key);
+        vrk_stream_state *stream = vrk_stream_find(cache, name);
+        if (VRK_UNLIKELY(!stream)) {
+            return vrk_allocate_elsewhere(cache, caller, name, requested, &vrk_plain_options);
+        }
+        if (VRK_UNLIKELY(!stream->fast_arenas[0] || cache->slows_allocations)) {
+            return vrk_allocate_after_miss(stream, caller, requested, &vrk_plain_options);
+        }
+        /* Each thread's own stream has the same key. */
+        cache->fast_key = name.thread ? VRK_NO_FAST_KEY : key;
+        cache->fast_arena = stream->fast_arenas[0];
     }
-    vrk_arena *arena = stream->fast_arenas[0];
-    void *pointer = VRK_LIKELY(arena && !cache->slows_allocations)
-                        ? vrk_take_best_fit(cache, arena, requested, 0, true)
-                        : NULL;
+    void *pointer = vrk_take_best_fit(cache, cache->fast_arena, requested, 0, true);
     if (VRK_UNLIKELY(!pointer)) {
-        return vrk_allocate_after_miss(stream, caller, requested, &vrk_plain_options);
+        return vrk_allocate_after_miss(cache->fast_arena->stream, caller, requested,
+                                       &vrk_plain_options);
     }
     vrk_lock_release(&cache->lock);
     return pointer;

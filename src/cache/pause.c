@@ -60,10 +60,12 @@ static vrk_status in_each_cache(pausing *p, step take)
 }
 
 /* A paused block counts in none of the device's statistics. */
-static void move_counts(vrk_heap *heap, vrk_counters *from, vrk_counters *to)
+static void move_counts(vrk_heap *heap, vrk_counters *to)
 {
-    vrk_gauges *before = vrk_gauges_of(from, heap);
-    vrk_gauges *after = vrk_gauges_of(to, heap);
+    vrk_counters *from = heap->counters;
+    vrk_gauges *before = heap->gauges;
+    vrk_heap_count_in(heap, to);
+    vrk_gauges *after = heap->gauges;
 #define MOVE(family, amount) \
     (VRK_FALL(from, before, family, amount), VRK_RISE(to, after, family, amount))
     VRK_LIST_EACH (vrk_segment, range, &heap->segments, link) {
@@ -93,9 +95,9 @@ static void set_paused(vrk_cache *cache, vrk_tenant *tenant, bool is_paused)
     vrk_counters_catch_up(&cache->paused_counters);
     VRK_LIST_EACH (vrk_arena, arena, &tenant->arenas, tenant_link) {
         if (arena->is_paused != is_paused) {
-            move_counts(&arena->heaps[0], arena->counters, to);
-            move_counts(&arena->heaps[1], arena->counters, to);
-            arena->counters = to;
+            move_counts(&arena->heaps[0], to);
+            move_counts(&arena->heaps[1], to);
+
             arena->is_paused = is_paused;
             (is_paused ? vrk_gauge_fall : vrk_gauge_lift)(&tenant->reserved, arena->reserved_bytes);
         }

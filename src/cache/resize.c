@@ -11,8 +11,8 @@ static size_t size_needed(const vrk_block *block, size_t requested)
 /* Debug mode's guards are no longer where it put them. */
 static void set_requested(vrk_block *block, size_t requested)
 {
-    vrk_counters *counters = block->heap->owner->counters;
-    vrk_gauges *gauges = vrk_gauges_of(counters, block->heap);
+    vrk_counters *counters = block->heap->counters;
+    vrk_gauges *gauges = block->heap->gauges;
     VRK_FALL(counters, gauges, requested_bytes, vrk_excess(block->requested, requested));
     VRK_RISE(counters, gauges, requested_bytes, vrk_excess(requested, block->requested));
     block->requested = requested;
@@ -22,8 +22,8 @@ static void set_requested(vrk_block *block, size_t requested)
 /* Makes up for a block that is about to be counted in, or has just been counted out. */
 static void correct_counts(const vrk_heap *heap, bool is_coming)
 {
-    vrk_counters *counters = heap->owner->counters;
-    vrk_gauges *gauges = vrk_gauges_of(counters, heap);
+    vrk_counters *counters = heap->counters;
+    vrk_gauges *gauges = heap->gauges;
     vrk_gauge *pairs[][2] = {{&gauges->allocation, &counters->all.allocation},
                              {&gauges->active, &counters->all.active}};
     for (size_t i = 0; i < (counters->pending_blocks ? 2U : 1U); i++) {

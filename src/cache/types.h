@@ -13,6 +13,9 @@
 typedef struct vrk_stream_state vrk_stream_state;
 
 #define VRK_END_OF_TIME UINT64_MAX
+#define VRK_NO_FAST_KEY                                                       \
+    UINT64_MAX /* not VRK_NO_STREAM_KEY, which a capturing stream would match \
+                */
 
 /* A private pool. It lasts while it is open or has an arena. */
 typedef struct vrk_named_pool {
@@ -45,12 +48,12 @@ typedef struct vrk_tenant {
 
 /* One stream's memory in one pool, in one style. */
 typedef struct vrk_arena {
-    uint8_t block_flags;  /* that its blocks start with */
+
     bool takes_back_idle; /* a block comes back only when nothing but a graph's hold can touch it */
     bool is_paused;       /* its blocks are as they were, with no memory behind them */
     size_t small_max;     /* 0 once it has had a reserve, from which blocks of all sizes are cut */
-    vrk_counters *counters; /* the cache's, unless it is paused */
-    vrk_tenant *tenant;     /* NULL for the default pool */
+
+    vrk_tenant *tenant; /* NULL for the default pool */
     const vrk_style *style;
     vrk_pool pool;
     bool is_reserve;   /* vrk_reserve() keeps its free memory for it */
@@ -176,6 +179,8 @@ struct vrk_cache {
     bool rounds_up;                         /* roundup_power2_divisions is on */
     uint8_t slows_allocations, slows_frees; /* see vrk_cache_review() */
     uint64_t clock;
+    vrk_stream_key fast_key; /* of the last stream to take the fast path, while it may again */
+    vrk_arena *fast_arena;
     vrk_table live;
     vrk_slab block_records;
     vrk_observer observer;
@@ -288,6 +293,13 @@ static inline uint64_t vrk_arena_pool_number(const vrk_arena *arena)
                             : arena->pool;
 }
 
+/* Its counters are the cache's, unless it is paused. */
+static inline void vrk_heap_count_in(vrk_heap *heap, vrk_counters *counters)
+{
+    heap->counters = counters;
+    heap->gauges = &counters->by_size[heap->is_large];
+}
+
 static inline bool vrk_arena_keeps_reserve(const vrk_arena *arena)
 {
     return arena->is_reserve && !arena->stream->is_released && !vrk_arena_is_abandoned(arena);
@@ -306,6 +318,7 @@ static inline bool vrk_is_context_state(const vrk_stream_state *stream)
 static inline void vrk_stream_close_fast_path(vrk_stream_state *stream)
 {
     stream->fast_arenas[0] = stream->fast_arenas[1] = NULL;
+    stream->cache->fast_key = VRK_NO_FAST_KEY;
 }
 
 static inline uint64_t vrk_stream_number(const vrk_stream_state *stream)

@@ -6,12 +6,18 @@
 #include "heap/bins.h"
 
 struct vrk_heap {
-    struct vrk_arena *owner; /* never followed in this layer */
+    /* These are the owner's, kept here to spare its fast path some loads. */
+    struct vrk_arena *owner;
+    struct vrk_counters *counters;
+    struct vrk_gauges *gauges;
+    struct vrk_tenant *tenant;
+    size_t taken_bytes;  /* in live and pending blocks */
+    uint8_t block_flags; /* that its blocks start with */
+
     bool is_large;
     bool is_expandable;
     size_t smallest_tail; /* a shorter one is handed out with its block */
     vrk_list segments;
-    size_t taken_bytes;  /* in live and pending blocks; the owner counts them */
     vrk_list vacancies;  /* those with a block after them */
     vrk_list range_ends; /* the other vacancies */
     /* The vacant end of a range, and the free block before it. That block stays out of the bins

@@ -243,7 +243,9 @@ static void add_fence(vrk_stream_state *stream, vrk_fence *fence)
         vrk_list_insert_after(&cache->fenced, &stream->fenced_link);
         cache->fenced_count++;
     }
-    cache->slows_allocations |= cache->policy->polls_first;
+    if (cache->policy->polls_first) {
+        vrk_cache_review(cache);
+    }
 }
 
 vrk_status vrk_fence_record(vrk_stream_state *stream, bool verifies, vrk_fence **made)

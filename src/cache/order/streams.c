@@ -55,6 +55,7 @@ void vrk_stream_make_stale(vrk_stream_state *stream)
     vrk_hash_remove(&stream->cache->streams_by_key, &stream->by_key);
     vrk_hash_remove(&stream->cache->streams_by_handle, &stream->by_handle);
     part_twins(stream);
+    vrk_stream_close_fast_path(stream);
     stream->is_stale = true;
     stream->is_registered = false;
 }

@@ -86,10 +86,10 @@ void vrk_use_end(vrk_use *use)
         if (VRK_UNLIKELY(cache->observer.notify)) {
             vrk_notify_of_block(cache, VRK_EVENT_FREE_COMPLETED, block);
         }
-        vrk_arena *arena = block->heap->owner;
-        arena->pending_bytes -= block->size;
+        vrk_heap *heap = block->heap;
+        heap->owner->pending_bytes -= block->size;
         vrk_give_back(cache, block, stamp_for(block, block->pending_since));
-        arena->counters->pending_blocks--;
+        heap->counters->pending_blocks--;
     }
 }
 

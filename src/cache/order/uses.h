@@ -81,7 +81,7 @@ VRK_INLINE void vrk_block_make_pending(vrk_cache *cache, vrk_block *block, uint6
     if (VRK_UNLIKELY(cache->observer.notify)) {
         vrk_notify_of_block(cache, VRK_EVENT_FREE_REQUESTED, block);
     }
-    vrk_counters_begin_pending(block->heap->owner->counters);
+    vrk_counters_begin_pending(block->heap->counters);
     vrk_take_from_program(cache, block);
     block->state = VRK_BLOCK_PENDING;
     block->pending_since = now;
