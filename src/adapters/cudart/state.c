@@ -30,7 +30,8 @@ const vrk_runtime_settings *vrk_runtime_read_settings(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, read_settings);
-    return vrk_runtime_known_settings = &settings;
+    vrk_runtime_known_settings = &settings;
+    return &settings;
 }
 
 void vrk_runtime_warn(const char *format, ...)
