@@ -28,7 +28,10 @@ static void print_ranking(const vrk_tuning *tuning)
     printf("%19s %11s %7s %11s %6s\n", "Smallest", "Peak", "Driver", "Driver ms", "Host");
     printf(columns, has_device ? "Fits" : "", "device", "reserved", "calls", "(modelled)", "waits",
            "Settings", "", "");
+    bool fits_only_smaller = false;
     for (const vrk_candidate *c = tuning->ranking; c < tuning->ranking + tuning->count; c++) {
+        fits_only_smaller |= has_device && !c->fits && !c->fails_later && c->smallest.bytes &&
+                             c->smallest.bytes < tuning->capacity;
         const char *fit = c->fails_later   ? "once"
                           : c->is_marginal ? "barely"
                           : c->fits        ? "yes"
@@ -40,6 +43,10 @@ static void print_ranking(const vrk_tuning *tuning)
                vrk_decimal(vrk_modelled_driver_seconds(&c->costs) * 1e3, 0).text,
                vrk_decimal((double)c->costs.host_waits, 0).text, vrk_conf_name(&c->conf),
                c->is_estimate ? " (estimate)" : "", c->is_as_recorded ? " (as recorded)" : "");
+    }
+    if (fits_only_smaller) {
+        puts("\nA setting can fail here and still fit a smaller device, where the cache is emptied "
+             "sooner.");
     }
     vrk_advice advice = vrk_advise(tuning);
     printf("\n%s\n", advice.verdict);
