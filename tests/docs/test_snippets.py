@@ -38,7 +38,8 @@ class Reader:
         self.program = None
         self.commands = 0
         (self.folder / "build").symlink_to(BUILD)
-        (self.folder / "include").symlink_to(ROOT / "include")
+        for name in "include", "examples":
+            (self.folder / name).symlink_to(ROOT / name)
 
     def follow(self, page):
         for language, text in blocks(page):
@@ -81,6 +82,10 @@ class Snippets(unittest.TestCase):
 
     def test_the_tutorial(self):
         self.assertGreater(follow(read("docs/tutorial.md")), 0)
+
+    def test_the_example_of_tune(self):
+        on_path = "```console\n$ export PATH=$PWD/build:$PATH\n```\n"
+        self.assertGreater(follow(on_path + read("docs/tuning.md")), 1)
 
     def test_a_page_that_has_gone_stale_fails(self):
         for right, wrong in [
