@@ -70,7 +70,7 @@ vrk_status vrk_grow_somehow(vrk_search *search)
     vrk_cache_begin_growth(cache);
     vrk_cache_prune(cache);
     vrk_streams_prune_if_due(cache, PRUNING_CREDIT);
-    vrk_shed_host_memory(search);
+    vrk_shed_surplus(search);
     if (!search->arena->style->is_cached) {
         vrk_reclaim(cache, (vrk_reclaim_rule){0}); /* what deferred frees could not return */
     }

@@ -1,17 +1,30 @@
 /* Releasing idle memory before any shortage. */
 #include "cache/supply/supply.h"
 
-/* Nothing runs short before the host itself does, so a program whose sizes keep growing would pin
- * all of it. */
-void vrk_shed_host_memory(const vrk_search *search)
+/* Ranges that their streams have left behind. A new stream takes one only if it is large enough. */
+static bool is_left_behind(const vrk_heap *heap)
+{
+    const vrk_arena *arena = heap->owner;
+    return heap->is_expandable && (arena->stream->is_released || arena->stream->wants_fence ||
+                                   arena->own_graph || vrk_arena_is_abandoned(arena));
+}
+
+/* Nothing runs short of host memory before the host itself does, so a program whose sizes keep
+ * growing would pin all of it. On the device only pages go, since releasing them takes no wait. */
+void vrk_shed_surplus(const vrk_search *search)
 {
     vrk_cache *cache = search->cache;
-    if (vrk_cache_is_host_visible(cache) && !search->capture &&
-        vrk_cache_reserved(cache) >= cache->next_shedding &&
-        vrk_cache_would_swell(cache, search->size)) {
-        vrk_reclaim(cache, (vrk_reclaim_rule){0});
-        cache->next_shedding = vrk_cache_reserved(cache) / 4 * 5;
+    bool is_host_visible = vrk_cache_is_host_visible(cache);
+    if (search->capture ||
+        !(is_host_visible || (cache->range_count > 0 && cache->policy->shares_memory)) ||
+        vrk_cache_reserved(cache) < cache->next_shedding ||
+        !vrk_cache_would_swell(cache, search->size)) {
+        return;
     }
+    vrk_reclaim(cache, is_host_visible ? (vrk_reclaim_rule){0}
+                                       : (vrk_reclaim_rule){.spared_heap = search->heap,
+                                                            .only_if = is_left_behind});
+    cache->next_shedding = vrk_cache_reserved(cache) / 4 * 5;
 }
 
 /* The rest is garbage_collection_threshold, which takes first what was freed longest ago. */

@@ -140,7 +140,7 @@ vrk_status vrk_cache_retry_releases(vrk_cache *cache);
 
 /* garbage.c and pressure.c. These unlock, and only the first has the growth mutex held. */
 
-void vrk_shed_host_memory(const vrk_search *search);
+void vrk_shed_surplus(const vrk_search *search);
 
 vrk_status vrk_collect_garbage(vrk_search *search);
 /* `needy` is NULL, or the caller whose request would fail for want of the memory. */

@@ -177,6 +177,19 @@ TEST(an_old_driver_is_not_synchronised_for_streams_that_only_rest)
     assert_int_equal(fake_cuda_calls("cuCtxSynchronize"), 0);
 }
 
+TEST(nor_do_ranges_that_are_too_small_for_the_next_stream)
+{
+    start(80 * GIB);
+    for (size_t size = 100 * MIB; size <= 300 * MIB; size += 4 * MIB) {
+        CUstream passing = new_stream();
+        churn(size, passing);
+        assert_ok(vrk_release_stream(passing));
+        assert_cu(cuStreamDestroy(passing));
+        fake_cuda_finish_all();
+    }
+    assert_in_range(vrk_max_memory_reserved(0), 1, 3 * (300 * MIB));
+}
+
 TEST(capturing_again_and_again_holds_a_few_blocks)
 {
     start(80 * GIB);
@@ -501,6 +514,7 @@ int run_progress_tests(void)
         FIXED(even_on_a_driver_with_no_event_for_a_context),
         BOTH_MODES(streams_destroyed_unreleased_do_not_swell_the_cache),
         FIXED(an_old_driver_is_not_synchronised_for_streams_that_only_rest),
+        EXPANDABLE(nor_do_ranges_that_are_too_small_for_the_next_stream),
         BOTH_MODES(capturing_again_and_again_holds_a_few_blocks),
         FIXED(so_does_capturing_with_many_outputs),
         FIXED(or_with_tiny_ones),
