@@ -31,14 +31,16 @@ static bool may_donate(const vrk_search *search, const vrk_heap *heap)
 }
 
 /* A larger segment is left to its stream, which would only have to replace it; and a graph
- * would keep all of it for life. */
+ * would keep all of it for life. A range had all the blocks of its last graph, so it is compared
+ * with all that this one has. */
 static size_t largest_to_adopt(const vrk_search *search, const vrk_heap *donor)
 {
     size_t usual = vrk_segment_size_for(search->size, &search->cache->settings);
     if (!is_finished_with(search, donor->owner)) {
         return usual + usual / 4;
     }
-    return search->capture ? 2 * usual : SIZE_MAX;
+    size_t taken = donor->is_expandable ? search->heap->taken_bytes : 0;
+    return search->capture && !search->is_last_resort ? 2 * (usual + taken) : SIZE_MAX;
 }
 
 static bool is_all_of_its_segment(const vrk_block *block)
@@ -58,15 +60,18 @@ static void ask_for_proof(vrk_search *search, vrk_stream_state *donor)
     vrk_stream_want_fence(donor);
 }
 
-static vrk_block *best_candidate(vrk_search *search, const vrk_heap *donor)
+static vrk_block *best_candidate(vrk_search *search, const vrk_heap *donor, size_t smallest)
 {
     size_t largest = vrk_min(largest_to_adopt(search, donor), vrk_pool_room(search->arena));
     size_t budget = vrk_search_budget(search->size);
     bool has_unproven = false;
-    for (vrk_block *block = vrk_heap_best_fit(donor, search->size);
-         block && block->size <= largest && budget-- > 0;
-         block = vrk_heap_next_fit(donor, block, search->size)) {
-        if (!is_all_of_its_segment(block) || !search->arena->style->suits(search, block)) {
+    /* A range's top comes last, whatever its size. */
+    for (vrk_block *block = vrk_heap_best_fit(donor, smallest);
+         block && (block->size <= largest || donor->is_expandable) && budget-- > 0;
+         block = vrk_heap_next_fit(donor, block, smallest)) {
+        if (block->size > largest || !is_all_of_its_segment(block) ||
+            !(donor->is_expandable ? block->segment->size >= search->size
+                                   : search->arena->style->suits(search, block))) {
             continue;
         }
         if (vrk_block_is_idle(block)) {
@@ -80,17 +85,40 @@ static vrk_block *best_candidate(vrk_search *search, const vrk_heap *donor)
     return NULL;
 }
 
-bool vrk_adopt_idle(vrk_search *search)
+static vrk_block *smallest_on_offer(vrk_search *search, size_t smallest)
 {
-    VRK_ASSERT_HELD(&search->cache->growth);
     vrk_block *best = NULL;
     size_t budget = vrk_search_budget(search->size);
     VRK_LIST_ROTATE (vrk_arena, donor, &search->cache->donors, donor_link, budget) {
         vrk_heap *heap = &donor->heaps[search->heap->is_large];
-        vrk_block *candidate = may_donate(search, heap) ? best_candidate(search, heap) : NULL;
+        vrk_block *candidate =
+            may_donate(search, heap) ? best_candidate(search, heap, smallest) : NULL;
         if (candidate && (!best || vrk_block_precedes(candidate, best))) {
             best = candidate;
         }
+    }
+    return best;
+}
+
+/* No page can be released during a capture, so a range that is too small is worth having, to be
+ * grown. This gives the largest, if that beats what the heap would grow otherwise. */
+static vrk_block *range_to_grow(vrk_search *search)
+{
+    vrk_block *best = NULL;
+    size_t size = search->heap->top ? search->heap->top->size : 0;
+    for (vrk_block *larger; (larger = smallest_on_offer(search, size + VRK_BLOCK_UNIT));) {
+        best = larger;
+        size = larger->size;
+    }
+    return best;
+}
+
+bool vrk_adopt_idle(vrk_search *search)
+{
+    VRK_ASSERT_HELD(&search->cache->growth);
+    vrk_block *best = smallest_on_offer(search, search->size);
+    if (!best && search->capture && search->heap->is_expandable) {
+        best = range_to_grow(search);
     }
     if (best) {
         VRK_ASSERT(vrk_block_is_idle(best) && !vrk_arena_is_held(best->heap->owner));
@@ -99,6 +127,6 @@ bool vrk_adopt_idle(vrk_search *search)
         best->freed_at = 0;
         vrk_heap_move_segment(best->heap, search->heap, best->segment);
     }
-    search->found = best;
-    return best != NULL;
+    search->found = best && best->size >= search->size ? best : NULL;
+    return search->found != NULL;
 }

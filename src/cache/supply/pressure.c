@@ -57,6 +57,10 @@ static vrk_status last_resort(vrk_search *search)
     if (style->packs_segments && (search->found = vrk_heap_best_fit(search->heap, search->size))) {
         return VRK_OK;
     }
+    search->is_last_resort = true;
+    if (search->capture && search->heap->is_expandable && vrk_adopt_idle(search)) {
+        return VRK_OK;
+    }
     vrk_cache_retry_releases(search->cache);
     return style->backing->grow_least(search);
 }

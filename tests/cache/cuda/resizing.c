@@ -187,6 +187,43 @@ TEST(a_device_with_no_pages_says_so)
     assert_status(vrk_malloc_ex(&pointer, MIB, NULL, &options), VRK_ERROR_INVALID_ARGUMENT);
 }
 
+static CUgraphExec capture_blocks(size_t count, size_t size, CUstream stream)
+{
+    void *blocks[64];
+    begin_capture(stream);
+    for (size_t i = 0; i < count; i++) {
+        blocks[i] = take(size, stream).pointer;
+    }
+    for (size_t i = 0; i < count; i++) {
+        assert_ok(vrk_free(blocks[i]));
+    }
+    return end_capture(stream);
+}
+
+TEST(graphs_that_come_and_go_do_not_pile_up)
+{
+    start(80 * GIB);
+    CUstream stream = new_stream();
+    for (size_t i = 0; i < 50; i++) {
+        destroy_graph(capture_blocks(60, 10 * MIB, stream));
+    }
+    assert_in_range(vrk_memory_reserved(0), 600 * MIB, 1300 * MIB);
+    capture_blocks(1, 2 * MIB, stream);
+    assert_ok(vrk_empty_cache());
+    assert_in_range(vrk_memory_reserved(0), 2 * MIB, 40 * MIB);
+}
+
+TEST(a_graph_has_the_memory_of_the_last_on_a_full_device)
+{
+    start(GIB);
+    CUstream stream = new_stream();
+    for (size_t size = 600 * MIB; size <= GIB; size += 212 * MIB) {
+        destroy_graph(capture_blocks(1, size, stream));
+    }
+    destroy_graph(capture_blocks(50, 20 * MIB, stream));
+    assert_all_returns();
+}
+
 int run_resizing_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -201,6 +238,8 @@ int run_resizing_tests(void)
         BOTH_MODES(a_graphs_block_does_not_grow_over_its_scratch),
         FIXED(resizable_blocks_that_come_and_go_do_not_pile_up),
         FIXED(a_device_with_no_pages_says_so),
+        BOTH_MODES(graphs_that_come_and_go_do_not_pile_up),
+        BOTH_MODES(a_graph_has_the_memory_of_the_last_on_a_full_device),
     };
     return run_isolated(tests);
 }
