@@ -132,8 +132,9 @@ static vrk_status wait_and_plan(pausing *p, vrk_cache *cache, vrk_tenant *tenant
         vrk_status status =
             whole->context->is_lost ? VRK_OK : vrk_synchronize(cache, whole->context);
         whole->references--;
-        VRK_TRY(status);
+        VRK_TRY(status == VRK_ERROR_CONTEXT_LOST ? VRK_OK : status);
     }
+    vrk_cache_prune(cache);
     VRK_TRY(vrk_cache_poll(cache, SIZE_MAX));
     vrk_reclaim(cache, (vrk_reclaim_rule){.only_tenant = tenant});
     VRK_EACH_RANGE (range, tenant) {
@@ -191,7 +192,7 @@ static vrk_status drop_copies(pausing *p, vrk_cache *cache, vrk_tenant *tenant)
     (void)p;
     set_paused(cache, tenant, false);
     VRK_EACH_RANGE (range, tenant) {
-        vrk_slices_drop(range);
+        vrk_slices_drop(range, false);
     }
     return VRK_OK;
 }
@@ -214,9 +215,31 @@ static vrk_status check_room(pausing *p, vrk_cache *cache, const vrk_tenant *ten
     return status == VRK_OK && free_bytes < p->needed ? VRK_ERROR_OUT_OF_MEMORY : status;
 }
 
-static bool is_no_reserve(const vrk_heap *heap)
+static bool is_paused_and_no_reserve(const vrk_heap *heap)
 {
-    return !vrk_arena_keeps_reserve(heap->owner);
+    return heap->owner->is_paused && !vrk_arena_keeps_reserve(heap->owner);
+}
+
+/* Gives up what has been freed in paused pools, and with it its copy on the host. */
+static vrk_status forget_freed(vrk_cache *cache)
+{
+    VRK_TRY(vrk_cache_poll(cache, SIZE_MAX));
+    vrk_reclaim(cache, (vrk_reclaim_rule){.takes_all = true, .only_if = is_paused_and_no_reserve});
+    return VRK_OK;
+}
+
+static vrk_status forget_freed_everywhere(vrk_allocator *allocator)
+{
+    vrk_status status = VRK_OK;
+    for (vrk_cache *cache = allocator->caches;
+         cache && status == VRK_OK && allocator->paused_host_bytes > 0; cache = cache->next) {
+        vrk_cache_lock(cache);
+        vrk_cache_begin_growth(cache);
+        status = forget_freed(cache);
+        vrk_cache_end_growth(cache);
+        vrk_cache_unlock(cache);
+    }
+    return status;
 }
 
 /* Its memory is counted at once, so that no growth takes the same room under a limit. */
@@ -224,9 +247,7 @@ static vrk_status restore(pausing *p, vrk_cache *cache, vrk_tenant *tenant)
 {
     p->short_of = cache;
     vrk_cache_prune(cache);
-    VRK_TRY(vrk_cache_poll(cache, SIZE_MAX));
-    vrk_reclaim(cache, (vrk_reclaim_rule){
-                           .only_tenant = tenant, .takes_all = true, .only_if = is_no_reserve});
+    VRK_TRY(forget_freed(cache));
     VRK_TRY(check_room(p, cache, tenant));
     VRK_EACH_RANGE (range, tenant) {
         VRK_TRY(vrk_slices_restore(range));
@@ -237,6 +258,7 @@ static vrk_status restore(pausing *p, vrk_cache *cache, vrk_tenant *tenant)
 
 static vrk_status pause_all(pausing *p)
 {
+    VRK_TRY(forget_freed_everywhere(p->allocator));
     p->pool->is_paused = true;
     for (unsigned round = 0; p->pool->searches > 0; round++) {
         vrk_pause(round);

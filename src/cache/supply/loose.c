@@ -23,7 +23,7 @@ static void release_idle(vrk_arena *arena)
     } else if (block && vrk_block_is_idle(block) && !vrk_arena_is_held(arena)) {
         arena->references++;
         vrk_cache_begin_growth(cache);
-        vrk_reclaim(cache, (vrk_reclaim_rule){.only_heap = heap});
+        vrk_reclaim(cache, (vrk_reclaim_rule){.only_heap = heap, .takes_all = true});
         vrk_cache_end_growth(cache);
         arena->references--;
     } else if (block && !vrk_block_is_idle(block) && arena->stream->fence_count == 0) {

@@ -119,7 +119,6 @@ static void drop_range_if_empty(vrk_cache *cache, vrk_block *vacancy)
     if (!vrk_block_is_whole(vacancy)) {
         return;
     }
-    vrk_slices_drop(vacancy->segment);
     vrk_segment range = *vacancy->segment;
     vrk_segment *record = vacancy->segment;
     vrk_context *context = vacancy->heap->owner->stream->context;
@@ -354,8 +353,9 @@ static void release(vrk_block *block)
         VRK_UNLOCKED(cache, , unmap, heap->owner->stream->context, extent, true);
     }
     vrk_note_reserved(heap, VRK_EVENT_SEGMENT_UNMAP, extent.address, extent.size);
-    drop_range_if_empty(cache,
-                        vrk_range_vacate(heap, &cache->block_records, block, cache->granule));
+    vrk_block *vacancy = vrk_range_vacate(heap, &cache->block_records, block, cache->granule);
+    vrk_slices_drop(vacancy->segment, true);
+    drop_range_if_empty(cache, vacancy);
 }
 
 const vrk_backing vrk_page_backing = {true, grow, grow, releasable_bytes, take_out, release};

@@ -120,9 +120,13 @@ vrk_status vrk_slices_save(vrk_segment *range)
                      ? cache->driver->ops.allocate(cache->driver, arena->stream->context,
                                                    VRK_MEMORY_PINNED, slice->host_size, &host)
                      : VRK_OK;
-        if (status == VRK_OK) {
-            slice->host = host;
-            status = start_copies(arena, slice, slice->span, true, &copier);
+        slice->host = status == VRK_OK ? host : 0;
+        /* Another thread may have freed and released some of it since the plan. */
+        VRK_EACH_RUN (run, range, slice->span, SIZE_MAX, cache->granule) {
+            if (status == VRK_OK) {
+                status =
+                    start_copies(arena, slice, (vrk_span){run.address, run.size}, true, &copier);
+            }
         }
     }
     vrk_cache_lock(cache);
@@ -172,12 +176,16 @@ vrk_status vrk_slices_restore(vrk_segment *range)
     return finish_copies(arena_of(range), copier, status);
 }
 
-void vrk_slices_drop(vrk_segment *range)
+void vrk_slices_drop(vrk_segment *range, bool only_empty)
 {
     vrk_arena *arena = arena_of(range);
     vrk_cache *cache = arena->stream->cache;
-    for (vrk_slice *slice; (slice = range->slices);) {
-        range->slices = slice->next;
+    for (vrk_slice **place = &range->slices, *slice; (slice = *place);) {
+        if (only_empty && vrk_range_next_run(range, slice->span, 1, cache->granule).size > 0) {
+            place = &slice->next;
+            continue;
+        }
+        *place = slice->next;
         arena->tenant->host_bytes -= slice->host_size;
         cache->allocator->paused_host_bytes -= slice->host_size;
         if (slice->host) {

@@ -105,7 +105,8 @@ vrk_status vrk_slices_plan(vrk_segment *range, bool keeps_contents, size_t *host
 vrk_status vrk_slices_save(vrk_segment *range);
 void vrk_slices_unmap(vrk_segment *range);
 vrk_status vrk_slices_restore(vrk_segment *range);
-void vrk_slices_drop(vrk_segment *range);
+/* A slice is empty once all its pages have been released. */
+void vrk_slices_drop(vrk_segment *range, bool only_empty);
 
 /* limits.c */
 

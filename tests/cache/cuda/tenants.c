@@ -2,6 +2,7 @@
 #include "cache/cuda/rig.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <vramkeep/debug.h>
 
 static vrk_pool enter_pool(const char *name)
@@ -299,6 +300,77 @@ TEST(a_resumed_pool_is_open_to_peers_old_and_new)
     touch(there, remote);
 }
 
+TEST(what_is_freed_while_paused_leaves_the_host)
+{
+    start(GIB);
+    configure("paused_memory_limit_mb:900");
+    for (int i = 0; i < 3; i++) {
+        vrk_pool pool = enter_pool("model");
+        void *weights = take(600 * MIB, NULL).pointer;
+        if (i == 1) {
+            take(20 * MIB, NULL);
+        }
+        assert_ok(vrk_pool_pause(pool, 0));
+        assert_ok(vrk_free(weights));
+        assert_ok(vrk_pool_release(pool));
+    }
+}
+
+typedef struct bystander {
+    void *blocks[2];
+    int waits, device;
+} bystander;
+
+static void *free_and_trim(void *argument)
+{
+    const bystander *b = argument;
+    use_device(b->device);
+    fake_cuda_exempt_thread(true);
+    assert_ok(vrk_free(b->blocks[b->device]));
+    assert_ok(vrk_trim(b->device, 0));
+    return NULL;
+}
+
+static void free_on_the_first_device(const char *function, void *argument)
+{
+    bystander *b = argument;
+    if (!strcmp(function, "cuCtxSynchronize") && ++b->waits == 2) {
+        assert_cu(cuCtxGetDevice(&b->device));
+        b->device = !b->device;
+        on_another_thread(free_and_trim, b);
+    }
+}
+
+TEST(memory_may_go_back_in_the_middle_of_a_pause)
+{
+    start(GIB);
+    vrk_pool pool = enter_pool("model");
+    bystander b = {0};
+    void *kept[2];
+    for (int i = 0; i < 2; i++) {
+        use_device(i);
+        b.blocks[i] = take(100 * MIB, NULL).pointer;
+        write_word(kept[i] = take(20 * MIB, NULL).pointer, 7);
+    }
+    fake_cuda_set_call_hook(free_on_the_first_device, &b);
+    assert_ok(vrk_pool_pause(pool, 0));
+    assert_ok(vrk_pool_resume(pool));
+    assert_int_equal(vrk_memory_reserved(b.device), 20 * MIB);
+    use_device(b.device);
+    assert_int_equal(read_word(kept[b.device]), 7);
+}
+
+TEST(a_pool_pauses_after_a_context_has_died)
+{
+    start(GIB);
+    vrk_pool pool = enter_pool("model");
+    take(100 * MIB, NULL);
+    assert_cu(cuDevicePrimaryCtxReset(0));
+    use_device(0);
+    assert_ok(vrk_pool_pause(pool, 0));
+    assert_int_equal(pool_stats(pool).paused_bytes, 0);
+}
+
 int run_tenant_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -315,6 +387,9 @@ int run_tenant_tests(void)
         EXPANDABLE(results_that_graphs_leave_for_each_other_are_kept),
         FIXED(a_pool_that_cannot_pause_says_why),
         EXPANDABLE(a_resumed_pool_is_open_to_peers_old_and_new),
+        EXPANDABLE(what_is_freed_while_paused_leaves_the_host),
+        EXPANDABLE(memory_may_go_back_in_the_middle_of_a_pause),
+        EXPANDABLE(a_pool_pauses_after_a_context_has_died),
     };
     return run_isolated(tests);
 }
