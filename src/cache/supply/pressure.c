@@ -29,20 +29,34 @@ static vrk_status reclaim_and_grow(vrk_search *search)
         if (released > 0) {
             status = vrk_grow(search);
         }
-        if (released < rule.goal) {
+        /* Past the pool's limit there may be the device's. */
+        if (released < rule.goal && rule.only_tenant == tenant_at_limit(search)) {
             break;
         }
     }
     return status;
 }
 
-/* Another thread that keeps using a little of a free block keeps all of it from being proven idle.
- */
+/* Whether the live blocks leave enough, were all the rest released. */
+static bool might_fit(const vrk_search *search)
+{
+    const vrk_tenant *tenant = search->arena->tenant;
+    size_t allocated = vrk_gauge_now(&search->cache->counters->all.allocated_bytes);
+    size_t size = vrk_min(search->size, search->needed);
+    return size <= vrk_excess(search->cache->set_limit, allocated) &&
+           (search->cache->kind != VRK_MEMORY_DEVICE ||
+            size <= vrk_excess(search->cache->facts.total_bytes, allocated)) &&
+           (!tenant || size <= vrk_excess(tenant->pool->limit, vrk_gauge_now(&tenant->allocated)));
+}
+
+/* Takes the reserves, and what is not yet idle: another thread that keeps using a little of a free
+ * block keeps all of it from being proven so. */
 static vrk_status claim_and_grow(vrk_search *search)
 {
-    if (vrk_reclaim(search->cache, (vrk_reclaim_rule){.only_tenant = tenant_at_limit(search),
-                                                      .takes_all = true,
-                                                      .claimant = search}) == 0) {
+    if (vrk_reclaim(search->cache,
+                    (vrk_reclaim_rule){.only_tenant = tenant_at_limit(search),
+                                       .takes_all = might_fit(search),
+                                       .claimant = search->may_wait ? search : NULL}) == 0) {
         return VRK_ERROR_OUT_OF_MEMORY;
     }
     /* The same proofs may have freed more. */
@@ -99,8 +113,7 @@ static vrk_status relieve_pressure(vrk_search *search)
         VRK_TRY(vrk_wait_for_memory(&waiter, &has_news));
         cache->counters->num_sync_all_streams += waiter.has_synced != had_synced;
     }
-    vrk_status status =
-        search->may_wait ? with_growth(search, claim_and_grow) : VRK_ERROR_OUT_OF_MEMORY;
+    vrk_status status = with_growth(search, claim_and_grow);
     return status == VRK_ERROR_OUT_OF_MEMORY ? with_growth(search, last_resort) : status;
 }
 

@@ -27,8 +27,9 @@ static bool applies(const vrk_search *search)
     const vrk_cache *cache = search->cache;
     const vrk_captures *captures = &cache->allocator->captures;
     return cache->settings.max_reserved_ratio > 0 && cache->policy->keeps_ratio &&
-           cache->kind == VRK_MEMORY_DEVICE && search->size > VRK_SMALL_MAX && !search->resized &&
-           captures->open_count == 0 && captures->suspensions == 0;
+           cache->kind == VRK_MEMORY_DEVICE && search->size > VRK_SMALL_MAX &&
+           search->size <= vrk_min(cache->facts.total_bytes, cache->set_limit) &&
+           !search->resized && captures->open_count == 0 && captures->suspensions == 0;
 }
 
 /* ---- Releasing idle memory ---- */

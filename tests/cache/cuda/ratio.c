@@ -212,6 +212,15 @@ TEST(a_request_sits_out_a_neighbours_spike)
     run_out(700 * MIB, NULL);
 }
 
+TEST(a_hopeless_request_leaves_the_cache_warm)
+{
+    start(GIB);
+    churn(500 * MIB, NULL);
+    run_out(2 * GIB, NULL);
+    assert_int_equal(vrk_memory_reserved(0), 500 * MIB);
+    assert_int_equal(waits(), 0);
+}
+
 int run_ratio_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -228,6 +237,7 @@ int run_ratio_tests(void)
         RATIO(idle_memory_passes_between_streams),
         ALIASES(idle_memory_passes_between_streams),
         BOTH_MODES(a_request_sits_out_a_neighbours_spike),
+        RATIO(a_hopeless_request_leaves_the_cache_warm),
     };
     return run_isolated(tests);
 }

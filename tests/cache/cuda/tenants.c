@@ -371,6 +371,41 @@ TEST(a_pool_pauses_after_a_context_has_died)
     assert_int_equal(pool_stats(pool).paused_bytes, 0);
 }
 
+static void take_without_waiting(size_t size, CUstream stream)
+{
+    void *pointer;
+    vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
+    options.flags = VRK_ALLOC_NO_WAIT;
+    assert_ok(vrk_malloc_ex(&pointer, size, stream, &options));
+}
+
+TEST(a_reserve_saves_a_request_that_cannot_wait)
+{
+    start(GIB);
+    assert_ok(vrk_reserve(600 * MIB, new_stream()));
+    take_without_waiting(600 * MIB, new_stream());
+}
+
+TEST(a_reserve_outlasts_a_request_that_it_could_not_save)
+{
+    start(GIB);
+    CUstream stream = new_stream();
+    take(500 * MIB, NULL);
+    assert_ok(vrk_reserve(200 * MIB, stream));
+    run_out(900 * MIB, NULL);
+    assert_int_equal(vrk_memory_reserved(0), 700 * MIB);
+}
+
+TEST(a_request_gets_past_its_pools_limit_and_then_the_devices)
+{
+    start(GIB);
+    void *outside = take(700 * MIB, NULL).pointer;
+    assert_ok(vrk_pool_set_limit(enter_pool("model"), 500 * MIB));
+    assert_ok(vrk_free_sync(take(200 * MIB, NULL).pointer));
+    assert_ok(vrk_free_sync(outside));
+    take_without_waiting(450 * MIB, new_stream());
+}
+
 int run_tenant_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -390,6 +425,9 @@ int run_tenant_tests(void)
         EXPANDABLE(what_is_freed_while_paused_leaves_the_host),
         EXPANDABLE(memory_may_go_back_in_the_middle_of_a_pause),
         EXPANDABLE(a_pool_pauses_after_a_context_has_died),
+        BOTH_MODES(a_reserve_saves_a_request_that_cannot_wait),
+        BOTH_MODES(a_reserve_outlasts_a_request_that_it_could_not_save),
+        BOTH_MODES(a_request_gets_past_its_pools_limit_and_then_the_devices),
     };
     return run_isolated(tests);
 }
