@@ -113,34 +113,33 @@ static vrk_status shrink(const vrk_search *search, vrk_caller *caller, vrk_block
     return VRK_OK;
 }
 
-/* The block's own old tail may still be waiting for a stream. */
+/* The first part of the block's own old tail that is in the way, and still waits for someone. */
+static const vrk_block *busy_tail(const vrk_search *search)
+{
+    const vrk_block *block = vrk_resized_block(search);
+    for (const vrk_block *tail = block ? block->next : NULL;
+         tail && tail->address < block->address + search->size; tail = tail->next) {
+        if (tail->state == VRK_BLOCK_PENDING) {
+            return tail;
+        }
+    }
+    return NULL;
+}
+
+/* The cut left a fence wherever it could, so the context is seldom synchronised. */
 static vrk_status await_old_tail(const vrk_search *search)
 {
-    for (;;) {
-        const vrk_block *block = vrk_resized_block(search);
-        const vrk_block *tail = block ? block->next : NULL;
-        while (tail && tail->state != VRK_BLOCK_PENDING &&
-               tail->address < block->address + search->size) {
-            tail = tail->next;
-        }
-        if (!vrk_block_is(tail, VRK_BLOCK_PENDING) ||
-            tail->address >= block->address + search->size) {
-            return VRK_OK;
-        }
-        vrk_stream_state *stream = tail->uses->stream;
-        uint64_t until = tail->uses->until;
-        if (stream) {
-            stream->references++;
-            vrk_status status = vrk_wait_for_proof(stream, NULL);
-            stream->references--;
-            VRK_TRY(status);
-        }
-        if (!stream || vrk_stream_proven(stream) < until) {
+    vrk_waiter waiter = {.cache = search->cache};
+    bool has_news = true;
+    for (const vrk_block *tail; (tail = busy_tail(search));) {
+        if (!tail->uses->stream || !has_news) {
             return vrk_fail(VRK_ERROR_CAPTURE,
                             "the block cannot grow yet, as a graph may use the bytes that were cut "
                             "off it, or a capture keeps their work from being waited for");
         }
+        VRK_TRY(vrk_wait_for_memory(&waiter, &has_news));
     }
+    return VRK_OK;
 }
 
 static vrk_status find_room(vrk_search *search)
@@ -186,6 +185,10 @@ static vrk_status resize(vrk_search *search, vrk_caller *caller, vrk_block *bloc
         return vrk_fail(VRK_ERROR_INVALID_ARGUMENT,
                         "the block cannot grow to %zu bytes, as its max_size is %zu", requested,
                         arena->max_size);
+    }
+    if (arena->style->is_exportable && requested != block->requested) {
+        return vrk_fail(VRK_ERROR_NOT_SUPPORTED,
+                        "an exportable block cannot be resized, as others map it by its size");
     }
     /* With caching off, the driver's allocation ends where the request did. */
     if (requested > VRK_REQUEST_MAX || (!arena->style->is_cached && requested > block->requested)) {

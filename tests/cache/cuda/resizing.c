@@ -224,6 +224,30 @@ TEST(a_graph_has_the_memory_of_the_last_on_a_full_device)
     assert_all_returns();
 }
 
+TEST(growing_back_needs_no_synchronisation)
+{
+    start(GIB);
+    CUstream own = new_stream(), unseen = new_stream();
+    buffer cache = take_resizable(512 * MIB, GIB, own);
+    fake_cuda_work work = share(cache, own, new_stream());
+    resize(&cache, MIB, own);
+    begin_capture(unseen);
+    resize(&cache, 512 * MIB, own);
+    end_capture(unseen);
+    assert_true(fake_cuda_is_finished(work));
+}
+
+TEST(an_exportable_block_keeps_its_size)
+{
+    start(GIB);
+    void *pointer;
+    vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
+    options.flags = VRK_ALLOC_EXPORTABLE;
+    assert_ok(vrk_malloc_ex(&pointer, 8 * MIB, NULL, &options));
+    assert_status(vrk_resize(pointer, MIB), VRK_ERROR_NOT_SUPPORTED);
+    assert_int_equal(info_of(pointer).requested_bytes, 8 * MIB);
+}
+
 int run_resizing_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -240,6 +264,9 @@ int run_resizing_tests(void)
         FIXED(a_device_with_no_pages_says_so),
         BOTH_MODES(graphs_that_come_and_go_do_not_pile_up),
         BOTH_MODES(a_graph_has_the_memory_of_the_last_on_a_full_device),
+        FIXED(growing_back_needs_no_synchronisation),
+        CASE_WITH(growing_back_needs_no_synchronisation, "_at_all", "context_sync:False"),
+        FIXED(an_exportable_block_keeps_its_size),
     };
     return run_isolated(tests);
 }
