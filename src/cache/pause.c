@@ -278,10 +278,22 @@ static vrk_status try_to_resume(pausing *p)
     return status;
 }
 
-/* Each cache that runs short is emptied once. */
+static vrk_status release_all_but_reserves(vrk_cache *cache)
+{
+    vrk_cache_lock(cache);
+    vrk_status status = vrk_wait_where_useful(cache);
+    vrk_cache_begin_growth(cache);
+    vrk_reclaim(cache, (vrk_reclaim_rule){0});
+    vrk_cache_end_growth(cache);
+    vrk_cache_unlock(cache);
+    return status;
+}
+
+/* Each cache that runs short is emptied twice: first of all but its reserves. */
 static vrk_status resume_all(pausing *p)
 {
     vrk_status status;
+    uint64_t eased = 0;
     uint64_t emptied = 0;
     while ((status = try_to_resume(p)) == VRK_ERROR_OUT_OF_MEMORY) {
         uint64_t device = (uint64_t)1 << p->short_of->device;
@@ -292,8 +304,10 @@ static vrk_status resume_all(pausing *p)
                             vrk_pool_label(p->pool->id, p->pool->name).text,
                             vrk_bytes(p->needed).text, p->short_of->device);
         }
-        emptied |= device;
-        VRK_TRY(vrk_cache_trim(p->short_of, 0));
+        emptied |= eased & device;
+        eased |= device;
+        VRK_TRY(emptied & device ? vrk_cache_trim(p->short_of, 0)
+                                 : release_all_but_reserves(p->short_of));
     }
     return status;
 }

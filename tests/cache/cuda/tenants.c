@@ -406,6 +406,21 @@ TEST(a_request_gets_past_its_pools_limit_and_then_the_devices)
     take_without_waiting(450 * MIB, new_stream());
 }
 
+TEST(a_resume_takes_a_reserve_only_if_it_must)
+{
+    start(GIB);
+    vrk_pool pool = enter_pool("model");
+    take(500 * MIB, NULL);
+    assert_ok(vrk_pool_use(VRK_POOL_DEFAULT));
+    for (size_t reserve = 100 * MIB; reserve < GIB; reserve += 500 * MIB) {
+        assert_ok(vrk_pool_pause(pool, VRK_PAUSE_DISCARD));
+        assert_ok(vrk_reserve(reserve, new_stream()));
+        churn(900 * MIB - reserve, NULL);
+        assert_ok(vrk_pool_resume(pool));
+        assert_int_equal(vrk_memory_reserved(0), reserve < 500 * MIB ? 600 * MIB : 500 * MIB);
+    }
+}
+
 int run_tenant_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -428,6 +443,7 @@ int run_tenant_tests(void)
         BOTH_MODES(a_reserve_saves_a_request_that_cannot_wait),
         BOTH_MODES(a_reserve_outlasts_a_request_that_it_could_not_save),
         BOTH_MODES(a_request_gets_past_its_pools_limit_and_then_the_devices),
+        EXPANDABLE(a_resume_takes_a_reserve_only_if_it_must),
     };
     return run_isolated(tests);
 }
