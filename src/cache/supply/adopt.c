@@ -57,6 +57,7 @@ static void ask_for_proof(vrk_search *search, vrk_stream_state *donor)
     if (donor->wants_fence && !donor->is_registered && suspects_streams_of_leaving(search)) {
         search->unproven = search->stream->whole;
     }
+    search->has_asked |= !donor->wants_fence;
     vrk_stream_want_fence(donor);
 }
 

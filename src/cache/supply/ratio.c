@@ -61,7 +61,7 @@ static size_t releasable_bytes(const vrk_search *search, const vrk_arena *arena,
 static vrk_status prove(const vrk_search *search, vrk_stream_state *stream)
 {
     bool is_at_hand = stream == search->named || vrk_stream_is_at_hand(stream);
-    if (search->may_wait && (is_at_hand || stream->wants_fence)) {
+    if (search->may_wait && (is_at_hand || (stream->wants_fence && !search->has_asked))) {
         return vrk_wait_for_proof(stream, search->named);
     }
     if (stream->fence_count == 0) {
@@ -87,13 +87,16 @@ static vrk_status release_idle(vrk_search *search, size_t goal)
         return VRK_OK;
     }
     vrk_status status = VRK_OK;
+    const vrk_stream_state *last = NULL; /* a stream's arenas come in a row */
     for (vrk_arena *arena = NULL;
          status == VRK_OK && (arena = vrk_cache_next_arena(cache, arena));) {
         has_unproven = false;
         /* The search's own range is never waited for. */
         bool is_own_range = arena == search->arena && search->heap->is_expandable &&
                             !may_release(search, search->heap);
-        if (releasable_bytes(search, arena, &has_unproven) > 0 && has_unproven && !is_own_range) {
+        if (releasable_bytes(search, arena, &has_unproven) > 0 && has_unproven && !is_own_range &&
+            arena->stream != last) {
+            last = arena->stream;
             arena->references++;
             status = prove(search, arena->stream);
             arena->references--;

@@ -21,6 +21,7 @@ struct vrk_search {
     size_t exact_size; /* what the driver is asked for when caching is off */
     bool may_wait;
     bool is_last_resort;
+    bool has_asked;             /* a stream for a fence, which has had no time to answer */
     vrk_block *found;           /* a free block that will do */
     vrk_stream_state *unproven; /* for vrk_seek_proof_before_growth() */
     size_t needed;              /* what the last growth that failed had asked for */

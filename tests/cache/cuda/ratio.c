@@ -221,6 +221,28 @@ TEST(a_hopeless_request_leaves_the_cache_warm)
     assert_int_equal(waits(), 0);
 }
 
+TEST(a_stream_has_time_to_answer_before_the_context_is_synchronised)
+{
+    start(80 * GIB);
+    CUstream resting = new_stream(), busy = new_stream();
+    vrk_pool pool;
+    assert_ok(vrk_pool_open(&pool, NULL));
+    churn(500 * MIB, resting);
+    take(400 * MIB, busy);
+    assert_int_equal(waits(), 0);
+
+    assert_ok(vrk_empty_cache());
+    void *outside = take(500 * MIB, resting).pointer;
+    assert_ok(vrk_pool_use(pool));
+    churn(500 * MIB, resting);
+    assert_ok(vrk_free(outside));
+    fake_cuda_clear_calls();
+    take(900 * MIB, busy);
+    assert_int_equal(waits(), 0);
+    take(100 * MIB, busy);
+    assert_in_range(vrk_memory_reserved(0), 1400 * MIB, 1540 * MIB);
+}
+
 int run_ratio_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -238,6 +260,8 @@ int run_ratio_tests(void)
         ALIASES(idle_memory_passes_between_streams),
         BOTH_MODES(a_request_sits_out_a_neighbours_spike),
         RATIO(a_hopeless_request_leaves_the_cache_warm),
+        RATIO(a_stream_has_time_to_answer_before_the_context_is_synchronised),
+        ALIASES(a_stream_has_time_to_answer_before_the_context_is_synchronised),
     };
     return run_isolated(tests);
 }
