@@ -81,7 +81,7 @@ vrk_status vrk_list_streams(vrk_cache *cache, vrk_stream_row **rows, size_t *cou
     size_t most = cache->arenas_by_owner.count; /* streams that come meanwhile may be left out */
     vrk_cache_unlock(cache);
     *count = 0;
-    *rows = malloc((most + 1) * sizeof **rows);
+    *rows = calloc(most + 1, sizeof **rows);
     if (!*rows) {
         return vrk_fail_host_memory();
     }

@@ -82,7 +82,7 @@ static bool drop_spare_aliases(vrk_arena *arena)
 static size_t choose_pages(const vrk_search *search, const vrk_holes *holes, vrk_extent *chosen)
 {
     size_t granule = search->cache->granule;
-    size_t sizes[VRK_MOST_HOLES];
+    size_t sizes[VRK_MOST_HOLES] = {0};
     for (size_t i = 0; i < holes->count; i++) {
         sizes[i] = vrk_range_pages_within(holes->items[i].block, SIZE_MAX, granule).size;
     }
@@ -134,7 +134,7 @@ static vrk_status map(const vrk_arena *arena, vrk_alias *alias, const vrk_extent
 
 static vrk_alias *plan(const vrk_extent *chosen, size_t count, size_t granule)
 {
-    vrk_alias *alias = calloc(1, sizeof *alias + count * sizeof *alias->pieces);
+    vrk_alias *alias = count == 0 ? NULL : calloc(1, sizeof *alias + count * sizeof *alias->pieces);
     if (!alias) {
         return NULL;
     }

@@ -47,6 +47,8 @@ static atomic_size_t allocations, refusals, captures, pauses, crossings;
 static bool is_observed;
 static bool is_debugged;
 static bool crowds_one_stream;
+static bool
+    is_enough; /* the devices are too small for the cache, and large enough for the program */
 static bool has_room; /* then nothing may force memory back */
 
 static size_t pick(worker *w, size_t bound)
@@ -60,6 +62,20 @@ static CUstream any_stream(worker *w)
                                            : w->streams[pick(w, VRK_COUNT(w->streams))];
 }
 
+/* What is left to refuse is a request that may not wait, one at a limit, or one that a capture kept
+ * from waiting. */
+static void check_refusal(CUstream stream, const vrk_alloc_options *options)
+{
+    vrk_oom_info info = {.struct_size = sizeof info};
+    CUstreamCaptureStatus capture;
+    assert_ok(vrk_last_oom(&info));
+    assert_cu(cuStreamIsCapturing(stream, &capture));
+    if (is_enough && !capture && !(options->flags & VRK_ALLOC_NO_WAIT) &&
+        info.cause != VRK_OOM_LIMIT && info.kind == VRK_MEMORY_DEVICE && !options->pool) {
+        assert_int_equal(info.cause, VRK_OOM_BUSY);
+    }
+}
+
 /* Gives no pointer if memory is short. */
 static buffer try_take(worker *w, CUstream stream, vrk_alloc_options options)
 {
@@ -70,6 +86,7 @@ static buffer try_take(worker *w, CUstream stream, vrk_alloc_options options)
     buffer taken = as_buffer(pointer, size);
     if (status == VRK_ERROR_OUT_OF_MEMORY) {
         refusals++;
+        check_refusal(stream, &options);
         return taken;
     }
     assert_ok(status);
@@ -461,7 +478,7 @@ static void check_swelling(void)
 
 static void run_workers(size_t usual_operations)
 {
-    fake_cuda_config config = machine(has_room ? 1024 * GIB : 256 * MIB);
+    fake_cuda_config config = machine(has_room ? 1024 * GIB : is_enough ? 512 * MIB : 256 * MIB);
     config.finish_after_queries = 8;
     config.max_pending_work = 1024;
     config.background_destructors = true;
@@ -511,6 +528,12 @@ static void run_workers(size_t usual_operations)
 TEST(no_block_is_reused_early)
 {
     run_workers(24000);
+}
+
+TEST(no_request_fails_that_could_be_served)
+{
+    is_enough = true;
+    run_workers(48000);
 }
 
 /* An alias is made only while no capture is open, and from the holes of one stream. */
@@ -573,6 +596,8 @@ int main(void)
         CASE_WITH(no_block_is_reused_early, "_within_a_ratio", "max_reserved_ratio:1.1"),
         CASE_WITH(nor_through_an_alias, "",
                   "max_reserved_ratio:1,expandable_segments:True,page_size_mb:2"),
+        CASE_WITH(no_request_fails_that_could_be_served, "",
+                  "expandable_segments:True,page_size_mb:2"),
         BOTH_MODES(nor_while_observers_come_and_go),
         BOTH_MODES(nor_in_debug_mode)};
     return run_isolated(tests);

@@ -128,6 +128,16 @@ static vrk_stream random_stream(world *w)
     return (vrk_stream)random_below(&w->seed, 6);
 }
 
+/* A request that could wait has failed, so all that could come back has: every freed block, and all
+ * the memory around them. */
+static void assert_nothing_was_to_be_had(int device)
+{
+    vrk_stats stats = stats_of(device);
+    assert_int_equal(stats.active.all.current, stats.allocation.all.current);
+    assert_ok(vrk_empty_device_cache(device));
+    assert_int_equal(vrk_memory_reserved(device), stats.reserved_bytes.all.current);
+}
+
 static void allocate_slot(world *w, held *slot)
 {
     vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
@@ -144,6 +154,9 @@ static void allocate_slot(world *w, held *slot)
     if (status != VRK_OK) {
         assert_status(status, VRK_ERROR_OUT_OF_MEMORY);
         w->ooms[device]++;
+        if (choice >= 5) {
+            assert_nothing_was_to_be_had(device);
+        }
         return;
     }
     for (const held *other = w->slots; other < w->slots + SLOTS; other++) {
