@@ -34,7 +34,7 @@ TEST(a_sound_driver_passes_every_check)
     const command_result *result = run_vramkeep("doctor", "--json", "--device", "1");
     assert_int_equal(result->exit_status, 0);
     assert_contains(json_string_value(json_object_get(result->json, "summary")),
-                    "device 1: 22 passed, 0 failed");
+                    "device 1: 23 passed, 0 failed");
     assert_string_equal(field(result->json, "neighbours", "One mapping"),
                         "CUDA_ERROR_INVALID_VALUE");
     assert_contains(field(result->json, "capture_queries", "cuStreamGetId, global"), "spoils");
@@ -168,6 +168,7 @@ TEST(each_check_fails_on_a_driver_that_lies)
         {"pause", "cuMemcpyHtoDAsync"},
         {"pause", "cuGraphLaunch"},
         {"aliases", "cuMemcpyDtoDAsync"},
+        {"ratio", "cuMemcpyDtoDAsync"},
         {"export", "cuMemsetD8Async"},
     };
     for (size_t i = 0; i < VRK_COUNT(lies); i++) {

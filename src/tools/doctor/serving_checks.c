@@ -184,11 +184,43 @@ static vrk_status check_aliases(vrk_probe_env *env)
                : VRK_OK;
 }
 
+/* Every other block is freed behind slow work, and one request then needs all of those pages. */
+static vrk_status check_ratio(vrk_probe_env *env)
+{
+    NEED_PAGES(vrk_page_size(env));
+    const size_t size = 20 * VRK_MIB;
+    void *blocks[8], *joined;
+    load_kernels(env);
+    for (size_t i = 0; i < VRK_COUNT(blocks); i++) {
+        VRK_TRY(vrk_doctor_allocate(env, &blocks[i], size, (unsigned char)(0xD0 + i)));
+    }
+    size_t reserved = vrk_memory_reserved(env->device);
+    VRK_TRY(vrk_doctor_delay(env, env->stream));
+    for (size_t i = 0; i < VRK_COUNT(blocks); i += 2) {
+        VRK_TRY(vrk_doctor_copy(env, at(blocks[i + 1]), at(blocks[i]), size));
+        LIBRARY(vrk_free(blocks[i]));
+    }
+    VRK_TRY(vrk_doctor_allocate(env, &joined, 4 * size, 0xDF));
+    VRK_TRY(vrk_doctor_verify(env, joined, 4 * size, 0xDF, "a block at a second address"));
+    for (size_t i = 0; i < VRK_COUNT(blocks); i += 2) {
+        VRK_TRY(vrk_doctor_verify(env, blocks[i + 1], size, (unsigned char)(0xD0 + i),
+                                  "a late copy of pages that got a second address"));
+        LIBRARY(vrk_free(blocks[i + 1]));
+    }
+    bool has_grown = vrk_memory_reserved(env->device) > reserved;
+    LIBRARY(vrk_free(joined));
+    VRK_TRY(vrk_doctor_expect_released(env));
+    return has_grown ? vrk_doctor_end(env, VRK_WARNED, "the library took new pages instead")
+                     : VRK_OK;
+}
+
 const vrk_probe vrk_serving_checks[] = {
     {"graph_pages", "Graphs in one pool share pages, smallest first", check_graph_pages,
      EXPANDABLE},
     {"resize", "A block grows and shrinks under a live graph", check_resize, NULL},
     {"pause", "A pool pauses, and its graph runs after it resumes", check_pause, EXPANDABLE},
     {"aliases", "Two addresses of one page hold the same bytes", check_aliases, NULL},
+    {"ratio", "Free pages that lie apart serve one request", check_ratio,
+     EXPANDABLE ",max_reserved_ratio:1.01"},
     {0},
 };
