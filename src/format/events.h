@@ -64,7 +64,8 @@ vrk_event_name vrk_event_named(const char *word);
 #define VRK_REQUEST_CAPTURED 0x8000U
 /* A resize or a pause is written as a free, and then an allocation with this flag: it is the same
  * block again. So readers that only add up memory need to know of neither. The flag also marks the
- * pages of a pause, and the failure of the last step's block to grow. */
+ * pages that a pause or a second address moves, and the failure of the last step's block to grow.
+ */
 #define VRK_REQUEST_KEPT 0x1000U
 /* Of a failure: it was a resume of the pool that ran short. */
 #define VRK_REQUEST_RESUME 0x20U

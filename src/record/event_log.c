@@ -1,6 +1,7 @@
 #include "record/event_log.h"
 
 #include "record/kept_blocks.h"
+#include "record/moved_pages.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -210,20 +211,10 @@ VRK_COLD static void notice_segment(const vrk_cache_event *event, vrk_event_log 
     }
 }
 
-void vrk_event_log_notice(const vrk_cache_event *event, vrk_event_log *events, uint32_t site,
-                          vrk_entry_options options)
+VRK_INLINE void notice(const vrk_cache_event *event, vrk_event_log *events, vrk_device_log *log,
+                       uint32_t site, vrk_entry_options options)
 {
     vrk_cache_event_kind kind = event->kind;
-    if (VRK_UNLIKELY(event->device == VRK_NO_DEVICE)) {
-        if (kind == VRK_EVENT_ALLOC) {
-            event->block->note = site;
-        }
-        return;
-    }
-    vrk_device_log *log = &events->logs[event->device];
-    if (VRK_UNLIKELY(log->paused.count > 0) && vrk_notice_if_paused(event, events, site)) {
-        return;
-    }
     if (kind == VRK_EVENT_FREE_COMPLETED) {
         if (!log->direct_end || !complete_last(log->direct, event->block)) {
             log_completion(event, events, log);
@@ -240,6 +231,49 @@ void vrk_event_log_notice(const vrk_cache_event *event, vrk_event_log *events, u
     }
     if (log->readers) {
         log_block(event, events, log, options);
+    }
+}
+
+static void log_move(const vrk_cache_event *move, void *events)
+{
+    vrk_event_log_append(events, move->cache, ~BIT(VRK_FOR_NVTX),
+                         (vrk_entry){.address = move->address,
+                                     .size = move->size,
+                                     .stream = move->stream,
+                                     .kind = (uint8_t)move->kind,
+                                     .options.flags = VRK_REQUEST_KEPT});
+}
+
+VRK_COLD static void notice_with_move(const vrk_cache_event *event, vrk_event_log *events,
+                                      vrk_device_log *log, uint32_t site, vrk_entry_options options)
+{
+    if (event->kind == VRK_EVENT_ALLOC) {
+        vrk_tell_moved_pages(event, log_move, events);
+    }
+    notice(event, events, log, site, options);
+    if (event->kind != VRK_EVENT_ALLOC) {
+        vrk_tell_moved_pages(event, log_move, events);
+    }
+}
+
+void vrk_event_log_notice(const vrk_cache_event *event, vrk_event_log *events, uint32_t site,
+                          vrk_entry_options options)
+{
+    vrk_cache_event_kind kind = event->kind;
+    if (VRK_UNLIKELY(event->device == VRK_NO_DEVICE)) {
+        if (kind == VRK_EVENT_ALLOC) {
+            event->block->note = site;
+        }
+        return;
+    }
+    vrk_device_log *log = &events->logs[event->device];
+    if (VRK_UNLIKELY(log->paused.count > 0) && vrk_notice_if_paused(event, events, site)) {
+        return;
+    }
+    if (VRK_UNLIKELY(vrk_event_moves_pages(event)) && log->readers) {
+        notice_with_move(event, events, log, site, options);
+    } else {
+        notice(event, events, log, site, options);
     }
 }
 

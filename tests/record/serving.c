@@ -1,5 +1,7 @@
 /* Resizes, reserves, limits and pauses, in recordings and scopes. */
 #include "suite.h"
+#include "tools/recording/layout.h"
+#include "tools/replay/replay.h"
 
 #include <string.h>
 
@@ -14,9 +16,8 @@ static void assert_replays_exactly(const char *path)
 }
 
 /* What a reader gets by adding up, with no idea of resizes or pauses. */
-static void assert_adds_up(const char *path)
+static void assert_recording_adds_up(vrk_recording recording)
 {
-    vrk_recording recording = load(path, 0);
     size_t requested = 0;
     size_t reserved = 0;
     for (const vrk_step *step = recording.steps; step < recording.steps + recording.step_count;
@@ -29,7 +30,18 @@ static void assert_adds_up(const char *path)
     assert_int_equal(requested, stats_of(0).requested_bytes.all.current);
     assert_int_equal(reserved, vrk_memory_reserved(0));
     assert_int_equal(recording.lacks, 0);
+    vrk_layout layout;
+    vrk_cursor end = {recording.step_count, recording.notes.count, NULL};
+    assert_ok(vrk_layout_at(&recording, end, &layout));
+    assert_int_equal(layout.requested, requested);
+    assert_int_equal(layout.reserved, reserved);
+    vrk_layout_destroy(&layout);
     vrk_recording_destroy(&recording);
+}
+
+static void assert_adds_up(const char *path)
+{
+    assert_recording_adds_up(load(path, 0));
 }
 
 static void *allocate_growable(size_t size)
@@ -101,6 +113,12 @@ static void assert_recordings_hold_everything(bool is_expandable, uint64_t seed)
         assert_replays_exactly(scratch_path(names[i]));
         assert_adds_up(scratch_path(names[i]));
     }
+    vrk_recording placed = load(TRACE, 0);
+    vrk_replay_plan plan = {.settings = vrk_recording_settings(&placed, NULL)};
+    plan.settings.sim_capacity = 600 * MIB;
+    assert_ok(vrk_place(&placed, &plan, true));
+    assert_recording_adds_up(placed);
+
     /* On a device too small for it, and again after it. */
     const command_result *run =
         run_vramkeep("replay", TRACE, "--capacity", "200MiB", "--passes", "2", "--json");
@@ -116,6 +134,37 @@ TEST(resizes_reserves_and_limits_replay_exactly)
 TEST(so_do_pauses)
 {
     assert_recordings_hold_everything(true, 2);
+}
+
+TEST(blocks_at_a_second_address_lie_in_segments)
+{
+    configure("driver:sim,expandable_segments:True,max_reserved_ratio:1.01,record_events:100000,"
+              "record_file:%s",
+              TRACE);
+    void *live[30] = {0};
+    uint64_t seed = 3;
+    for (int i = 0; i < 300; i++) {
+        void **block = &live[random_below(&seed, VRK_COUNT(live))];
+        assert_ok(*block && i % 5 == 0 ? vrk_record_stream(*block, (vrk_stream)0x100) : VRK_OK);
+        assert_ok(vrk_free(*block));
+        *block = allocate(MIB + random_below(&seed, 200 * MIB), NULL);
+    }
+    assert_ok(vrk_flush_recording());
+    assert_contains(text_of(TRACE), "with 0 0 0x1000\nr ");
+    assert_ok(vrk_save_snapshot(SNAPSHOT));
+    assert_adds_up(TRACE);
+    assert_adds_up(SNAPSHOT);
+    assert_replays_exactly(TRACE);
+    assert_replays_exactly(SNAPSHOT);
+
+    vrk_recording placed = load(TRACE, 0);
+    vrk_replay_plan plan = {.settings = vrk_recording_settings(&placed, NULL)};
+    assert_ok(vrk_place(&placed, &plan, true));
+    assert_recording_adds_up(placed);
+
+    configure("record_events:100");
+    assert_ok(vrk_save_snapshot(SNAPSHOT));
+    assert_adds_up(SNAPSHOT);
 }
 
 static vrk_pool load_model(const char *name, void **weights)
@@ -231,6 +280,7 @@ int run_serving_tests(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(resizes_reserves_and_limits_replay_exactly),
         cmocka_unit_test(so_do_pauses),
+        cmocka_unit_test(blocks_at_a_second_address_lie_in_segments),
         cmocka_unit_test(a_recording_can_start_and_end_during_a_pause),
         cmocka_unit_test(tune_keeps_the_setting_that_a_pause_needs),
         cmocka_unit_test(a_resume_that_runs_short_is_a_failure_like_any_other),

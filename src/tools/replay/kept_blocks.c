@@ -65,17 +65,6 @@ vrk_status vrk_player_fail_to_grow(vrk_player *p, const vrk_note *failure)
                : VRK_OK;
 }
 
-/* One that has no shortage to diagnose, and whose message is the draft. */
-static void count_failure(vrk_player *p, const vrk_note *note)
-{
-    vrk_replay_result *result = p->result;
-    if (result->ooms++ == 0) {
-        result->first_oom_step = note->step;
-        snprintf(result->first_oom_message, sizeof result->first_oom_message, "%s",
-                 vrk_error_draft());
-    }
-}
-
 /* Those that the replay has refused are in no placed recording. */
 static uint64_t count_blocks_had(const vrk_player *p, size_t first, size_t count)
 {
@@ -106,7 +95,8 @@ vrk_status vrk_player_pause(vrk_player *p, const vrk_note *note)
                                             !(numbers[1] & VRK_PAUSE_DISCARD));
         slot->is_paused = status == VRK_OK;
         if (status == VRK_ERROR_NOT_SUPPORTED) {
-            count_failure(p, note); /* the program could not run with these settings */
+            /* The program could not run with these settings. */
+            vrk_player_count_failure(p, note->step);
             p->result->refused_steps++;
             p->frees_to_keep = 0;
         } else {
@@ -139,15 +129,21 @@ static vrk_status free_kept(vrk_player *p, const uint64_t *pool)
     return VRK_OK;
 }
 
+static vrk_status start_afresh(vrk_player *p, vrk_pool_slot *slot)
+{
+    vrk_pool pool = slot->pool;
+    *slot = (vrk_pool_slot){.limit_complement = slot->limit_complement};
+    VRK_TRY(vrk_restore_hold(p->allocator, pool, false));
+    return vrk_pools_release(p->allocator, pool);
+}
+
 /* Short of room, the pool starts again empty, and the failure falls on one of its blocks. */
 static vrk_status resume_slot(vrk_player *p, vrk_pool_slot *slot, uint64_t recorded)
 {
     vrk_status status = vrk_pools_resume(p->allocator, &p->caller, slot->pool);
     if (status == VRK_ERROR_OUT_OF_MEMORY) {
         VRK_TRY(free_kept(p, &recorded));
-        VRK_TRY(vrk_pools_release(p->allocator, slot->pool));
-        *slot = (vrk_pool_slot){.limit_complement = slot->limit_complement};
-        return VRK_OK;
+        return start_afresh(p, slot);
     }
     VRK_TRY(status);
     slot->is_paused = false;
@@ -176,7 +172,7 @@ vrk_status vrk_player_fail_to_resume(vrk_player *p, const vrk_note *failure)
         return vrk_player_free(p, &stand_in);
     }
     if (status == VRK_ERROR_OUT_OF_MEMORY) {
-        count_failure(p, failure);
+        vrk_player_count_failure(p, failure->step);
     } else {
         VRK_TRY(status);
     }
@@ -205,10 +201,7 @@ vrk_status vrk_player_reset_pools(vrk_player *p)
     for (size_t i = 0; i < p->pools.count; i++) {
         vrk_pool_slot *slot = &p->pools.items[i];
         slot->limit_complement = 0;
-        if (slot->is_paused) {
-            VRK_TRY(vrk_pools_release(p->allocator, slot->pool));
-            *slot = (vrk_pool_slot){0};
-        }
+        VRK_TRY(slot->is_paused ? start_afresh(p, slot) : VRK_OK);
         VRK_TRY(slot->pool ? vrk_pools_set_limit(p->allocator, slot->pool, VRK_NO_LIMIT) : VRK_OK);
     }
     return VRK_OK;

@@ -1,4 +1,5 @@
 /* Gathering a replay's segments and addresses, as a recording of their own. */
+#include "record/moved_pages.h"
 #include "tools/replay/player.h"
 
 static vrk_status use_options(vrk_player *p, uint32_t options)
@@ -86,14 +87,23 @@ static void observe_segments(const vrk_cache_event *event, void *player)
                      .address = event->address,
                      .size = event->size,
                      .is_expandable = is_pages};
-    p->placing->status = keep_segment(p, note, event->pool, event->stream, 0);
+    p->placing->status =
+        keep_segment(p, note, event->pool, event->stream, event->block ? VRK_REQUEST_KEPT : 0);
+}
+
+static void observe(const vrk_cache_event *event, void *player)
+{
+    if (vrk_event_moves_pages(event)) {
+        vrk_tell_moved_pages(event, observe_segments, player);
+    } else {
+        observe_segments(event, player);
+    }
 }
 
 void vrk_placing_start(vrk_player *p)
 {
     if (p->placing) {
-        vrk_allocator_observe(p->allocator,
-                              (vrk_observer){.notify = observe_segments, .user_data = p});
+        vrk_allocator_observe(p->allocator, (vrk_observer){.notify = observe, .user_data = p});
     }
 }
 

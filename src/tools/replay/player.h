@@ -101,6 +101,8 @@ vrk_status vrk_player_try(vrk_player *p, vrk_request request, void **pointer,
 vrk_status vrk_player_allocate(vrk_player *p, vrk_request request, size_t step, void **pointer);
 vrk_status vrk_player_note_oom(vrk_player *p, const vrk_shortage *shortage, vrk_request request,
                                size_t step);
+/* One that has no shortage to diagnose, and whose message is the draft. */
+void vrk_player_count_failure(vrk_player *p, size_t step);
 vrk_status vrk_player_reserve(vrk_player *p, const vrk_note *note);
 vrk_status vrk_player_free(vrk_player *p, void **pointer);
 vrk_status vrk_player_free_all(vrk_player *p, vrk_pointers *pointers);

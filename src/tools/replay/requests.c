@@ -59,23 +59,42 @@ static vrk_status make_request(vrk_player *p, vrk_request request, void **pointe
     p->has_context_blocks |= options.flags & VRK_ALLOC_FOR_CONTEXT;
     VRK_TRY(vrk_player_pool(p, request.options, &options.pool));
     *pointer = NULL;
-    vrk_stream stream = vrk_handle_of(request.stream);
-    vrk_status status =
-        vrk_allocate(p->allocator, &p->caller, request.size, stream, &options, pointer, shortage);
-    /* With threads, a request can be logged just before the resume that allowed it. */
-    if (status == VRK_ERROR_PAUSED) {
-        VRK_TRY(vrk_pools_resume(p->allocator, &p->caller, options.pool));
-        return vrk_allocate(p->allocator, &p->caller, request.size, stream, &options, pointer,
-                            shortage);
+    return vrk_allocate(p->allocator, &p->caller, request.size, vrk_handle_of(request.stream),
+                        &options, pointer, shortage);
+}
+
+void vrk_player_count_failure(vrk_player *p, size_t step)
+{
+    vrk_replay_result *result = p->result;
+    if (result->ooms++ == 0) {
+        result->first_oom_step = step;
+        snprintf(result->first_oom_message, sizeof result->first_oom_message, "%s",
+                 vrk_error_draft());
     }
-    return status;
+}
+
+/* The pool may be paused, or the settings may rule the request out. */
+static bool is_refusal(vrk_status status)
+{
+    return status == VRK_ERROR_PAUSED || status == VRK_ERROR_NOT_SUPPORTED;
+}
+
+static vrk_status note_outcome(vrk_player *p, vrk_status status, const vrk_shortage *shortage,
+                               vrk_request request, size_t step)
+{
+    if (is_refusal(status)) {
+        vrk_player_count_failure(p, step);
+        return VRK_OK;
+    }
+    return status == VRK_ERROR_OUT_OF_MEMORY ? vrk_player_note_oom(p, shortage, request, step)
+                                             : status;
 }
 
 vrk_status vrk_player_try(vrk_player *p, vrk_request request, void **pointer,
                           vrk_shortage *shortage)
 {
     vrk_status status = make_request(p, request, pointer, shortage);
-    return status == VRK_ERROR_OUT_OF_MEMORY ? VRK_OK : status;
+    return status == VRK_ERROR_OUT_OF_MEMORY || is_refusal(status) ? VRK_OK : status;
 }
 
 vrk_status vrk_player_allocate(vrk_player *p, vrk_request request, size_t step, void **pointer)
@@ -89,8 +108,7 @@ vrk_status vrk_player_allocate(vrk_player *p, vrk_request request, size_t step, 
     }
     vrk_shortage shortage;
     vrk_status status = make_request(p, request, pointer, &shortage);
-    return status == VRK_ERROR_OUT_OF_MEMORY ? vrk_player_note_oom(p, &shortage, request, step)
-                                             : status;
+    return note_outcome(p, status, &shortage, request, step);
 }
 
 vrk_status vrk_player_reserve(vrk_player *p, const vrk_note *note)
@@ -112,10 +130,8 @@ vrk_status vrk_player_reserve(vrk_player *p, const vrk_note *note)
                             ? vrk_allocate(p->allocator, &p->caller, request.size,
                                            vrk_handle_of(note->stream), &options, &none, &shortage)
                             : VRK_OK;
-    p->result->refused_steps += status == VRK_ERROR_OUT_OF_MEMORY;
-    return status == VRK_ERROR_OUT_OF_MEMORY
-               ? vrk_player_note_oom(p, &shortage, request, note->step)
-               : status;
+    p->result->refused_steps += status != VRK_OK;
+    return note_outcome(p, status, &shortage, request, note->step);
 }
 
 vrk_status vrk_player_free(vrk_player *p, void **pointer)
