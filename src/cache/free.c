@@ -33,7 +33,10 @@ static vrk_status prepare(vrk_freeing *f, uint64_t *now)
         }
     }
     VRK_TRY(vrk_find_users(f));
-    return f->request.quarantines ? vrk_quarantine_admit(f->block) : VRK_OK;
+    /* Poison would reach the processes that have imported it. */
+    return f->request.quarantines && !f->block->heap->owner->style->is_exportable
+               ? vrk_quarantine_admit(f->block)
+               : VRK_OK;
 }
 
 /* The block has gone, so a failure here is left for the next call to meet. */

@@ -248,6 +248,21 @@ TEST(an_exportable_block_keeps_its_size)
     assert_int_equal(info_of(pointer).requested_bytes, 8 * MIB);
 }
 
+TEST(an_import_outlasts_the_exporters_free)
+{
+    start(GIB);
+    void *exported, *imported;
+    int descriptor;
+    vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
+    options.flags = VRK_ALLOC_EXPORTABLE;
+    assert_ok(vrk_malloc_ex(&exported, 4 * MIB, NULL, &options));
+    write_word(exported, 7);
+    assert_ok(vrk_export(exported, &descriptor));
+    assert_ok(vrk_import(&imported, descriptor, 4 * MIB, 0));
+    assert_ok(vrk_free_sync(exported));
+    assert_int_equal(read_word(imported), 7);
+}
+
 int run_resizing_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -267,6 +282,7 @@ int run_resizing_tests(void)
         FIXED(growing_back_needs_no_synchronisation),
         CASE_WITH(growing_back_needs_no_synchronisation, "_at_all", "context_sync:False"),
         FIXED(an_exportable_block_keeps_its_size),
+        CASE_WITH(an_import_outlasts_the_exporters_free, "_debug", "debug:True"),
     };
     return run_isolated(tests);
 }
