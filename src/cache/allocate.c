@@ -131,9 +131,10 @@ static vrk_status hand_out(const vrk_search *search, size_t requested, size_t pa
 }
 
 /* Blocks of all sizes are cut from the large heap from now on, and leave nothing over. */
-static void keep_as_reserve(vrk_arena *arena)
+static void keep_as_reserve(const vrk_block *block)
 {
-    arena->is_reserve = true;
+    vrk_arena *arena = block->heap->owner;
+    block->segment->is_reserve = true;
     arena->small_max = 0;
     arena->heaps[1].smallest_tail = VRK_BLOCK_UNIT;
 }
@@ -166,7 +167,7 @@ static vrk_status allocate_in_style(vrk_search *search, const vrk_style *style, 
     search->arena->references--;
     VRK_TRY(status);
     if (search->is_reserving) {
-        keep_as_reserve(search->arena);
+        keep_as_reserve(search->found);
         return VRK_OK;
     }
     return hand_out(search, requested, padding, guard, pointer);

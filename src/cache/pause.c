@@ -215,16 +215,16 @@ static vrk_status check_room(pausing *p, vrk_cache *cache, const vrk_tenant *ten
     return status == VRK_OK && free_bytes < p->needed ? VRK_ERROR_OUT_OF_MEMORY : status;
 }
 
-static bool is_paused_and_no_reserve(const vrk_heap *heap)
+static bool is_paused_heap(const vrk_heap *heap)
 {
-    return heap->owner->is_paused && !vrk_arena_keeps_reserve(heap->owner);
+    return heap->owner->is_paused;
 }
 
 /* Gives up what has been freed in paused pools, and with it its copy on the host. */
 static vrk_status forget_freed(vrk_cache *cache)
 {
     VRK_TRY(vrk_cache_poll(cache, SIZE_MAX));
-    vrk_reclaim(cache, (vrk_reclaim_rule){.takes_all = true, .only_if = is_paused_and_no_reserve});
+    vrk_reclaim(cache, (vrk_reclaim_rule){.takes_paused = true, .only_if = is_paused_heap});
     return VRK_OK;
 }
 

@@ -56,7 +56,6 @@ typedef struct vrk_arena {
     vrk_tenant *tenant; /* NULL for the default pool */
     const vrk_style *style;
     vrk_pool pool;
-    bool is_reserve;   /* vrk_reserve() keeps its free memory for it */
     size_t max_size;   /* if it serves just one block, what that may grow to */
     size_t range_size; /* and the addresses that it needs for that */
     vrk_stream_state *stream;
@@ -300,9 +299,11 @@ static inline void vrk_heap_count_in(vrk_heap *heap, vrk_counters *counters)
     heap->gauges = &counters->by_size[heap->is_large];
 }
 
-static inline bool vrk_arena_keeps_reserve(const vrk_arena *arena)
+static inline bool vrk_block_is_reserve(const vrk_block *block)
 {
-    return arena->is_reserve && !arena->stream->is_released && !vrk_arena_is_abandoned(arena);
+    const vrk_arena *arena = block->heap->owner;
+    return block->segment->is_reserve && !arena->stream->is_released &&
+           !vrk_arena_is_abandoned(arena);
 }
 
 static inline size_t vrk_arena_free_bytes(const vrk_arena *arena)

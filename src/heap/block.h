@@ -24,6 +24,7 @@ typedef struct vrk_segment {
     struct vrk_slice *slices;     /* the owner's, while it is paused */
     struct vrk_alias *alias;      /* the owner's too, for one block at a second address */
     vrk_list lent;                /* and the blocks that are its memory */
+    bool is_reserve;              /* the owner's: vrk_reserve() keeps its free memory */
 } vrk_segment;
 
 typedef enum vrk_block_state {

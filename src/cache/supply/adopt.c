@@ -20,9 +20,8 @@ static bool may_donate(const vrk_search *search, const vrk_heap *heap)
     const vrk_arena *arena = heap->owner;
     if (heap == search->heap || arena->style != search->arena->style ||
         arena->style->has_own_arena || !vrk_list_is_empty(&arena->aliases) ||
-        vrk_arena_keeps_reserve(arena) || (arena->tenant && arena->tenant->pool->is_paused) ||
-        arena->references > 0 || arena->stream->context != search->stream->context ||
-        vrk_arena_is_held(arena)) {
+        (arena->tenant && arena->tenant->pool->is_paused) || arena->references > 0 ||
+        arena->stream->context != search->stream->context || vrk_arena_is_held(arena)) {
         return false;
     }
     /* A range is all of a stream's memory, so one still in use keeps it. */
@@ -70,7 +69,7 @@ static vrk_block *best_candidate(vrk_search *search, const vrk_heap *donor, size
     for (vrk_block *block = vrk_heap_best_fit(donor, smallest);
          block && (block->size <= largest || donor->is_expandable) && budget-- > 0;
          block = vrk_heap_next_fit(donor, block, smallest)) {
-        if (block->size > largest || !is_all_of_its_segment(block) ||
+        if (block->size > largest || vrk_block_is_reserve(block) || !is_all_of_its_segment(block) ||
             !(donor->is_expandable ? block->segment->size >= search->size
                                    : search->arena->style->suits(search, block))) {
             continue;
@@ -126,6 +125,7 @@ bool vrk_adopt_idle(vrk_search *search)
         vrk_arena_set_reserved(best->heap->owner, best->heap->owner->reserved_bytes - best->size);
         vrk_arena_set_reserved(search->arena, search->arena->reserved_bytes + best->size);
         best->freed_at = 0;
+        best->segment->is_reserve = false;
         vrk_heap_move_segment(best->heap, search->heap, best->segment);
     }
     search->found = best && best->size >= search->size ? best : NULL;

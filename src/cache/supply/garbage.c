@@ -32,7 +32,7 @@ void vrk_shed_surplus(const vrk_search *search)
 static bool is_collected(const vrk_heap *heap)
 {
     const vrk_arena *arena = heap->owner;
-    return heap->is_large && !arena->is_paused && !vrk_arena_keeps_reserve(arena) &&
+    return heap->is_large && !arena->is_paused &&
            (arena->pool == VRK_POOL_DEFAULT || vrk_arena_is_abandoned(arena)) &&
            !vrk_arena_is_held(arena) &&
            (!heap->is_expandable || arena->stream->cache->policy->collects_exactly);
@@ -47,7 +47,7 @@ static bool mean_garbage_stamp(const vrk_cache *cache, uint64_t *mean)
     VRK_EACH_HEAP (heap, cache) {
         for (const vrk_block *block = vrk_next_releasable(heap, NULL); block && is_collected(heap);
              block = vrk_next_releasable(heap, block)) {
-            if (vrk_block_is_idle(block)) {
+            if (vrk_block_is_idle(block) && !vrk_block_is_reserve(block)) {
                 sum += (double)block->freed_at;
                 oldest = vrk_min(oldest, block->freed_at);
                 count++;

@@ -40,7 +40,7 @@ static bool may_release(const vrk_search *search, const vrk_heap *heap)
     const vrk_arena *arena = heap->owner;
     return !(heap == search->heap && heap->is_expandable && !arena->tenant &&
              !search->cache->cannot_alias) &&
-           !arena->is_paused && !vrk_arena_is_held(arena) && !vrk_arena_keeps_reserve(arena);
+           !arena->is_paused && !vrk_arena_is_held(arena);
 }
 
 static size_t releasable_bytes(const vrk_search *search, const vrk_arena *arena, bool *has_unproven)
@@ -49,8 +49,10 @@ static size_t releasable_bytes(const vrk_search *search, const vrk_arena *arena,
     for (const vrk_heap *heap = arena->heaps; heap < arena->heaps + 2; heap++) {
         for (const vrk_block *block = NULL;
              may_release(search, heap) && (block = vrk_next_releasable(heap, block));) {
-            bytes += arena->style->backing->releasable_bytes(block, SIZE_MAX);
-            *has_unproven |= !vrk_block_is_idle(block);
+            if (!vrk_block_is_reserve(block)) {
+                bytes += arena->style->backing->releasable_bytes(block, SIZE_MAX);
+                *has_unproven |= !vrk_block_is_idle(block);
+            }
         }
     }
     return bytes;

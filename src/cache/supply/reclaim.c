@@ -12,8 +12,7 @@ static bool covers_heap(const reclaim_pass *pass, const vrk_heap *heap)
 {
     const vrk_reclaim_rule *rule = &pass->rule;
     return !vrk_arena_is_held(heap->owner) && (pass->may_unmap || !heap->is_expandable) &&
-           (rule->takes_all ||
-            (!vrk_arena_keeps_reserve(heap->owner) && !heap->owner->is_paused)) &&
+           (rule->takes_all || rule->takes_paused || !heap->owner->is_paused) &&
            (!rule->only_tenant || heap->owner->tenant == rule->only_tenant) &&
            (!rule->only_context || heap->owner->stream->context == rule->only_context) &&
            (!rule->only_if || rule->only_if(heap));
@@ -29,10 +28,11 @@ static void pick_from_heap(reclaim_pass *pass, vrk_heap *heap)
         next = vrk_next_releasable(heap, block);
         if ((vrk_block_is_idle(block) || pass->rule.claimant) &&
             block->size >= pass->rule.smallest &&
+            (pass->rule.takes_all || !vrk_block_is_reserve(block)) &&
             (!pass->rule.freed_before || block->freed_at < pass->rule.freed_before) &&
             (block = heap->owner->style->backing->take_out(block, pass->rule.goal - pass->bytes))) {
             pass->bytes += heap->owner->is_paused ? 0 : block->size;
-            heap->owner->is_reserve = false;
+            block->segment->is_reserve = false;
             vrk_list_append(&pass->leaving, &block->link);
         }
     }

@@ -124,7 +124,8 @@ typedef struct vrk_reclaim_rule {
     size_t goal; /* stop once this many bytes have gone */
     uint64_t freed_before;
     size_t smallest;
-    bool takes_all; /* what vrk_reserve() took, and the addresses of paused pools, too */
+    bool takes_all;    /* what vrk_reserve() took, and the addresses of paused pools, too */
+    bool takes_paused; /* only the latter */
     const vrk_tenant *only_tenant;
     vrk_heap *only_heap;
     const vrk_heap *spared_heap;

@@ -243,6 +243,16 @@ TEST(a_stream_has_time_to_answer_before_the_context_is_synchronised)
     assert_in_range(vrk_memory_reserved(0), 1400 * MIB, 1540 * MIB);
 }
 
+TEST(a_reserve_keeps_no_segment_but_its_own)
+{
+    start(80 * GIB);
+    assert_ok(vrk_reserve(20 * MIB, NULL));
+    for (size_t size = 100 * MIB; size < GIB; size += 100 * MIB) {
+        churn(size, NULL);
+    }
+    assert_int_equal(vrk_memory_reserved(0), 1020 * MIB);
+}
+
 int run_ratio_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -262,6 +272,7 @@ int run_ratio_tests(void)
         RATIO(a_hopeless_request_leaves_the_cache_warm),
         RATIO(a_stream_has_time_to_answer_before_the_context_is_synchronised),
         ALIASES(a_stream_has_time_to_answer_before_the_context_is_synchronised),
+        RATIO(a_reserve_keeps_no_segment_but_its_own),
     };
     return run_isolated(tests);
 }
