@@ -64,6 +64,11 @@ static vrk_status claim_and_grow(vrk_search *search)
     return vrk_search_fit(search) ? VRK_OK : vrk_grow(search);
 }
 
+static bool is_left_by_a_graph(const vrk_heap *heap)
+{
+    return vrk_is_capturing_state(heap->owner->stream);
+}
+
 /* Habits that are wise while there is room, and not worth failing for. */
 static vrk_status last_resort(vrk_search *search)
 {
@@ -74,6 +79,12 @@ static vrk_status last_resort(vrk_search *search)
     search->is_last_resort = true;
     if (search->capture && search->heap->is_expandable && vrk_adopt_idle(search)) {
         return VRK_OK;
+    }
+    if (search->capture && might_fit(search)) {
+        /* Some driver may hold that against the capture, which is about to fail anyway. */
+        vrk_reclaim(search->cache, (vrk_reclaim_rule){.only_tenant = tenant_at_limit(search),
+                                                      .only_if = is_left_by_a_graph,
+                                                      .risks_captures = true});
     }
     vrk_cache_retry_releases(search->cache);
     return style->backing->grow_least(search);

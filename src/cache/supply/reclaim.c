@@ -11,7 +11,8 @@ typedef struct reclaim_pass {
 static bool covers_heap(const reclaim_pass *pass, const vrk_heap *heap)
 {
     const vrk_reclaim_rule *rule = &pass->rule;
-    return !vrk_arena_is_held(heap->owner) && (pass->may_unmap || !heap->is_expandable) &&
+    return !vrk_arena_is_held(heap->owner) &&
+           (pass->may_unmap || rule->risks_captures || !heap->is_expandable) &&
            (rule->takes_all || rule->takes_paused || !heap->owner->is_paused) &&
            (!rule->only_tenant || heap->owner->tenant == rule->only_tenant) &&
            (!rule->only_context || heap->owner->stream->context == rule->only_context) &&

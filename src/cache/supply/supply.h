@@ -124,8 +124,9 @@ typedef struct vrk_reclaim_rule {
     size_t goal; /* stop once this many bytes have gone */
     uint64_t freed_before;
     size_t smallest;
-    bool takes_all;    /* what vrk_reserve() took, and the addresses of paused pools, too */
-    bool takes_paused; /* only the latter */
+    bool takes_all;      /* what vrk_reserve() took, and the addresses of paused pools, too */
+    bool takes_paused;   /* only the latter */
+    bool risks_captures; /* it unmaps even while one is open */
     const vrk_tenant *only_tenant;
     vrk_heap *only_heap;
     const vrk_heap *spared_heap;

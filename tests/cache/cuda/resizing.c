@@ -263,6 +263,18 @@ TEST(an_import_outlasts_the_exporters_free)
     assert_int_equal(read_word(imported), 7);
 }
 
+TEST(a_graph_has_the_scratch_of_those_whose_results_live_on)
+{
+    start(GIB);
+    CUstream stream = new_stream();
+    for (int i = 0; i < 10; i++) {
+        begin_capture(stream);
+        take(2 * MIB, stream);
+        churn(400 * MIB, stream);
+        destroy_graph(end_capture(stream));
+    }
+}
+
 int run_resizing_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -283,6 +295,7 @@ int run_resizing_tests(void)
         CASE_WITH(growing_back_needs_no_synchronisation, "_at_all", "context_sync:False"),
         FIXED(an_exportable_block_keeps_its_size),
         CASE_WITH(an_import_outlasts_the_exporters_free, "_debug", "debug:True"),
+        BOTH_MODES(a_graph_has_the_scratch_of_those_whose_results_live_on),
     };
     return run_isolated(tests);
 }
