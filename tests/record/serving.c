@@ -3,6 +3,7 @@
 #include "tools/recording/layout.h"
 #include "tools/replay/replay.h"
 
+#include <pthread.h>
 #include <string.h>
 
 #define TRACE scratch_path("run.trace")
@@ -167,6 +168,48 @@ TEST(blocks_at_a_second_address_lie_in_segments)
     assert_adds_up(SNAPSHOT);
 }
 
+static void *use_a_pool_that_others_pause(void *number)
+{
+    uint64_t seed = (uintptr_t)number;
+    void *live[5] = {0};
+    vrk_pool pool;
+    assert_ok(vrk_pool_open(&pool, "shared"));
+    assert_ok(vrk_pool_use(pool));
+    for (int i = 0; i < 2000; i++) {
+        void **block = &live[random_below(&seed, VRK_COUNT(live))];
+        size_t choice = random_below(&seed, 10);
+        if (choice < 3) {
+            assert_ok(choice ? vrk_pool_resume(pool) : vrk_pool_pause(pool, VRK_PAUSE_DISCARD));
+        } else if (choice < 6 && *block) {
+            assert_fine_or(vrk_resize(*block, random_size(&seed, 22)), VRK_ERROR_NOT_SUPPORTED);
+        } else {
+            assert_ok(vrk_free(*block));
+            assert_fine_or(vrk_malloc(block, random_size(&seed, 22), NULL), VRK_OK);
+        }
+    }
+    assert_ok(vrk_pool_resume(pool));
+    for (size_t i = 0; i < VRK_COUNT(live); i++) {
+        assert_ok(vrk_free(live[i]));
+    }
+    return NULL;
+}
+
+TEST(threads_that_pause_each_other_leave_a_sound_trace)
+{
+    configure("driver:sim,expandable_segments:True,record_file:%s", TRACE);
+    pthread_t threads[3];
+    for (size_t i = 0; i < VRK_COUNT(threads); i++) {
+        assert_int_equal(pthread_create(&threads[i], NULL, use_a_pool_that_others_pause, (void *)i),
+                         0);
+    }
+    for (size_t i = 0; i < VRK_COUNT(threads); i++) {
+        pthread_join(threads[i], NULL);
+    }
+    assert_ok(vrk_flush_recording());
+    assert_adds_up(TRACE);
+    assert_int_not_equal(run_vramkeep("replay", TRACE)->exit_status, 2);
+}
+
 static vrk_pool load_model(const char *name, void **weights)
 {
     vrk_pool pool;
@@ -281,6 +324,7 @@ int run_serving_tests(void)
         cmocka_unit_test(resizes_reserves_and_limits_replay_exactly),
         cmocka_unit_test(so_do_pauses),
         cmocka_unit_test(blocks_at_a_second_address_lie_in_segments),
+        cmocka_unit_test(threads_that_pause_each_other_leave_a_sound_trace),
         cmocka_unit_test(a_recording_can_start_and_end_during_a_pause),
         cmocka_unit_test(tune_keeps_the_setting_that_a_pause_needs),
         cmocka_unit_test(a_resume_that_runs_short_is_a_failure_like_any_other),

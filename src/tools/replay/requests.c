@@ -35,7 +35,7 @@ vrk_status vrk_player_note_oom(vrk_player *p, const vrk_shortage *shortage, vrk_
      VRK_ALLOC_RESERVE)
 
 /* A file may have any flags, and only those that the public calls let through go together. */
-static vrk_alloc_options options_for(vrk_request_options recorded, size_t size)
+static vrk_alloc_options options_for(vrk_request_options recorded, size_t size, size_t capacity)
 {
     vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
     uint64_t flags = recorded.flags & REPEATED_FLAGS;
@@ -43,9 +43,10 @@ static vrk_alloc_options options_for(vrk_request_options recorded, size_t size)
     options.flags = (flags ^ sorts) | (sorts & -sorts);
     options.flags |= recorded.flags & VRK_REQUEST_CAPTURED ? VRK_ALLOC_NO_WAIT : 0;
     options.alignment = sorts ? 0 : recorded.alignment;
+    /* Addresses cost host memory, and no block can use more than a few devices' worth. */
+    size_t most = vrk_min(capacity, LARGEST_MAX_SIZE / 16) * 16;
     if (!sorts && vrk_max_size_in(recorded.flags) && size <= LARGEST_MAX_SIZE) {
-        options.max_size =
-            vrk_max(vrk_min(vrk_max_size_in(recorded.flags), LARGEST_MAX_SIZE), size);
+        options.max_size = vrk_max(vrk_min(vrk_max_size_in(recorded.flags), most), size);
     }
     return options;
 }
@@ -55,7 +56,7 @@ static vrk_status make_request(vrk_player *p, vrk_request request, void **pointe
 {
     vrk_request_options recorded = vrk_options_at(p->recording, request.options);
     recorded.flags |= vrk_max_size_in(recorded.flags) ? 0 : request.more_flags;
-    vrk_alloc_options options = options_for(recorded, request.size);
+    vrk_alloc_options options = options_for(recorded, request.size, p->plan->settings.sim_capacity);
     p->has_context_blocks |= options.flags & VRK_ALLOC_FOR_CONTEXT;
     VRK_TRY(vrk_player_pool(p, request.options, &options.pool));
     *pointer = NULL;
