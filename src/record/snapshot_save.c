@@ -61,7 +61,8 @@ static vrk_status describe_pools(vrk_event_log *events, vrk_cache *cache, device
     size_t count;
     VRK_TRY(vrk_list_pools(cache, &pools, &count));
     vrk_status status = VRK_RESERVE(copy->pools, 2 * count);
-    for (vrk_pool_stats *pool = pools; status == VRK_OK && pool < pools + count; pool++) {
+    for (size_t i = 0; status == VRK_OK && i < count; i++) {
+        vrk_pool_stats *pool = &pools[i];
         if (pool->limit_bytes != VRK_NO_LIMIT && sets_limit(&copy->history, pool->pool)) {
             pool->limit_bytes = VRK_NO_LIMIT; /* it had another at the start */
         }
