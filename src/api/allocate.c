@@ -180,6 +180,14 @@ static bool are_usual(const vrk_alloc_options *options)
            !((options->alignment | options->flags) && vrk_process_recorder);
 }
 
+VRK_INLINE vrk_status allocate_plainly(void **ptr, size_t size, vrk_stream stream)
+{
+    if (VRK_LIKELY(ptr && (*ptr = vrk_allocate_fast(&vrk_this_thread, size, stream)))) {
+        return VRK_OK;
+    }
+    return allocate_and_publish(ptr, size, stream, NULL, 0);
+}
+
 static bool are_plain(const vrk_alloc_options *options)
 {
     return options->struct_size == sizeof *options && options->device == VRK_DEVICE_OF_STREAM &&
@@ -193,7 +201,7 @@ vrk_status vrk_malloc_ex(void **ptr, size_t size, vrk_stream stream,
                          const vrk_alloc_options *options)
 {
     if (!options || are_plain(options)) {
-        return vrk_malloc(ptr, size, stream);
+        return allocate_plainly(ptr, size, stream);
     }
     if (VRK_LIKELY(ptr && are_usual(options) &&
                    (*ptr = vrk_allocate_cached(&vrk_this_thread, size, stream, options)))) {
@@ -215,10 +223,7 @@ vrk_status vrk_malloc_sync(void **ptr, size_t size)
 
 vrk_status vrk_malloc(void **ptr, size_t size, vrk_stream stream)
 {
-    if (VRK_LIKELY(ptr && (*ptr = vrk_allocate_fast(&vrk_this_thread, size, stream)))) {
-        return VRK_OK;
-    }
-    return allocate_and_publish(ptr, size, stream, NULL, 0);
+    return allocate_plainly(ptr, size, stream);
 }
 
 vrk_status vrk_reserve(size_t bytes, vrk_stream stream)

@@ -165,6 +165,11 @@ static vrk_status allocate_in_style(vrk_search *search, const vrk_style *style, 
     search->arena->references++;
     vrk_status status = find_block(search);
     search->arena->references--;
+    search->is_expandable = search->heap->is_expandable;
+    if (status != VRK_OK) { /* An empty arena may be pruned as soon as the lock is let go. */
+        search->arena = NULL;
+        search->heap = NULL;
+    }
     VRK_TRY(status);
     if (search->is_reserving) {
         keep_as_reserve(search->found);
@@ -242,7 +247,7 @@ vrk_shortage vrk_shortage_of(const vrk_search *search, size_t requested)
                           .block_size = search->size,
                           .needed = search->needed,
                           .set_limit = search->cache->set_limit,
-                          .is_expandable = search->heap && search->heap->is_expandable,
+                          .is_expandable = search->is_expandable,
                           .met_limit = search->met_limit,
                           .met_pool_limit = search->met_pool_limit,
                           .pool = search->pool ? search->pool->id : VRK_POOL_DEFAULT,

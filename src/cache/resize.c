@@ -217,6 +217,7 @@ vrk_status vrk_resize_block(vrk_allocator *allocator, vrk_caller *caller, void *
                          .arena = arena,
                          .heap = block->heap,
                          .may_wait = true,
+                         .is_expandable = block->heap->is_expandable,
                          .needed = size};
     size_t before = block->requested;
     vrk_status status = vrk_pool_begin_search(search.pool);

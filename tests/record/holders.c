@@ -92,8 +92,8 @@ TEST(sites_name_the_calling_functions)
                    "[|load_weights|1|8000][|make_batch|1|1000][|make_batch|1|1000]");
     assert_holders(VRK_GROUP_BY_TAG, "[||3|10000]");
     assert_ok(vrk_flush_recording());
-    assert_contains(text_of(scratch_path("trace")), " 0 make_batch\t/");
-    assert_contains(text_of(scratch_path("trace")), " 0 allocate_at_two_sites\t/");
+    assert_contains(text_of(scratch_path("trace")), " make_batch\t/");
+    assert_contains(text_of(scratch_path("trace")), " allocate_at_two_sites\t/");
 }
 
 TEST(lists_come_as_table_and_json)

@@ -25,6 +25,7 @@ struct vrk_search {
     vrk_block *found;           /* a free block that will do */
     vrk_stream_state *unproven; /* for vrk_seek_proof_before_growth() */
     size_t needed;              /* what the last growth that failed had asked for */
+    bool is_expandable;         /* the heap was */
     bool met_limit;
     bool met_pool_limit;
 };
