@@ -347,6 +347,8 @@ class ObserveTest(unittest.TestCase):
 
     def test_signals_and_the_exit_status_are_the_programs(self):
         self.observe("empty(10); sys.exit(42)", status=42)
+        # A shell's background job ignores SIGINT, and so would its children.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         # Python misses a signal that comes just before a blocking call, so these calls are short.
         text = "import time; empty(10); print(flush=True)\nwhile True: time.sleep(0.05)"
         for number in signal.SIGTERM, signal.SIGINT:
