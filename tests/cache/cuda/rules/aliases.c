@@ -1,0 +1,187 @@
+/* When an alias may be made, used and unmapped, and that the audit sees a slip. */
+#include "cache/supply/aliases.h"
+#include "api/process.h"
+#include "cache/cuda/rules/scene.h"
+
+#define ALIASES(test) CASE_WITH(test, "", "max_reserved_ratio:1.01,expandable_segments:True")
+#define HOLE (128 * MIB)
+
+static buffer kept[3];
+
+/* Leaves three holes, whose work is pending, between three live blocks. */
+static void make_holes(void)
+{
+    void *holes[VRK_COUNT(kept)];
+    for (size_t i = 0; i < VRK_COUNT(kept); i++) {
+        holes[i] = take(HOLE, own).pointer;
+        kept[i] = take(WHOLE, own);
+    }
+    for (size_t i = 0; i < VRK_COUNT(kept); i++) {
+        assert_ok(vrk_free(holes[i]));
+    }
+}
+
+static void begin_with_holes(void)
+{
+    begin_scene_on(machine(80 * GIB));
+    make_holes();
+}
+
+TEST(a_piece_whose_pages_were_released_is_not_used_again)
+{
+    begin_with_holes();
+    churn(3 * HOLE, own);
+    buffer staying = take(HOLE, own);
+    assert_ok(vrk_empty_cache());
+    buffer refills[] = {take(HOLE, own), take(HOLE, own)};
+    assert_ok(vrk_free(refills[0].pointer));
+    assert_ok(vrk_free(refills[1].pointer));
+    assert_ok(vrk_free(staying.pointer));
+    take(3 * HOLE, own);
+}
+
+TEST(releasing_other_pages_leaves_an_alias_usable)
+{
+    begin_with_holes();
+    subject = take(3 * HOLE, own);
+    churn(WHOLE, own);
+    assert_ok(vrk_empty_cache());
+    assert_ok(vrk_free(subject.pointer));
+    fake_cuda_clear_calls();
+    assert_true(comes_back(subject, own));
+    assert_int_equal(fake_cuda_calls("cuMemMap"), 0);
+    assert_ok(vrk_suspend_sync()); /* which would wait for ever if a lockout were miscounted */
+}
+
+TEST(a_range_with_aliases_stays_with_its_arena)
+{
+    begin_with_holes();
+    churn(3 * HOLE, own);
+    for (size_t i = 0; i < VRK_COUNT(kept); i++) {
+        assert_ok(vrk_free(kept[i].pointer));
+    }
+    assert_ok(vrk_release_stream(own));
+    fake_cuda_finish_all();
+    churn(WHOLE, other);
+    assert_all_returns();
+}
+
+TEST(an_alias_is_not_unmapped_under_pending_work_and_their_number_has_a_limit)
+{
+    void *live[24] = {0};
+    uint64_t seed = 1;
+    size_t most = 0;
+    begin_scene_on(machine(80 * GIB));
+    for (int i = 0; i < 2500; i++) {
+        void **slot = &live[random_below(&seed, VRK_COUNT(live))];
+        assert_ok(vrk_free(*slot));
+        *slot = take((1 + random_below(&seed, 400)) * MIB, own).pointer;
+        most = vrk_max(most, fake_cuda_count_live().reservations);
+    }
+    assert_in_range(most, 128, 128 + VRK_COUNT(live) + 2);
+    assert_in_range(fake_cuda_calls("cuEventRecord"), 1, 2);
+}
+
+static void check_failure(const char *function, CUresult error, bool has_aliased)
+{
+    warning_log warnings;
+    begin_with_holes();
+    gather_warnings(&warnings);
+    if (has_aliased) {
+        take(3 * HOLE, own);
+        make_holes();
+    }
+    fake_cuda_fail(function, 1, false, error);
+    take(3 * HOLE, own);
+    assert_int_equal(fake_cuda_faults_fired(), 1);
+    assert_int_equal(warnings.count, 0);
+}
+
+TEST(an_alias_that_finds_no_addresses_does_not_end_aliasing)
+{
+    check_failure("cuMemAddressReserve", CUDA_ERROR_OUT_OF_MEMORY, false);
+}
+
+TEST(nor_does_any_failure_once_one_has_been_made)
+{
+    check_failure("cuMemAddressReserve", PASSING_ERROR, true);
+}
+
+TEST(an_alias_is_made_of_the_largest_holes_and_the_smallest_that_has_the_rest)
+{
+    const size_t sizes[] = {96 * MIB, 256 * MIB, 64 * MIB, 32 * MIB, 128 * MIB};
+    buffer holes[VRK_COUNT(sizes)];
+    begin_scene_on(machine(80 * GIB));
+    for (size_t i = 0; i < VRK_COUNT(sizes); i++) {
+        holes[i] = take(sizes[i], own);
+        take(WHOLE, own);
+    }
+    for (size_t i = 0; i < VRK_COUNT(sizes); i++) {
+        assert_ok(vrk_free(holes[i].pointer));
+    }
+    take(320 * MIB, own);
+    assert_true(comes_back(holes[4], own));
+    assert_true(comes_back(holes[0], own));
+    assert_true(comes_back(holes[3], own));
+}
+
+static vrk_block *record_of(buffer live)
+{
+    vrk_block *found = vrk_find_live(vrk_process_allocator()->caches, live.pointer);
+    assert_non_null(found);
+    return found;
+}
+
+#define assert_audit_sees(arena, field, wrong)     \
+    do {                                           \
+        __typeof__(field) right = (field);         \
+        (field) = (wrong);                         \
+        assert_non_null(vrk_aliases_audit(arena)); \
+        (field) = right;                           \
+        assert_null(vrk_aliases_audit(arena));     \
+    } while (0)
+
+TEST(the_audit_sees_each_kind_of_slip)
+{
+    begin_with_holes();
+    subject = take(3 * HOLE, own);
+    vrk_cache *cache = vrk_process_allocator()->caches;
+    vrk_block *aliased = record_of(subject);
+    vrk_block *neighbour = record_of(kept[0]);
+    const vrk_arena *arena = aliased->heap->owner;
+    vrk_alias *alias = aliased->segment->alias;
+    vrk_block *lent = VRK_CONTAINER(aliased->segment->lent.next, vrk_block, link);
+    size_t last = 3 * HOLE / cache->granule - 1;
+    assert_audit_sees(arena, lent->address, lent->address + MIB);
+    assert_audit_sees(arena, alias->pieces[2].home.size, HOLE - MIB);
+    assert_audit_sees(arena, alias->piece_count, 2);
+    assert_audit_sees(arena, alias->range.granules[0].state, VRK_PAGE_NONE);
+    assert_audit_sees(arena, alias->range.granules[last].state, VRK_PAGE_NONE);
+    assert_audit_sees(arena, aliased->state, VRK_BLOCK_FREE);
+    assert_audit_sees(arena, aliased->prev, neighbour);
+    assert_audit_sees(arena, neighbour->state, VRK_BLOCK_LENT);
+    assert_audit_sees(arena, alias->blocks, 0);
+
+    /* The lent bytes still add up, but they are the wrong ones. */
+    vrk_block *spare = record_of(take(HOLE, own));
+    lent->state = VRK_BLOCK_FREE;
+    spare->state = VRK_BLOCK_LENT;
+    assert_non_null(vrk_aliases_audit(arena));
+    lent->state = VRK_BLOCK_LENT;
+    spare->state = VRK_BLOCK_LIVE;
+}
+
+int run_alias_rules(void)
+{
+    const struct CMUnitTest tests[] = {
+        ALIASES(a_piece_whose_pages_were_released_is_not_used_again),
+        ALIASES(releasing_other_pages_leaves_an_alias_usable),
+        ALIASES(a_range_with_aliases_stays_with_its_arena),
+        ALIASES(an_alias_is_not_unmapped_under_pending_work_and_their_number_has_a_limit),
+        ALIASES(an_alias_that_finds_no_addresses_does_not_end_aliasing),
+        ALIASES(nor_does_any_failure_once_one_has_been_made),
+        ALIASES(an_alias_is_made_of_the_largest_holes_and_the_smallest_that_has_the_rest),
+        ALIASES(the_audit_sees_each_kind_of_slip),
+    };
+    return run_isolated(tests);
+}

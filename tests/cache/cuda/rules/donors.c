@@ -1,0 +1,269 @@
+/* Which idle memory passes to another stream, or back to the driver. */
+#include "cache/cuda/rules/scene.h"
+
+#include <vramkeep/serving.h>
+
+static buffer leave_idle(size_t size, CUstream stream)
+{
+    buffer idle = take(size, stream);
+    assert_ok(vrk_free_sync(idle.pointer));
+    return idle;
+}
+
+static vrk_pool use_a_new_pool(void)
+{
+    vrk_pool pool;
+    assert_ok(vrk_pool_open(&pool, NULL));
+    assert_ok(vrk_pool_use(pool));
+    return pool;
+}
+
+TEST(an_open_pool_keeps_its_idle_memory_however_the_cache_swells)
+{
+    begin_scene();
+    use_a_new_pool();
+    for (int i = 0; i < 8; i++) {
+        leave_idle(WHOLE, new_stream());
+    }
+    assert_int_equal(vrk_memory_reserved(0), 8 * WHOLE);
+}
+
+TEST(a_live_stream_keeps_its_range)
+{
+    begin_scene();
+    assert_false(comes_back(leave_idle(WHOLE, own), other));
+}
+
+TEST(a_live_stream_keeps_a_segment_that_is_over_a_quarter_too_large)
+{
+    begin_scene();
+    subject = leave_idle(40 * MIB, own);
+    assert_ptr_not_equal(take(30 * MIB, other).pointer, subject.pointer);
+    assert_ptr_equal(take(32 * MIB, other).pointer, subject.pointer);
+}
+
+TEST(a_released_one_gives_it_to_anything_but_a_graph)
+{
+    begin_scene();
+    subject = leave_idle(4 * WHOLE, own);
+    assert_ok(vrk_release_stream(own));
+    begin_capture(other);
+    assert_ptr_not_equal(take(WHOLE, other).pointer, subject.pointer);
+    end_capture(other);
+    assert_ptr_equal(take(WHOLE, third).pointer, subject.pointer);
+}
+
+TEST(a_segment_that_may_not_be_split_goes_to_no_small_request)
+{
+    begin_scene();
+    configure("max_split_size_mb:64");
+    subject = leave_idle(4 * WHOLE, own);
+    assert_ok(vrk_release_stream(own));
+    assert_ptr_not_equal(take(WHOLE, third).pointer, subject.pointer);
+}
+
+TEST(the_best_fit_of_all_donors_is_taken)
+{
+    begin_scene();
+    for (int is_first = 0; is_first < 2; is_first++) {
+        buffer first = take(is_first ? WHOLE : WHOLE + 4 * MIB, own);
+        buffer second = take(is_first ? WHOLE + 4 * MIB : WHOLE, other);
+        assert_ok(vrk_free(first.pointer));
+        assert_ok(vrk_free_sync(second.pointer));
+        assert_ptr_equal(churn(WHOLE, third), is_first ? first.pointer : second.pointer);
+        assert_all_returns();
+    }
+}
+
+TEST(a_paused_pool_gives_no_addresses_away)
+{
+    begin_scene();
+    vrk_pool pool = use_a_new_pool();
+    subject = take(WHOLE, own);
+    assert_ok(vrk_pool_use(VRK_POOL_DEFAULT));
+    assert_ok(vrk_release_stream(own));
+    assert_ok(vrk_pool_pause(pool, 0));
+    assert_ok(vrk_free(subject.pointer));
+    assert_false(comes_back(subject, other));
+    assert_ok(vrk_pool_resume(pool));
+}
+
+TEST(a_resizable_blocks_range_goes_to_no_other)
+{
+    void *pointer;
+    vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
+    begin_scene();
+    options.max_size = 2 * WHOLE;
+    assert_ok(vrk_malloc_ex(&pointer, WHOLE, own, &options));
+    assert_ok(vrk_release_stream(own));
+    assert_ok(vrk_free_deferred(pointer));
+    fake_cuda_finish_all();
+    options.max_size = 16 * WHOLE;
+    assert_ok(vrk_malloc_ex(&pointer, WHOLE, other, &options));
+    assert_ok(vrk_resize(pointer, 16 * WHOLE));
+}
+
+TEST(releasing_a_device_leaves_other_contexts_their_pinned_memory)
+{
+    begin_scene();
+    CUstream remote = stream_on_device(1);
+    take_kind(KIB, own, VRK_MEMORY_PINNED);
+    assert_ok(vrk_free_sync(take_kind(WHOLE, remote, VRK_MEMORY_PINNED).pointer));
+    assert_ok(vrk_release_device(0));
+    assert_int_equal(fake_cuda_count_live().host_allocations, 1);
+}
+
+TEST(a_trim_that_has_met_its_target_releases_only_what_is_paused)
+{
+    begin_scene();
+    vrk_pool pool = use_a_new_pool();
+    take(WHOLE, own);
+    assert_ok(vrk_pool_use(VRK_POOL_DEFAULT));
+    assert_ok(vrk_pool_pause(pool, 0));
+    leave_idle(WHOLE, own);
+    size_t reserved = vrk_memory_reserved(0);
+    assert_ok(vrk_trim(0, reserved));
+    assert_int_equal(vrk_memory_reserved(0), reserved);
+}
+
+TEST(a_paused_pools_free_addresses_do_not_count_towards_a_trim)
+{
+    begin_scene();
+    vrk_pool pool = use_a_new_pool();
+    subject = take(4 * WHOLE, own);
+    assert_ok(vrk_pool_use(VRK_POOL_DEFAULT));
+    assert_ok(vrk_pool_pause(pool, 0));
+    assert_ok(vrk_free(subject.pointer));
+    leave_idle(WHOLE, other);
+    fake_cuda_clear_calls();
+    assert_ok(vrk_trim(0, MIB));
+    assert_int_equal(vrk_memory_reserved(0), 0);
+    assert_int_equal(host_waits(), 0);
+}
+
+TEST(an_unmapping_that_failed_is_tried_again_but_not_during_a_capture)
+{
+    warning_log warnings;
+    begin_scene();
+    gather_warnings(&warnings);
+    leave_idle(4 * MIB, own);
+    fake_cuda_fail("cuMemUnmap", 1, true, PASSING_ERROR);
+    vrk_empty_cache();
+    fake_cuda_clear_faults();
+    open_capture(other);
+    fake_cuda_clear_calls();
+    assert_ok(vrk_empty_cache());
+    assert_int_equal(fake_cuda_calls("cuMemUnmap"), 0);
+    destroy_graph(end_capture(other));
+    assert_all_returns();
+}
+
+static void want_subject(void)
+{
+    assert_false(comes_back(subject, third));
+}
+
+static void want_subject_elsewhere(void)
+{
+    elsewhere(want_subject);
+}
+
+TEST(a_stream_that_is_in_the_middle_of_a_request_gives_nothing_away)
+{
+    begin_scene();
+    subject = leave_idle(WHOLE, own);
+    buffer small = take(KIB, own);
+    share(small, own, other);
+    assert_ok(vrk_free(small.pointer));
+    before_call("cuEventQuery", 1, want_subject_elsewhere);
+    take(2 * WHOLE, own);
+}
+
+TEST(a_stream_that_does_not_answer_is_left_alone_until_the_cache_swells)
+{
+    begin_scene();
+    churn(WHOLE, own);
+    take(WHOLE, other);
+    take(WHOLE, third);
+    assert_int_equal(context_proofs(), 0);
+}
+
+static void swell(void)
+{
+    churn(WHOLE, own);
+    for (size_t size = 3; size < 7; size++) {
+        churn(size * WHOLE, own);
+    }
+    churn(4 * MIB, own);
+}
+
+TEST(even_then_it_is_asked_first_and_its_context_only_once)
+{
+    begin_scene_on(machine(80 * GIB));
+    swell();
+    churn(WHOLE, other);
+    assert_int_equal(context_proofs(), 0);
+    churn(WHOLE, third);
+    churn(WHOLE, new_stream());
+    assert_int_equal(context_proofs(), 1);
+}
+
+TEST(and_only_for_a_stream_that_is_new)
+{
+    begin_scene_on(machine(80 * GIB));
+    swell();
+    take(WHOLE, other);
+    take(WHOLE, other);
+    assert_int_equal(context_proofs(), 0);
+}
+
+TEST(a_donor_whose_fence_is_pending_is_asked_for_no_other)
+{
+    begin_scene();
+    churn(WHOLE, own);
+    for (int i = 0; i < 3; i++) {
+        take(WHOLE, other);
+        churn(KIB, own);
+    }
+    assert_int_equal(fake_cuda_calls("cuEventRecord"), 1);
+}
+
+TEST(a_released_streams_memory_is_found_among_many_donors)
+{
+    begin_scene();
+    for (int i = 0; i < 200; i++) {
+        take(MIB, new_stream());
+        if (i == 100) {
+            subject = take(KIB, own);
+        }
+    }
+    assert_ok(vrk_free(subject.pointer));
+    assert_ok(vrk_release_stream(own));
+    fake_cuda_finish_all();
+    assert_true(comes_back(subject, other));
+}
+
+int run_donor_rules(void)
+{
+    const struct CMUnitTest tests[] = {
+        FIXED(an_open_pool_keeps_its_idle_memory_however_the_cache_swells),
+        EXPANDABLE(a_live_stream_keeps_its_range),
+        FIXED(a_live_stream_keeps_a_segment_that_is_over_a_quarter_too_large),
+        FIXED(a_released_one_gives_it_to_anything_but_a_graph),
+        FIXED(a_segment_that_may_not_be_split_goes_to_no_small_request),
+        FIXED(the_best_fit_of_all_donors_is_taken),
+        EXPANDABLE(a_paused_pool_gives_no_addresses_away),
+        FIXED(a_resizable_blocks_range_goes_to_no_other),
+        FIXED(releasing_a_device_leaves_other_contexts_their_pinned_memory),
+        EXPANDABLE(a_trim_that_has_met_its_target_releases_only_what_is_paused),
+        EXPANDABLE(a_paused_pools_free_addresses_do_not_count_towards_a_trim),
+        EXPANDABLE(an_unmapping_that_failed_is_tried_again_but_not_during_a_capture),
+        FIXED(a_stream_that_is_in_the_middle_of_a_request_gives_nothing_away),
+        FIXED(a_stream_that_does_not_answer_is_left_alone_until_the_cache_swells),
+        FIXED(even_then_it_is_asked_first_and_its_context_only_once),
+        FIXED(and_only_for_a_stream_that_is_new),
+        FIXED(a_donor_whose_fence_is_pending_is_asked_for_no_other),
+        FIXED(a_released_streams_memory_is_found_among_many_donors),
+    };
+    return run_isolated(tests);
+}

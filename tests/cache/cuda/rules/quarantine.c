@@ -1,0 +1,168 @@
+/* When debug mode may look at a freed block, and how many it keeps. */
+#include "cache/cuda/rules/scene.h"
+
+#include <vramkeep/debug.h>
+#include <vramkeep/serving.h>
+
+static warning_log warnings;
+
+static void begin_debugging(void)
+{
+    gather_warnings(&warnings);
+    configure("debug:True,quarantine_mb:8");
+    begin_scene();
+}
+
+static void write_byte(size_t offset, CUstream stream)
+{
+    assert_cu(cuMemsetD8Async((CUdeviceptr)subject.pointer + offset, 0, 1, stream));
+}
+
+static void push_all_out(void)
+{
+    churn(WHOLE, third);
+}
+
+TEST(the_quarantine_keeps_its_newest_block_however_large)
+{
+    begin_debugging();
+    churn(WHOLE, own);
+    assert_int_equal(pending_blocks(), 1);
+    assert_all_returns();
+}
+
+TEST(and_all_that_fit_exactly)
+{
+    begin_debugging();
+    size_t guards = info_of(take(4 * MIB, own).pointer).allocated_bytes - 4 * MIB;
+    for (int i = 0; i < 3; i++) {
+        churn(4 * MIB - guards, own);
+    }
+    assert_int_equal(pending_blocks(), 2);
+}
+
+TEST(but_no_more_than_1024)
+{
+    begin_debugging();
+    for (int i = 0; i < 1030; i++) {
+        churn(1, own);
+    }
+    assert_int_equal(pending_blocks(), 1024);
+}
+
+TEST(nothing_is_looked_at_without_context_sync)
+{
+    size_t faults;
+    begin_debugging();
+    configure("context_sync:False");
+    churn(WHOLE, own);
+    push_all_out();
+    assert_status(vrk_check_memory(&faults), VRK_ERROR_NOT_SUPPORTED);
+    assert_int_equal(context_proofs(), 0);
+}
+
+TEST(nor_after_vrk_suspend_sync)
+{
+    size_t faults;
+    begin_debugging();
+    subject = take(KIB, own);
+    take(KIB, own);
+    write_byte(KIB, own);
+    fake_cuda_finish_all();
+    assert_ok(vrk_suspend_sync());
+    assert_status(vrk_check_memory(&faults), VRK_ERROR_CAPTURE);
+    assert_ok(vrk_free(subject.pointer));
+    assert_int_equal(warnings.count, 0);
+}
+
+TEST(a_check_stops_at_a_synchronisation_that_fails)
+{
+    size_t faults;
+    begin_debugging();
+    take(KIB, own);
+    take(KIB, own);
+    fake_cuda_fail("cuCtxSynchronize", 1, false, PASSING_ERROR);
+    assert_status(vrk_check_memory(&faults), VRK_ERROR_DRIVER);
+    fake_cuda_clear_calls();
+    assert_ok(vrk_check_memory(&faults));
+    assert_int_equal(context_proofs(), 1);
+}
+
+TEST(it_passes_over_a_device_that_was_reset)
+{
+    size_t faults;
+    begin_debugging();
+    take(KIB, stream_on_device(1));
+    fake_cuda_finish_all();
+    assert_cu(cuDevicePrimaryCtxReset(1));
+    assert_ok(vrk_check_memory(&faults));
+}
+
+TEST(a_block_is_looked_at_once_its_graph_has_gone)
+{
+    begin_debugging();
+    subject = take(KIB, own);
+    begin_capture(other);
+    assert_ok(vrk_record_stream(subject.pointer, other));
+    CUgraphExec graph = end_capture(other);
+    write_byte(KIB, own);
+    assert_ok(vrk_free(subject.pointer));
+    destroy_graph(graph);
+    assert_int_equal(warnings.count, 0);
+    push_all_out();
+    assert_contains(warnings.text, "overrun");
+}
+
+TEST(a_live_graphs_own_block_is_not_poisoned)
+{
+    begin_debugging();
+    begin_capture(own);
+    subject = take(KIB, own);
+    end_capture(own);
+    write_word(subject.pointer, 7);
+    assert_ok(vrk_free(subject.pointer));
+    assert_int_equal(read_word(subject.pointer), 7);
+}
+
+TEST(an_overrun_by_a_peer_is_waited_for)
+{
+    begin_debugging();
+    assert_ok(vrk_enable_peer_access(0, 1));
+    CUstream remote = stream_on_device(1);
+    subject = take(KIB, own);
+    share(subject, own, remote);
+    write_byte(KIB, remote);
+    assert_ok(vrk_free(subject.pointer));
+    assert_contains(warnings.text, "overrun");
+}
+
+TEST(a_paused_block_is_not_looked_at)
+{
+    vrk_pool pool;
+    begin_debugging();
+    assert_ok(vrk_pool_open(&pool, NULL));
+    assert_ok(vrk_pool_use(pool));
+    subject = take(KIB, own);
+    assert_ok(vrk_pool_pause(pool, 0));
+    assert_ok(vrk_free(subject.pointer));
+    assert_ok(vrk_pool_resume(pool));
+    assert_int_equal(warnings.count, 0);
+}
+
+int run_quarantine_rules(void)
+{
+    const struct CMUnitTest tests[] = {
+        FIXED(the_quarantine_keeps_its_newest_block_however_large),
+        FIXED(and_all_that_fit_exactly),
+        FIXED(but_no_more_than_1024),
+        FIXED(nothing_is_looked_at_without_context_sync),
+        FIXED(nor_after_vrk_suspend_sync),
+        FIXED(a_check_stops_at_a_synchronisation_that_fails),
+        FIXED(it_passes_over_a_device_that_was_reset),
+        FIXED(a_block_is_looked_at_once_its_graph_has_gone),
+        FIXED(a_live_graphs_own_block_is_not_poisoned),
+        FIXED(an_overrun_by_a_peer_is_waited_for),
+        EXPANDABLE(a_paused_block_is_not_looked_at),
+    };
+    return run_isolated(tests);
+}
