@@ -8,6 +8,7 @@ import argparse
 import json
 import math
 import os
+import re
 import resource
 import sys
 import time
@@ -53,8 +54,10 @@ def parse_options() -> argparse.Namespace:
         type=float,
         default=4,
         metavar="SECONDS",
-        help="time for the cases of one mutant (default: 4; 0 runs all that reach it)",
+        help="processor time for the cases of one mutant (default: 4; 0 runs all that reach it)",
     )
+    add("--quick", action="store_true", help=f"leave out {', '.join(cases.SLOW_SUITES)}")
+    add("--cases", default="", metavar="REGEX", help="run only the cases whose suite/name matches")
     add("--tests", nargs="+", default=TESTS, metavar="FOLDER", help=f"default: {' '.join(TESTS)}")
     add("--list", action="store_true", help="print the mutants, and run nothing")
     options = parser.parse_args()
@@ -82,6 +85,11 @@ def read_sources(named: Sequence[str]) -> dict[str, Source]:
     return sources
 
 
+def save(outcomes: Mapping[str, Outcome]) -> None:
+    fields = {name: vars(each) for name, each in list(outcomes.items())}
+    RESULTS.write_text(json.dumps(fields, indent=1))
+
+
 def campaign(
     options: argparse.Namespace,
     sources: Mapping[str, Source],
@@ -96,8 +104,14 @@ def campaign(
 
     say("Building")
     switched = {file: source.switched() for file, source in sources.items() if source.mutants}
-    suites = build.build(ROOT, WORK, switched, options.tests, options.jobs)
-    names = [(suite, name) for suite in suites for name in cases.names_in(suite)]
+    left_out = cases.SLOW_SUITES if options.quick else ()
+    suites = build.build(ROOT, WORK, switched, options.tests, left_out, options.jobs)
+    names = [
+        (suite, name)
+        for suite in suites
+        for name in cases.names_in(suite)
+        if re.search(options.cases, f"{suite.name}/{name}")
+    ]
     count = sum(len(source.mutants) for source in sources.values())
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     pool = ThreadPoolExecutor(options.jobs)
@@ -106,20 +120,26 @@ def campaign(
         surveyed = pool.map(lambda each: cases.survey(each[0], each[1], count), names)
         passing = [case for case in surveyed if case]
 
-        def attack(mutant: Mutant) -> Outcome:
-            killer = outcomes[mutant.name].killer if mutant.name in outcomes else ""
-            return cases.attack(mutant.number, passing, options.budget or math.inf, killer)
+        def attack(mutant: Mutant) -> None:
+            # What killed one mutant of a function often kills the next.
+            function = mutant.name.split(":")[0] + ":"
+            kin = [name for name in list(outcomes) if name.startswith(function)]
+            kin.sort(key=lambda name: name != mutant.name)
+            likely = list(dict.fromkeys(outcomes[name].killer for name in kin))
+            outcome = cases.attack(mutant.number, passing, options.budget or math.inf, likely)
+            # A few cases that miss a mutant say nothing of what the others did.
+            is_partial = options.cases and mutant.name in outcomes
+            if outcome.verdict != "unreached" or not is_partial:
+                outcomes[mutant.name] = outcome
 
         say(f"Running {len(mutants)} mutants")
-        for done, (mutant, outcome) in enumerate(zip(mutants, pool.map(attack, mutants)), 1):
-            outcomes[mutant.name] = outcome
+        for done, _ in enumerate(pool.map(attack, mutants), 1):
             if done % 50 == 0 or done == len(mutants):
                 say(f"{done} done")
+                save(outcomes)
     finally:
         pool.shutdown(cancel_futures=True)
-        RESULTS.write_text(
-            json.dumps({key: vars(each) for key, each in outcomes.items()}, indent=1)
-        )
+        save(outcomes)
 
 
 def report(mutants: Sequence[Mutant], outcomes: Mapping[str, Outcome], listed: set[str]) -> bool:

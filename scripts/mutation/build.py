@@ -63,7 +63,12 @@ def list_suites(binary: Path, folders: Sequence[str]) -> list[Suite]:
 
 
 def build(
-    root: Path, work: Path, switched: Mapping[str, bytes], folders: Sequence[str], jobs: int
+    root: Path,
+    work: Path,
+    switched: Mapping[str, bytes],
+    folders: Sequence[str],
+    left_out: Sequence[str],
+    jobs: int,
 ) -> list[Suite]:
     tree, binary = work / "tree", work / "binary"
     copy_tree(root, tree, switched)
@@ -75,8 +80,9 @@ def build(
         f"-DVRAMKEEP_SHARED_DIR={root.parent / 'shared'}",
     ]
     output_of("cmake", "-S", tree, "-B", binary, "-G", "Ninja", *flags)
-    targets = [f"test_{suite.name}" for suite in list_suites(binary, folders)]
+    suites = list_suites(binary, folders)
+    targets = [f"test_{suite.name}" for suite in suites if suite.name not in left_out]
     if not targets:
         raise SystemExit(f"There are no tests under {' or '.join(folders)}")
     output_of("ninja", "-C", binary, f"-j{jobs}", "vramkeep_command", *targets)
-    return list_suites(binary, folders)
+    return [suite for suite in list_suites(binary, folders) if suite.name not in left_out]

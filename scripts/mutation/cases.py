@@ -17,6 +17,7 @@ from .build import Suite
 
 SKIPPED = 77
 LONGEST_CASE_SECONDS = 300
+SLOW_SUITES = ("cuda_stress", "cuda_faults", "properties")
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Case:
     suite: Suite
     name: str
     seconds: float
+    cost: float  # in processor seconds, which a busy machine does not stretch
     reached: bytes  # a byte for each mutant
 
     @property
@@ -43,8 +45,8 @@ def names_in(suite: Suite) -> list[str]:
     return subprocess.check_output(command, env=suite.environment, text=True).split()
 
 
-def run(suite: Suite, name: str, limit: float, **variables: str) -> int | None:
-    """The case's exit status, or None if it ran past `limit` seconds."""
+def run(suite: Suite, name: str, limit: float, **variables: str) -> tuple[int | None, float]:
+    """The case's exit status, or None if it ran past `limit` seconds, and its processor time."""
     with tempfile.TemporaryDirectory(prefix="mutate") as scratch:
         process = subprocess.Popen(
             [suite.program],
@@ -72,8 +74,9 @@ def run(suite: Suite, name: str, limit: float, **variables: str) -> int | None:
         timer.cancel()
         timer.join()
         end_group()
-        status = process.wait()
-    return None if is_late.is_set() else status
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    return None if is_late.is_set() else process.returncode, usage.ru_utime + usage.ru_stime
 
 
 def survey(suite: Suite, name: str, mutant_count: int) -> Case | None:
@@ -81,24 +84,29 @@ def survey(suite: Suite, name: str, mutant_count: int) -> Case | None:
     with tempfile.NamedTemporaryFile(prefix="mutate") as reached:
         reached.truncate(mutant_count)
         start = time.monotonic()
-        status = run(suite, name, LONGEST_CASE_SECONDS, VRK_MUTANTS_REACHED=reached.name)
+        status, cost = run(suite, name, LONGEST_CASE_SECONDS, VRK_MUTANTS_REACHED=reached.name)
         if status == 0:
-            return Case(suite, name, time.monotonic() - start, Path(reached.name).read_bytes())
+            seconds = time.monotonic() - start
+            return Case(suite, name, seconds, cost, Path(reached.name).read_bytes())
     if status != SKIPPED:
         print(f"Left out, since it fails with no mutant: {suite.name}/{name}")
     return None
 
 
-def attack(number: int, cases: Sequence[Case], budget: float, last_killer: str) -> Outcome:
-    """Runs the cases that reach a mutant, quickest first, until one fails or time is spent."""
+def attack(number: int, cases: Sequence[Case], budget: float, likely: Sequence[str]) -> Outcome:
+    """Runs the cases that reach a mutant until one fails or the budget is spent: first those that
+    are `likely` to kill it, and then the cheapest."""
     reaching = [case for case in cases if case.reached[number]]
-    reaching.sort(key=lambda case: (case.title != last_killer, case.seconds))
+    ranks = {title: rank for rank, title in enumerate(likely)}
+    reaching.sort(key=lambda case: (ranks.get(case.title, len(ranks)), case.cost))
     spent = 0.0
     for index, case in enumerate(reaching):
-        spent += case.seconds
+        spent += 0 if case.title in likely else case.cost
         if spent > budget and index > 0:
             return Outcome("survived", cases_left=len(reaching) - index)
-        status = run(case.suite, case.name, 2 + 5 * case.seconds, VRK_MUTANT=str(number))
-        if status not in (0, SKIPPED):
+        limit = 5 + 5 * case.seconds
+        status, _ = run(case.suite, case.name, limit, VRK_MUTANT=str(number))
+        # A case that fails by itself just now, as on a busy machine, has noticed nothing.
+        if status not in (0, SKIPPED) and run(case.suite, case.name, limit)[0] == 0:
             return Outcome("hung" if status is None else "killed", case.title)
     return Outcome("survived" if reaching else "unreached")
