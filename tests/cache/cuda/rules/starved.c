@@ -3,8 +3,9 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdatomic.h>
 
-static bool is_starved;
+static atomic_bool is_starved;
 
 /* The linker's --wrap sends the library's calls here. */
 void *__real_malloc(size_t size);
