@@ -171,6 +171,24 @@ TEST(the_audit_sees_each_kind_of_slip)
     spare->state = VRK_BLOCK_LIVE;
 }
 
+static void suspend(void)
+{
+    assert_ok(vrk_suspend_sync());
+}
+
+TEST(no_alias_is_made_if_a_capture_is_announced_during_the_request)
+{
+    begin_with_holes();
+    assert_ok(vrk_register_stream(other));
+    buffer ballast = take(WHOLE, other);
+    assert_ok(vrk_free(ballast.pointer));
+    fake_cuda_clear_calls();
+    before_call("cuEventSynchronize", 1, suspend);
+    take(3 * HOLE, own);
+    assert_int_equal(fake_cuda_calls("cuMemAddressReserve"), 0);
+    suspend(); /* which would wait for ever if a lockout were miscounted */
+}
+
 int run_alias_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -182,6 +200,7 @@ int run_alias_rules(void)
         ALIASES(nor_does_any_failure_once_one_has_been_made),
         ALIASES(an_alias_is_made_of_the_largest_holes_and_the_smallest_that_has_the_rest),
         ALIASES(the_audit_sees_each_kind_of_slip),
+        ALIASES(no_alias_is_made_if_a_capture_is_announced_during_the_request),
     };
     return run_isolated(tests);
 }

@@ -500,6 +500,53 @@ TEST(a_registered_stream_answers_for_its_graphs_output_and_leaves_no_record)
     assert_int_equal(context_proofs() + count_records(), 0);
 }
 
+TEST(each_fence_on_the_context_starts_the_count_of_missed_captures_afresh)
+{
+    begin_scene();
+    for (int i = 0; i < 60; i++) {
+        begin_capture(own);
+        subject = take(KIB, own);
+        destroy_graph(end_capture(own));
+        assert_ok(vrk_free(subject.pointer));
+    }
+    assert_in_range(context_proofs(), 1, 4);
+}
+
+TEST(a_lone_stream_that_cannot_wait_fences_only_itself)
+{
+    begin_scene();
+    churn(400 * MIB, own);
+    fail_without_waiting(own);
+    assert_int_equal(fake_cuda_calls("cuEventRecord"), 1);
+    assert_int_equal(context_proofs(), 0);
+}
+
+TEST(the_free_of_an_ordinary_block_never_fences_the_context)
+{
+    begin_scene();
+    take_shared();
+    share(subject, own, third);
+    for (int i = 0; i < 3; i++) {
+        assert_ok(vrk_free_deferred(take_unordered(WHOLE, own).pointer));
+    }
+    assert_ok(vrk_free(subject.pointer));
+    assert_int_equal(context_proofs(), 0);
+}
+
+TEST(a_stream_that_is_first_named_after_its_capture_answers_only_if_it_is_asked)
+{
+    begin_scene();
+    open_capture(own);
+    end_capture(own);
+    take(WHOLE, own);
+    fake_cuda_clear_calls();
+    open_capture(other);
+    end_capture(other);
+    fake_cuda_clear_calls();
+    assert_ok(vrk_record_stream(take(KIB, own).pointer, other));
+    assert_int_equal(fake_cuda_calls("cuEventRecord"), 0);
+}
+
 int run_fence_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -539,6 +586,10 @@ int run_fence_rules(void)
         FIXED(a_fault_in_the_poll_of_a_64th_fence_is_reported),
         FIXED(a_poll_goes_on_when_another_thread_has_retired_the_other_fences),
         FIXED(a_registered_stream_answers_for_its_graphs_output_and_leaves_no_record),
+        FIXED(each_fence_on_the_context_starts_the_count_of_missed_captures_afresh),
+        FIXED(a_lone_stream_that_cannot_wait_fences_only_itself),
+        FIXED(the_free_of_an_ordinary_block_never_fences_the_context),
+        FIXED(a_stream_that_is_first_named_after_its_capture_answers_only_if_it_is_asked),
     };
     return run_isolated(tests);
 }

@@ -426,7 +426,9 @@ TEST(a_warm_request_for_1_mib_is_a_small_one)
     begin_scene();
     churn(WHOLE, own);
     void *small = churn(MIB, own);
-    assert_ptr_equal(churn(MIB, own), small);
+    for (int i = 0; i < 3; i++) {
+        assert_ptr_equal(churn(MIB, own), small);
+    }
 }
 
 int run_free_rules(void)

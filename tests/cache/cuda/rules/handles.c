@@ -501,6 +501,15 @@ TEST(a_warm_call_asks_who_its_stream_is_just_once)
     }
 }
 
+TEST(a_warm_request_for_any_stream_does_not_look_its_context_up_again)
+{
+    begin_scene();
+    take_unordered(KIB, own);
+    fake_cuda_clear_calls();
+    take_unordered(KIB, own);
+    assert_int_equal(fake_cuda_calls(NULL), 1);
+}
+
 int run_handle_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -537,6 +546,7 @@ int run_handle_rules(void)
         FIXED(a_release_waits_for_the_free_of_a_graphs_block_to_finish_with_the_handle),
         FIXED(a_registered_stream_is_asked_about_a_capture_only_where_that_could_tell_something),
         FIXED(a_warm_call_asks_who_its_stream_is_just_once),
+        FIXED(a_warm_request_for_any_stream_does_not_look_its_context_up_again),
     };
     return run_isolated(tests);
 }

@@ -149,6 +149,52 @@ TEST(a_paused_block_is_not_looked_at)
     assert_int_equal(warnings.count, 0);
 }
 
+TEST(a_block_whose_work_could_not_be_waited_for_is_not_looked_at)
+{
+    begin_debugging();
+    subject = take(KIB, own);
+    fake_cuda_fail("cuCtxSynchronize", 1, true, PASSING_ERROR);
+    write_byte(KIB, own);
+    assert_ok(vrk_free(subject.pointer));
+    assert_int_equal(warnings.count, 0);
+    assert_false(fake_cuda_stream_is_idle(own));
+}
+
+TEST(nor_is_one_whose_pool_was_paused_after_its_free)
+{
+    vrk_pool pool;
+    begin_debugging();
+    assert_ok(vrk_pool_open(&pool, NULL));
+    assert_ok(vrk_pool_use(pool));
+    take(KIB, own);
+    churn(KIB, own);
+    assert_ok(vrk_pool_use(VRK_POOL_DEFAULT));
+    assert_ok(vrk_pool_pause(pool, 0));
+    push_all_out();
+    assert_ok(vrk_pool_resume(pool));
+    assert_int_equal(warnings.count, 0);
+}
+
+TEST(nor_one_in_a_pool_that_a_graph_has_come_to_hold)
+{
+    vrk_pool pool;
+    begin_debugging();
+    assert_ok(vrk_pool_open(&pool, NULL));
+    assert_ok(vrk_pool_use(pool));
+    begin_capture(own);
+    subject = take(KIB, own);
+    destroy_graph(end_capture(own));
+    begin_capture(own);
+    take(KIB, own);
+    touch(subject, own);
+    CUgraphExec graph = end_capture(own);
+    assert_ok(vrk_free(subject.pointer));
+    assert_cu(cuGraphLaunch(graph, own));
+    write_byte(0, own);
+    push_all_out();
+    assert_int_equal(warnings.count, 0);
+}
+
 int run_quarantine_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -163,6 +209,9 @@ int run_quarantine_rules(void)
         FIXED(a_live_graphs_own_block_is_not_poisoned),
         FIXED(an_overrun_by_a_peer_is_waited_for),
         EXPANDABLE(a_paused_block_is_not_looked_at),
+        FIXED(a_block_whose_work_could_not_be_waited_for_is_not_looked_at),
+        EXPANDABLE(nor_is_one_whose_pool_was_paused_after_its_free),
+        FIXED(nor_one_in_a_pool_that_a_graph_has_come_to_hold),
     };
     return run_isolated(tests);
 }

@@ -121,6 +121,17 @@ TEST(a_deferred_free_with_no_thread_to_ask_takes_a_capture_to_be_open)
     end_capture(own);
 }
 
+TEST(a_blocks_ninth_use_is_refused_like_its_first)
+{
+    begin_scene();
+    subject = take(WHOLE, own);
+    for (int i = 0; i < 8; i++) {
+        assert_ok(vrk_record_stream(subject.pointer, new_stream()));
+    }
+    starve(VRK_MEMORY_DEVICE);
+    assert_refused(vrk_record_stream(subject.pointer, third));
+}
+
 int run_starved_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -129,6 +140,7 @@ int run_starved_rules(void)
         FIXED(nor_a_use_by_a_graph),
         FIXED(nor_a_graphs_hold_on_a_pool),
         FIXED(a_deferred_free_with_no_thread_to_ask_takes_a_capture_to_be_open),
+        FIXED(a_blocks_ninth_use_is_refused_like_its_first),
     };
     return run_isolated(tests);
 }

@@ -2,6 +2,7 @@
 #include "cache/cuda/rules/scene.h"
 
 #include <dirent.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <time.h>
 #include <vramkeep/watch.h>
@@ -425,6 +426,33 @@ TEST(a_block_that_a_graph_and_others_keep_is_taken_from_the_room_once)
     destroy_graph(graph);
 }
 
+static void free_on_other(void)
+{
+    subject = take(KIB, own);
+    order_after(other, own);
+    touch(subject, other);
+    assert_ok(vrk_free_on_stream(subject.pointer, other));
+}
+
+static void keep_freeing(const char *function, void *unused)
+{
+    (void)unused;
+    if (!strcmp(function, "cuEventSynchronize") && fake_cuda_calls(function) < 50) {
+        elsewhere(free_on_other);
+    }
+}
+
+TEST(a_busy_program_cannot_keep_a_request_waiting)
+{
+    begin_scene();
+    take(700 * MIB, third);
+    free_on_other();
+    fake_cuda_finish_stream(own);
+    fake_cuda_set_call_hook(keep_freeing, NULL);
+    run_out(800 * MIB, third);
+    assert_in_range(fake_cuda_calls("cuEventSynchronize"), 1, 5);
+}
+
 int run_wait_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -458,6 +486,7 @@ int run_wait_rules(void)
         FIXED(garbage_is_collected_for_unordered_requests_too),
         FIXED(a_guest_that_has_faulted_does_not_keep_a_device_from_being_released),
         FIXED(a_block_that_a_graph_and_others_keep_is_taken_from_the_room_once),
+        FIXED(a_busy_program_cannot_keep_a_request_waiting),
     };
     return run_isolated(tests);
 }
