@@ -3,6 +3,7 @@
 #include "support/check.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 enum {
     SLOTS = 14,
@@ -110,9 +111,22 @@ TEST(and_on_pages_with_aliases)
     check_bytes(2, true);
 }
 
+/* An emulator such as qemu-user cannot. */
+static bool host_maps_twice(void)
+{
+    char *both = mmap(NULL, 2 * MIB, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    assert_true(both != MAP_FAILED);
+    bool does = mremap(both, 0, MIB, MREMAP_MAYMOVE | MREMAP_FIXED, both + MIB) != MAP_FAILED;
+    munmap(both, 2 * MIB);
+    return does;
+}
+
 /* The freed bytes are still there, at the new address. */
 TEST(two_addresses_of_a_simulated_page_are_the_same_bytes)
 {
+    if (!host_maps_twice()) {
+        skip();
+    }
     configure("driver:sim,max_reserved_ratio:1.01,expandable_segments:True");
     char *holes[2];
     for (int i = 0; i < 2; i++) {
