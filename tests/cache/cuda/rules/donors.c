@@ -243,6 +243,52 @@ TEST(a_released_streams_memory_is_found_among_many_donors)
     assert_true(comes_back(subject, other));
 }
 
+TEST(a_capture_grows_the_largest_idle_range_if_none_is_large_enough)
+{
+    begin_scene();
+    leave_idle(WHOLE, third);
+    subject = leave_idle(2 * WHOLE, own);
+    assert_ok(vrk_release_stream(third));
+    assert_ok(vrk_release_stream(own));
+    begin_capture(other);
+    assert_ptr_equal(take(4 * WHOLE, other).pointer, subject.pointer);
+    end_capture(other);
+}
+
+TEST(but_takes_the_smallest_that_is)
+{
+    begin_scene();
+    configure("page_size_mb:2");
+    leave_idle(WHOLE + 8 * MIB, third);
+    subject = leave_idle(WHOLE, own);
+    assert_ok(vrk_release_stream(third));
+    assert_ok(vrk_release_stream(own));
+    begin_capture(other);
+    assert_true(comes_back(subject, other));
+    end_capture(other);
+}
+
+TEST(a_capture_takes_a_far_larger_range_rather_than_fail)
+{
+    begin_scene();
+    subject = leave_idle(1000 * MIB, own);
+    assert_ok(vrk_release_stream(own));
+    begin_capture(other);
+    assert_ptr_equal(take(4 * WHOLE, other).pointer, subject.pointer);
+    end_capture(other);
+}
+
+TEST(a_graphs_other_blocks_do_not_earn_it_a_larger_fixed_segment)
+{
+    begin_scene();
+    subject = leave_idle(3 * WHOLE, own);
+    assert_ok(vrk_release_stream(own));
+    begin_capture(other);
+    take(4 * WHOLE, other);
+    assert_ptr_not_equal(take(WHOLE, other).pointer, subject.pointer);
+    end_capture(other);
+}
+
 int run_donor_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -264,6 +310,10 @@ int run_donor_rules(void)
         FIXED(and_only_for_a_stream_that_is_new),
         FIXED(a_donor_whose_fence_is_pending_is_asked_for_no_other),
         FIXED(a_released_streams_memory_is_found_among_many_donors),
+        EXPANDABLE(a_capture_grows_the_largest_idle_range_if_none_is_large_enough),
+        EXPANDABLE(but_takes_the_smallest_that_is),
+        EXPANDABLE(a_capture_takes_a_far_larger_range_rather_than_fail),
+        FIXED(a_graphs_other_blocks_do_not_earn_it_a_larger_fixed_segment),
     };
     return run_isolated(tests);
 }

@@ -431,6 +431,20 @@ TEST(a_warm_request_for_1_mib_is_a_small_one)
     }
 }
 
+TEST(a_graphs_block_is_free_after_a_synchronous_free_once_the_graph_is_gone)
+{
+    begin_scene();
+    begin_capture(own);
+    subject = take(WHOLE, own);
+    CUgraphExec graph = end_capture(own);
+    assert_cu(cuGraphLaunch(graph, other));
+    churn(KIB, own);
+    assert_ok(vrk_free_sync(subject.pointer));
+    assert_false(comes_back(subject, third));
+    drop_graph(graph);
+    assert_true(comes_back(subject, third));
+}
+
 int run_free_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -468,6 +482,7 @@ int run_free_rules(void)
         FIXED(a_threads_own_small_pinned_blocks_share_a_fence_too),
         BOTH_MODES(only_fixed_segments_and_blocks_from_the_split_limit_up_are_oversize),
         FIXED(a_warm_request_for_1_mib_is_a_small_one),
+        FIXED(a_graphs_block_is_free_after_a_synchronous_free_once_the_graph_is_gone),
     };
     return run_isolated(tests);
 }

@@ -132,6 +132,14 @@ TEST(a_blocks_ninth_use_is_refused_like_its_first)
     assert_refused(vrk_record_stream(subject.pointer, third));
 }
 
+TEST(a_block_that_debug_mode_cannot_keep_stays_live)
+{
+    begin_scene();
+    subject = take(WHOLE, own);
+    starve(VRK_MEMORY_DEVICE);
+    assert_refused(vrk_free(subject.pointer));
+}
+
 int run_starved_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -141,6 +149,7 @@ int run_starved_rules(void)
         FIXED(nor_a_graphs_hold_on_a_pool),
         FIXED(a_deferred_free_with_no_thread_to_ask_takes_a_capture_to_be_open),
         FIXED(a_blocks_ninth_use_is_refused_like_its_first),
+        CASE_WITH(a_block_that_debug_mode_cannot_keep_stays_live, "", "debug:True"),
     };
     return run_isolated(tests);
 }

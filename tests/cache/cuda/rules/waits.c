@@ -453,6 +453,21 @@ TEST(a_busy_program_cannot_keep_a_request_waiting)
     assert_in_range(fake_cuda_calls("cuEventSynchronize"), 1, 5);
 }
 
+TEST(a_context_that_refuses_to_be_synchronised_is_not_asked_for_each_stream)
+{
+    CUstream blocking;
+    begin_scene();
+    for (int i = 0; i < 30; i++) {
+        churn(KIB, new_stream());
+    }
+    assert_cu(cuStreamCreate(&blocking, CU_STREAM_DEFAULT));
+    begin_capture(blocking);
+    fake_cuda_clear_calls();
+    assert_ok(vrk_empty_cache());
+    assert_in_range(fake_cuda_calls("cuStreamIsCapturing"), 1, 10);
+    end_capture(blocking);
+}
+
 int run_wait_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -487,6 +502,7 @@ int run_wait_rules(void)
         FIXED(a_guest_that_has_faulted_does_not_keep_a_device_from_being_released),
         FIXED(a_block_that_a_graph_and_others_keep_is_taken_from_the_room_once),
         FIXED(a_busy_program_cannot_keep_a_request_waiting),
+        FIXED(a_context_that_refuses_to_be_synchronised_is_not_asked_for_each_stream),
     };
     return run_isolated(tests);
 }
