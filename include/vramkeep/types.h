@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 #define VRK_VERSION_MAJOR 0
-#define VRK_VERSION_MINOR 1
+#define VRK_VERSION_MINOR 2
 #define VRK_VERSION_PATCH 0
 
 #ifdef __cplusplus

@@ -156,7 +156,7 @@ static void unload(const model *m)
 
 TEST(two_models_take_turns_on_a_device_that_fits_one)
 {
-    start(600 * MIB);
+    start(480 * MIB);
     CUstream stream = new_stream();
     model first = load("first", 260 * MIB, 10, stream);
     assert_ok(vrk_pool_pause(first.pool, 0));
@@ -164,13 +164,13 @@ TEST(two_models_take_turns_on_a_device_that_fits_one)
     assert_int_equal(fake_cuda_count_live().device_bytes, 0);
     assert_int_equal(vrk_memory_reserved(0) + vrk_memory_allocated(0), 0);
     assert_in_range(pool_stats(first.pool).host_bytes, 263 * MIB, 263 * MIB + 4 * KIB);
-    model second = load("second", 200 * MIB, 20, stream);
+    model second = load("second", 20 * MIB, 20, stream);
 
     assert_status(vrk_pool_resume(first.pool), VRK_ERROR_OUT_OF_MEMORY);
     assert_contains(vrk_last_error(), "pool \"first\" needs");
     assert_true(pool_stats(first.pool).is_paused);
     assert_ok(vrk_pool_pause(second.pool, 0));
-    churn(500 * MIB, stream);
+    churn(400 * MIB, stream);
     assert_ok(vrk_pool_resume(first.pool));
     check(&first, 10, stream);
     assert_int_equal(pool_stats(first.pool).host_bytes, 0);
