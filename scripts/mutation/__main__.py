@@ -57,6 +57,7 @@ def parse_options() -> argparse.Namespace:
         help="processor time for the cases of one mutant (default: 4; 0 runs all that reach it)",
     )
     add("--quick", action="store_true", help=f"leave out {', '.join(cases.SLOW_SUITES)}")
+    add("--sanitize", action="store_true", help="build with AddressSanitizer, which is slower")
     add("--cases", default="", metavar="REGEX", help="run only the cases whose suite/name matches")
     add("--tests", nargs="+", default=TESTS, metavar="FOLDER", help=f"default: {' '.join(TESTS)}")
     add("--list", action="store_true", help="print the mutants, and run nothing")
@@ -105,7 +106,10 @@ def campaign(
     say("Building")
     switched = {file: source.switched() for file, source in sources.items() if source.mutants}
     left_out = cases.SLOW_SUITES if options.quick else ()
-    suites = build.build(ROOT, WORK, switched, options.tests, left_out, options.jobs)
+    tree, binary = WORK / "tree", WORK / ("sanitized" if options.sanitize else "binary")
+    build.copy_tree(ROOT, tree, switched)
+    build.configure(tree, binary, ROOT.parent / "shared", "address" if options.sanitize else "")
+    suites = build.build(binary, options.tests, left_out, options.jobs)
     names = [
         (suite, name)
         for suite in suites

@@ -62,24 +62,19 @@ def list_suites(binary: Path, folders: Sequence[str]) -> list[Suite]:
     return suites
 
 
-def build(
-    root: Path,
-    work: Path,
-    switched: Mapping[str, bytes],
-    folders: Sequence[str],
-    left_out: Sequence[str],
-    jobs: int,
-) -> list[Suite]:
-    tree, binary = work / "tree", work / "binary"
-    copy_tree(root, tree, switched)
+def configure(tree: Path, binary: Path, shared: Path, sanitizer: str) -> None:
     flags = [
         "-DVRAMKEEP_BUILD_TESTS=ON",
         "-DVRAMKEEP_CHECKED=ON",
         "-DCMAKE_BUILD_TYPE=None",
         "-DCMAKE_C_FLAGS=-O1 -w",
-        f"-DVRAMKEEP_SHARED_DIR={root.parent / 'shared'}",
+        f"-DVRAMKEEP_SHARED_DIR={shared}",
+        f"-DVRAMKEEP_SANITIZE={sanitizer}",
     ]
     output_of("cmake", "-S", tree, "-B", binary, "-G", "Ninja", *flags)
+
+
+def build(binary: Path, folders: Sequence[str], left_out: Sequence[str], jobs: int) -> list[Suite]:
     suites = list_suites(binary, folders)
     targets = [f"test_{suite.name}" for suite in suites if suite.name not in left_out]
     if not targets:
