@@ -1,4 +1,6 @@
-"""What a warm pair costs through each way into vramkeep, beside the most that it may."""
+"""What a warm pair costs through each way into vramkeep, beside the most that it may.
+
+About 35 of the instructions, and of each limit, are the benchmark's own loop."""
 
 from __future__ import annotations
 

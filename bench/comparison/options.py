@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import textwrap
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -10,6 +11,30 @@ from pathlib import Path
 from .model import CONTESTANTS, OUR_CONF, ROOT, SYNTHETIC_LOADS, BenchError, Contestant, load_key
 
 METRICS = ("time", "instructions", "memory")
+
+HELP = """\
+loads:
+  traces        each recording in --traces, on its own streams; or trace:NAME, trace:FILE
+  hot           one 4 KiB block, again and again; size-SIZE takes another size
+  random-N      N live blocks, log-uniform from 512 B to 64 MiB, replaced in random order
+  holes-N       N blocks of 4 KiB, of which every other is freed and then taken again
+  kernels       on a GPU: buffers of random sizes, each written by a kernel, and a last wait
+  named-LOAD    one of the last four on a created stream, not the default one
+  alternating   hot in one thread, on a stream of each of two devices in turn
+  two-streams   hot in two threads, with a stream each; two-devices gives each a device
+  two-processes two-devices with nothing shared, which shows the machine's own slowdown
+  handoff       two threads allocate 256 blocks each, then free each other's
+
+contestants:
+{contestants}
+  -exp has expandable segments, ratio has max_reserved_ratio, and via- uses another entry point.
+  harness does nothing. Its cost is part of every other figure, and is never subtracted.
+
+PyTorch comes from conda-forge through micromamba (820 MB, once), RMM from PyPI, and CUB from the
+toolkit. They are kept in $XDG_CACHE_HOME/vramkeep/peers, by default under ~/.cache. Counting
+instructions needs valgrind, and leaves profiles for callgrind_annotate; the slowest cases are
+counted only if -c is given. On a GPU only time is measured, one contestant after another.
+"""
 
 
 def words(text: str) -> list[str]:
@@ -23,12 +48,13 @@ def positive(text: str) -> int:
 
 
 def parse() -> argparse.Namespace:
+    names = textwrap.fill(", ".join(who.name for who in CONTESTANTS), 94, break_on_hyphens=False)
     parser = argparse.ArgumentParser(
         prog="bench/compare",
-        description="Measures vramkeep beside other GPU allocators. Lists are separated by "
-        "commas, and may use * as a shell does.",
-        epilog=f"Loads: traces, trace:NAME, trace:FILE, {', '.join(SYNTHETIC_LOADS)}; also "
-        f"size-SIZE, and other counts. Contestants: {', '.join(c.name for c in CONTESTANTS)}.",
+        description="Measures vramkeep beside other GPU allocators.\n"
+        "Lists are separated by commas, and may use * as a shell does.",
+        epilog=HELP.format(contestants=textwrap.indent(names, "  ")),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
     add("-l", "--loads", type=words, metavar="LIST", help="default: all")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from .chart import draw
 from .entry_points import entry_table
+from .manual import manual_tables
 from .model import ROOT, BenchError, Cell, Results
 from .tables import failures, figure_tables
 from .targets import target_table
@@ -18,21 +19,23 @@ START = "<!-- bench/compare --update-docs writes from here -->\n"
 END = "<!-- to here -->\n"
 
 
-def as_text(results: Results, each_trace: bool, is_brief: bool = False) -> str:
-    cells = [cell for row in results.cells.values() for cell in row.values()]
+def with_notes(results: Results, tables: list[str]) -> str:
+    text = "\n".join(filter(None, tables))
     notes = [*results.left_out, *failures(results)]
-    if any(cell.never_warm for cell in cells):
-        notes.append("`~` marks the pace at which a warm-up was stopped for taking too long.")
-    if any(cell.disturbed for cell in cells):
+    if "~" in text or "too slow" in text:
+        notes.append(
+            "A warm-up that took too long was stopped: `~` marks the pace that it had reached, and "
+            '"too slow" one that had not yet allocated its blocks.'
+        )
+    if "?" in text:
         notes.append("`?` marks a time taken while other programs kept interrupting.")
-    parts = [
-        results.setting + "\n",
-        target_table(results),
-        entry_table(results),
-        *figure_tables(results, each_trace, is_brief),
-        "".join(f"- {note}\n" for note in notes),
-    ]
+    parts = [results.setting + "\n", text, "".join(f"- {note}\n" for note in notes)]
     return "\n".join(filter(None, parts))
+
+
+def as_text(results: Results, each_trace: bool) -> str:
+    tables = [target_table(results), entry_table(results), *figure_tables(results, each_trace)]
+    return with_notes(results, tables)
 
 
 def as_json(results: Results) -> str:
@@ -71,6 +74,6 @@ def update_docs(results: Results) -> None:
         raise BenchError(f"{PAGE} has lost the comments that mark its tables")
     if not chart:
         raise BenchError("the manual needs a run that measured time")
-    figures = as_text(results, each_trace=False, is_brief=True)
+    figures = with_notes(results, manual_tables(results))
     PAGE.write_text(f"{before}{START}\n{figures}\n{END}{after}")
     PAGE.with_suffix(".svg").write_text(chart)

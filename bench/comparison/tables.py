@@ -100,7 +100,7 @@ def memory_table(results: Results) -> str:
     return render("Device memory on the traces", head, [*rows, doubts])
 
 
-def figure_tables(results: Results, each_trace: bool, is_brief: bool) -> list[str]:
+def figure_tables(results: Results, each_trace: bool) -> list[str]:
     titles = row_titles(results, each_trace)
     titles.pop("alternating", None)  # it is among the entry points
 
@@ -119,20 +119,17 @@ def figure_tables(results: Results, each_trace: bool, is_brief: bool) -> list[st
     def charged(load: str, name: str) -> str:
         # A price says nothing of a call's cost under a lock that another thread waits for.
         is_modelled = load not in THREADED_LOADS and name not in ("malloc", "harness")
-        is_wanted = not is_brief or load in (TRACES, "hot", "named-hot", "random-1000")
-        return plain(charged_time_of)(load, name) if is_modelled and is_wanted else ""
+        return plain(charged_time_of)(load, name) if is_modelled else ""
 
-    main = [
+    return [
         table("Nanoseconds a pair", lambda load, name: time_text(results, load, name)),
         table("Nanoseconds a pair, with driver calls charged (modelled)", charged, True),
-    ]
-    details = [
         table("Instructions a pair", plain(instructions_of)),
         table("99.9th percentile of one call, in nanoseconds", plain(lambda c: c.slow_call_ns)),
         table("Driver calls a pair", plain(lambda cell: cell.driver_calls or None, 2)),
         table("Host bytes a block", host_bytes),
+        memory_table(results),
     ]
-    return main if is_brief else [*main, *details, memory_table(results)]
 
 
 def failures(results: Results) -> list[str]:

@@ -48,7 +48,7 @@ def narrowest_lead(results: Results, name: str) -> Target:
         if peer in row and name in row and (lead := ratio(time_of(row[peer]), time_of(row[name])))
     ]
     lead, where = min(leads) if leads else (None, "")
-    return Target("Speed / the closest peer's, on any load", lead, at_least=1, remark=where)
+    return Target("Times as fast as any other, at worst", lead, at_least=1, remark=where)
 
 
 def targets_for(results: Results, name: str) -> list[Target]:
@@ -72,29 +72,33 @@ def targets_for(results: Results, name: str) -> list[Target]:
     ours = get(TRACES)
     host_bytes = get("holes-1000000", figure=lambda cell: cell.host_bytes)
     return [
-        Target("Traces: speed / PyTorch's, same mode", lead(name), 10),
+        Target("Times as fast as PyTorch, on the traces", lead(name), 10),
         Target("The same, through `vrk_malloc_ex`", lead(via("options")), 10),
         Target("The same, through `vrk_free_on_stream`", lead(via("free-on-stream")), 10),
         Target(
-            "The same, on registered streams, driver calls charged",
+            "The same, charged, on registered streams",
             lead(via("registered"), charged_time_of),
             10,
         ),
-        Target("Traces: speed / RMM pool's", ratio(get(TRACES, "rmm-pool"), ours), 2),
-        Target("Traces: instructions a pair", get(TRACES, figure=instructions_of), at_most=700),
+        Target("Times as fast as RMM's pool", ratio(get(TRACES, "rmm-pool"), ours), 2),
         Target(
-            "Traces: time with `max_reserved_ratio` / without", ratio_cost(time_of), at_most=1.5
+            "Instructions a pair, on the traces", get(TRACES, figure=instructions_of), at_most=700
         ),
-        Target("The same, driver calls charged", ratio_cost(charged_time_of)),
+        Target("Slowdown with `max_reserved_ratio`", ratio_cost(time_of), at_most=1.5),
+        Target("The same, charged", ratio_cost(charged_time_of)),
         narrowest_lead(results, name),
-        Target("One size: time / malloc's", ratio(get("hot"), get("hot", "malloc")), at_most=1.25),
         Target(
-            "Two devices: time / two processes'",
+            "Time ÷ `malloc`'s, for one size", ratio(get("hot"), get("hot", "malloc")), at_most=1.25
+        ),
+        Target(
+            "Time of two threads ÷ two processes, on two devices",
             ratio(get("two-devices"), get("two-processes")),
             at_most=1.1,
         ),
-        Target("Random: instructions, 1,000,000 / 1,000", growth("random"), at_most=1.3),
-        Target("Equal holes: instructions, 1,000,000 / 1,000", growth("holes"), at_most=1.6),
+        Target(
+            "Instructions with 1,000,000 random blocks ÷ with 1,000", growth("random"), at_most=1.3
+        ),
+        Target("The same, for equal holes", growth("holes"), at_most=1.6),
         Target("Host bytes a block", host_bytes, at_most=160),
     ]
 

@@ -9,7 +9,9 @@ using pool = rmm::mr::pool_memory_resource<rmm::mr::cuda_memory_resource>;
 using arena = rmm::mr::arena_memory_resource<rmm::mr::cuda_memory_resource>;
 
 /* librmm.so holds a private copy of NVIDIA's runtime, which cannot start on the stand-in. These
- * replace the functions that reach it; they do the same through the shared one. */
+ * replace the functions that reach it; they do the same through the shared one. The accessors of
+ * its stream type stay calls into that library, as for any user of the package. Inlined, they would
+ * save 195 of the pool's 852 instructions a pair. */
 rmm::cuda_device_id rmm::get_current_cuda_device()
 {
     int device = 0;

@@ -1,5 +1,8 @@
 /* How the allocator bears very many streams, threads, pools, holes, fences and blocks, on the
- * stand-in driver. docs/performance.md gives the method. */
+ * stand-in driver. Each scene is built in a new process. Times are processor time, and the least
+ * of three processes. Adding one includes its allocations and frees, a miss is a request for 32 MiB
+ * that takes a new segment, and host bytes are the growth of resident memory. A stall is the median
+ * of several tries; a busy machine can hide one, so run this on a quiet one. */
 #include "base/emitter.h"
 #include "base/size.h"
 #include "harness/machine.h"
