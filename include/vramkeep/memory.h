@@ -30,7 +30,8 @@ VRK_API vrk_status vrk_free_deferred(void *ptr);
 #define VRK_ALLOC_NO_WAIT 0x1U
 /* Give the block a driver allocation of its own, as cudaIpcGetMemHandle and CUDA-aware MPI need. */
 #define VRK_ALLOC_SHAREABLE 0x2U
-/* Give the block physical memory of its own, which NCCL can register and vrk_export() can share. */
+/* Give the block physical memory of its own, which NCCL can register and vrk_export() can share.
+ * It has file descriptor handles, and fabric handles where the user may have them. */
 #define VRK_ALLOC_EXPORTABLE 0x4U
 
 #define VRK_DEVICE_OF_STREAM (-1)
@@ -38,13 +39,13 @@ VRK_API vrk_status vrk_free_deferred(void *ptr);
 /* Start from VRK_ALLOC_OPTIONS_INIT. */
 typedef struct vrk_alloc_options {
     size_t struct_size;
-    int device; /* the device to use when the stream is a default stream, such as 0 */
+    int device; /* chooses the device for a default stream; any other stream must belong to it */
     vrk_memory_kind kind;
     size_t alignment; /* 0, or a power of two up to 1 GiB */
     vrk_pool pool;    /* VRK_POOL_DEFAULT means the pool chosen by vrk_pool_use() */
     const char *tag;  /* a label for recordings and reports; read during the call only */
     uint64_t flags;   /* VRK_ALLOC_* */
-    size_t max_size;  /* if not 0, vrk_resize() can grow the block to this size */
+    size_t max_size;  /* if not 0, vrk_resize() can grow the block to this size, up to 16 TiB */
 } vrk_alloc_options;
 
 /* clang-format off */
@@ -79,12 +80,12 @@ typedef struct vrk_pointer_info {
 VRK_API VRK_ADDRESS_ONLY(1) vrk_status
     vrk_get_pointer_info(const void *ptr, vrk_pointer_info *info);
 
-/* Return all cached memory to the driver, for every device or for one. They first wait for the work
- * that last used that memory. */
+/* Return all cached memory to the driver, for every device or for one. Only the first returns
+ * pinned memory. Both first wait for the work that last used that memory. */
 VRK_API vrk_status vrk_empty_cache(void);
 VRK_API vrk_status vrk_empty_device_cache(int device);
 
-/* Returns cached memory to the driver until at most `target_bytes` are reserved, if it can. */
+/* Returns cached device memory until at most `target_bytes` are reserved, if it can. */
 VRK_API vrk_status vrk_trim(int device, size_t target_bytes);
 
 #ifdef VRK_PER_THREAD_DEFAULT_STREAM

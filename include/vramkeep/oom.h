@@ -5,6 +5,7 @@
 #include <vramkeep/types.h>
 
 typedef enum vrk_oom_cause {
+    /* A request above 128 TiB is taken for a bug, and is not counted in num_ooms. */
     VRK_OOM_LARGER_THAN_DEVICE = 1,
     VRK_OOM_LIMIT = 2,         /* a limit in the settings, or a pool's limit */
     VRK_OOM_FRAGMENTATION = 3, /* enough is free, but in pieces */

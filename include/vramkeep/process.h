@@ -32,11 +32,12 @@ VRK_API vrk_status vrk_open_pages_to_peers(void);
 
 /* Call the first just before cudaDeviceReset(), and the second just before cuCtxDestroy(), while no
  * other thread uses that context. The first frees every block in the device's primary context, and
- * the second every block in the current context. That includes blocks that are still live. */
+ * the second every block in the current context. That includes blocks that are still live. Both
+ * first wait for any peer's declared work on them. */
 VRK_API vrk_status vrk_release_device(int device);
 VRK_API vrk_status vrk_release_context(void);
 
-/* The version of the loaded library, such as "0.1.0". */
+/* The version of the loaded library, such as "0.2.0". */
 VRK_API const char *vrk_version(void);
 
 #endif

@@ -6,17 +6,21 @@
 #include <vramkeep/types.h>
 
 /* Changes a block's size. Its address and contents stay, so graphs that use it stay valid. A block
- * that was allocated with vrk_alloc_options.max_size can grow to that size. Any other block grows
- * only if the memory after it is free, and otherwise gives VRK_ERROR_NOT_SUPPORTED.
+ * that was allocated with vrk_alloc_options.max_size can grow to that size, unless its first size
+ * was 0. Any other block grows only if the memory after it is free, and otherwise gives
+ * VRK_ERROR_NOT_SUPPORTED.
  *
  * The call is ordered on the block's own stream. New bytes are ready as if from vrk_malloc(). Bytes
- * that are cut off are freed as if by vrk_free(), without waiting for the work that uses them. */
+ * that are cut off are freed as if by vrk_free(), without waiting for the work that uses them.
+ * After that work, their pages go back to the driver when the cache next grows or is emptied, or a
+ * block is shrunk. */
 VRK_API vrk_status vrk_resize(void *ptr, size_t size);
 
 /* Takes `bytes` from the driver now, and caches them for this stream in this thread's pool. Later
  * requests of any size that fit in them need no driver allocation. The memory is kept until you
  * empty or trim the cache, you release the stream or the pool, or another request would fail
- * without it. */
+ * without it. Each request takes a multiple of 512 bytes, holes can keep one from fitting, and its
+ * block counts as large in the statistics. */
 VRK_API vrk_status vrk_reserve(size_t bytes, vrk_stream stream);
 
 #define VRK_NO_LIMIT SIZE_MAX
@@ -49,7 +53,8 @@ VRK_API vrk_status vrk_pool_get_stats(vrk_pool pool, int device, vrk_pool_stats 
 /* Waits for the work on the pool's devices, copies the pool's contents to the host, and gives its
  * memory back to the driver. Its pointers keep their values, but nothing may read or write them
  * until vrk_pool_resume(). Meanwhile, allocating from the pool gives VRK_ERROR_PAUSED, and freeing
- * works as usual. It needs expandable_segments:True. */
+ * works as usual. Its blocks count in its own statistics, and not in the device's. It needs
+ * expandable_segments:True. */
 VRK_API vrk_status vrk_pool_pause(vrk_pool pool, uint64_t flags);
 
 /* Puts the memory and its contents back, so that its graphs can be launched again. After a failure

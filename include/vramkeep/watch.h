@@ -20,12 +20,14 @@ typedef struct vrk_device_memory {
 VRK_API vrk_status vrk_get_device_memory(int device, vrk_device_memory *memory);
 
 /* Gives the device with the most room_bytes, or the lowest-numbered of equal ones. It skips any
- * device that does not answer, and does not change the current device. */
+ * device that does not answer, and does not change the current device. It reserves nothing, so
+ * jobs that start together may pick the same one. */
 VRK_API vrk_status vrk_pick_device(int *device);
 
 /* The largest block that vrk_malloc() could give on `stream` now, if need be by giving cached
- * memory back. It allocates nothing. A driver may refuse the last few MiB that it reports as
- * free. */
+ * memory back. It allocates nothing. It allows for limits, headroom and rounding, and may give too
+ * little with expandable segments, during a capture, or while freed blocks wait for other streams.
+ * A driver may refuse the last few MiB that it reports as free. */
 VRK_API vrk_status vrk_get_largest_allocation(vrk_stream stream, size_t *bytes);
 
 typedef struct vrk_watermark_info {
@@ -39,7 +41,7 @@ typedef struct vrk_watermark_info {
 /* Calls back when an allocation takes the device's allocated bytes above `bytes`. It calls again
  * only after they have fallen back to that level. The callback runs on the allocating thread, with
  * no lock held, before the allocation returns. It may use the library, and its own allocations do
- * not call it again.
+ * not call it again. Threads that allocate and free right at that level can cause an extra call.
  *
  * A device has one watermark. A NULL callback removes it, but a callback that is running on another
  * thread may still finish. While more than `bytes` are reserved, allocations and frees are

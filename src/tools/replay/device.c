@@ -98,7 +98,9 @@ size_t vrk_driver_calls(const vrk_costs *costs)
            costs->calls.aliases_unmapped;
 }
 
-/* In microseconds. docs/replay.md gives the sources. */
+/* Published latencies, in microseconds. Those of segments are a line through the WinRapids
+ * project's medians, on an RTX PRO 6000 under Windows. The rest are the vAttention paper's for
+ * 2 MiB pages, as transcribed by others, and are taken to hold for any size. */
 double vrk_modelled_driver_seconds(const vrk_costs *costs)
 {
     const vrk_sim_calls *calls = &costs->calls;

@@ -186,15 +186,15 @@ const vrk_command vrk_top_command = {
     .summary = "Watch GPUs and their processes, with cache apart from real use",
     .flags =
         {
-            [ONCE] = {"once", NULL, "take one sample, and no live view", '1'},
+            [ONCE] = {"once", NULL, "print one sample as plain text", '1'},
             [JSON] = VRK_JSON_FLAG,
             [CSV] = {"csv", "FILE", "append to a log until stopped; - is standard output", 0},
             [PROMETHEUS] = {"prometheus", "FILE",
                             "keep a file of metrics fresh; - prints them once", 0},
-            [INTERVAL] = {"interval", "TIME", "between samples, such as 5 or 200ms (1s)", 'i'},
+            [INTERVAL] = {"interval", "TIME", "between samples, 10ms to 24h (default: 1s)", 'i'},
             [COUNT] = {"count", "N", "stop after this many samples", 'n'},
             [FIRST_FILTER +
-                VRK_BY_GPU] = {"gpu", "LIST", "only these GPUs, by number or uuid", 'g'},
+                VRK_BY_GPU] = {"gpu", "LIST", "only these GPUs, by number, label or uuid", 'g'},
             [FIRST_FILTER + VRK_BY_USER] = {"user", "LIST", "only these users' processes", 'u'},
             [FIRST_FILTER + VRK_BY_PID] = {"pid", "LIST", "only these processes", 'p'},
             [SORT] = {"sort", "COLUMN", "such as driver, alloc, cached, util or pid", 's'},

@@ -26,7 +26,13 @@
  *   node's body retains lives as long as the graph. (cuGraphAddNode makes only an IF node that has
  *   no dependencies and always runs.)
  * - cuCtxRecordEvent, which drivers before 12050 lack, covers every stream of the context,
- *   destroyed ones too, and spoils its captures in every mode. */
+ *   destroyed ones too, and spoils its captures in every mode.
+ * - User objects work in child graphs. Their destructors run on another thread, after any launch in
+ *   flight: there, about 120 us after a synchronisation.
+ * - Virtual memory calls work during a capture, and none waits behind kernels.
+ *
+ * There, cuEventRecord and cuEventCreate also waited about 180 ms behind another thread's
+ * cuMemFree, which `frees_wait` imitates. */
 #ifndef FAKE_CUDA_H
 #define FAKE_CUDA_H
 
