@@ -98,8 +98,12 @@ static bool has_stream_to_itself(const vrk_freeing *f, const vrk_stream_state *s
 static vrk_status add_suspected_graph(const vrk_freeing *f, const vrk_stream_state *stream,
                                       vrk_capture *graph)
 {
+    bool is_kept = is_registered(stream);
+    for (const vrk_use *use = f->block->uses; use; use = use->next) {
+        is_kept |= use->graph == graph && !use->is_provisional; /* for an earlier stream */
+    }
     VRK_TRY(add_graph(f->block, graph));
-    vrk_use_add(f->block, NULL, graph)->is_provisional = !is_registered(stream);
+    vrk_use_add(f->block, NULL, graph)->is_provisional = !is_kept;
     if (is_registered(stream) || stream->named_by == f->caller->thread) {
         vrk_cache_unlock(f->cache);
         vrk_warn(f->cache->allocator->warner,

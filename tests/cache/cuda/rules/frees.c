@@ -224,11 +224,25 @@ TEST(a_graphs_pinned_block_waits_for_launches_on_any_stream)
     end_capture(own);
 }
 
+/* The second request on the stream opens its fast path. */
+static void warm_up_pinned(size_t size, CUstream stream)
+{
+    subject = take_kind(size, stream, VRK_MEMORY_PINNED);
+    take_kind(KIB, stream, VRK_MEMORY_PINNED);
+}
+
+static size_t fences_for_pinned(size_t size, CUstream stream, void (*freeing)(void))
+{
+    warm_up_pinned(size, stream);
+    freeing();
+    take_kind(KIB, stream, VRK_MEMORY_PINNED);
+    return fake_cuda_calls("cuEventRecord");
+}
+
 TEST(small_pinned_blocks_share_a_fence_for_each_256_kib)
 {
     begin_scene();
-    take_kind(KIB, own, VRK_MEMORY_PINNED);
-    take_kind(KIB, own, VRK_MEMORY_PINNED);
+    warm_up_pinned(KIB, own);
     for (int i = 0; i < 18; i++) {
         assert_ok(vrk_free(take_kind(16 * KIB, own, VRK_MEMORY_PINNED).pointer));
         assert_int_equal(fake_cuda_calls("cuEventRecord"), i == 17);
@@ -238,11 +252,7 @@ TEST(small_pinned_blocks_share_a_fence_for_each_256_kib)
 TEST(one_of_256_kib_has_its_own)
 {
     begin_scene();
-    subject = take_kind(256 * KIB, own, VRK_MEMORY_PINNED);
-    take_kind(KIB, own, VRK_MEMORY_PINNED);
-    free_block();
-    take_kind(KIB, own, VRK_MEMORY_PINNED);
-    assert_int_equal(fake_cuda_calls("cuEventRecord"), 1);
+    assert_int_equal(fences_for_pinned(256 * KIB, own, free_block), 1);
 }
 
 TEST(an_unordered_block_that_is_freed_on_a_stream_waits_for_that_alone)
@@ -334,14 +344,20 @@ TEST(but_for_one_that_may_not_wait)
     assert_int_equal(host_waits(), 0);
 }
 
+/* Two live blocks that share a segment. */
+static void take_halves(buffer halves[2])
+{
+    churn(2 * WHOLE, own);
+    halves[0] = take(WHOLE, own);
+    halves[1] = take(WHOLE, own);
+}
+
 TEST(a_block_that_comes_back_late_does_not_make_its_neighbours_look_idle)
 {
     begin_scene();
     for (int is_before = 0; is_before < 2; is_before++) {
         buffer halves[2];
-        churn(2 * WHOLE, own);
-        halves[0] = take(WHOLE, own);
-        halves[1] = take(WHOLE, own);
+        take_halves(halves);
         buffer small = take(KIB, third), late = halves[is_before], busy = halves[!is_before];
         share(late, own, other);
         assert_ok(vrk_free(late.pointer));
@@ -358,9 +374,7 @@ TEST(nor_do_they_make_it_look_idle)
     begin_scene();
     for (int is_before = 0; is_before < 2; is_before++) {
         buffer halves[2];
-        churn(2 * WHOLE, own);
-        halves[0] = take(WHOLE, own);
-        halves[1] = take(WHOLE, own);
+        take_halves(halves);
         assert_ok(vrk_free_sync(halves[is_before].pointer));
         subject = halves[!is_before];
         touch(subject, own);
@@ -403,11 +417,7 @@ TEST(a_deferred_free_calls_no_driver_however_much_has_piled_up)
 TEST(a_threads_own_small_pinned_blocks_share_a_fence_too)
 {
     begin_scene();
-    subject = take_kind(KIB, CU_STREAM_PER_THREAD, VRK_MEMORY_PINNED);
-    take_kind(KIB, CU_STREAM_PER_THREAD, VRK_MEMORY_PINNED);
-    free_block();
-    take_kind(KIB, CU_STREAM_PER_THREAD, VRK_MEMORY_PINNED);
-    assert_int_equal(fake_cuda_calls("cuEventRecord"), 0);
+    assert_int_equal(fences_for_pinned(KIB, CU_STREAM_PER_THREAD, free_block), 0);
 }
 
 TEST(only_fixed_segments_and_blocks_from_the_split_limit_up_are_oversize)
@@ -443,6 +453,134 @@ TEST(a_graphs_block_is_free_after_a_synchronous_free_once_the_graph_is_gone)
     assert_false(comes_back(subject, third));
     drop_graph(graph);
     assert_true(comes_back(subject, third));
+}
+
+static void *first_to_free;
+
+static void free_two_blocks(void)
+{
+    assert_ok(vrk_free(first_to_free));
+    free_block();
+}
+
+static void free_two_blocks_elsewhere(void)
+{
+    elsewhere(free_two_blocks);
+}
+
+TEST(a_thread_that_only_frees_has_the_shortcuts_from_its_second_call)
+{
+    begin_scene();
+    first_to_free = take(KIB, own).pointer;
+    assert_int_equal(fences_for_pinned(KIB, own, free_two_blocks_elsewhere), 0);
+}
+
+TEST(the_first_free_after_a_capture_brings_them_back)
+{
+    begin_scene();
+    buffer first = take(KIB, own), second = take(KIB, own);
+    open_capture(other);
+    end_capture(other);
+    assert_ok(vrk_free(first.pointer));
+    fake_cuda_clear_calls();
+    assert_ok(vrk_free_on_stream(second.pointer, own));
+    assert_int_equal(fake_cuda_calls("cuStreamGetId"), 1);
+}
+
+static void free_block_synchronously(void)
+{
+    assert_ok(vrk_free_sync(subject.pointer));
+}
+
+TEST(a_synchronous_free_need_not_ask_about_its_threads_own_stream)
+{
+    begin_scene();
+    subject = take(WHOLE, CU_STREAM_PER_THREAD);
+    share(subject, CU_STREAM_PER_THREAD, other);
+    fake_cuda_clear_calls();
+    elsewhere(free_block_synchronously);
+    assert_int_equal(fake_cuda_calls("cuStreamGetCaptureInfo"), 0);
+    assert_true(comes_back(subject, CU_STREAM_PER_THREAD));
+}
+
+TEST(a_synchronous_free_passes_over_a_lost_peer_to_wait_for_the_next)
+{
+    fake_cuda_config config = machine(GIB);
+    config.device_count = 3;
+    begin_scene_on(config);
+    CUstream lost = stream_on_device(1);
+    subject = take_kind(WHOLE, own, VRK_MEMORY_PINNED);
+    share(subject, own, lost);
+    fake_cuda_finish_all();
+    assert_cu(cuDevicePrimaryCtxReset(1));
+    take(KIB, stream_on_device(1));
+    fake_cuda_work work = share(subject, own, stream_on_device(2));
+    free_block_synchronously();
+    assert_true(fake_cuda_is_finished(work));
+}
+
+TEST(a_free_whose_fence_meets_a_fault_leaves_the_handle_alone)
+{
+    begin_scene();
+    take_shared();
+    share(subject, own, third);
+    fake_cuda_clear_calls();
+    fake_cuda_fail("cuEventRecord", 1, false, CUDA_ERROR_ILLEGAL_ADDRESS);
+    free_block();
+    assert_int_equal(fake_cuda_faults_fired(), 1);
+    assert_int_equal(fake_cuda_calls("cuStreamGetCaptureInfo"), 0);
+}
+
+/* A second answer could say that the capture has ended, and so take the block from its graph. */
+TEST(a_free_asks_just_once_about_a_capture_that_it_has_joined)
+{
+    begin_scene();
+    take_shared();
+    begin_capture(other);
+    touch(subject, other);
+    fake_cuda_clear_calls();
+    free_block();
+    assert_int_equal(fake_cuda_calls("cuStreamGetCaptureInfo"), 2); /* one is for the graph */
+    assert_graph_is_whole(end_capture(other));
+}
+
+static CUgraphExec free_in_an_unseen_capture_of_two_streams(void)
+{
+    static warning_log warnings;
+    gather_warnings(&warnings);
+    keep_company();
+    take_shared();
+    share(subject, own, third);
+    fake_cuda_finish_all();
+    begin_capture(other);
+    order_after(third, other);
+    touch(subject, third);
+    order_after(other, third);
+    touch(subject, other);
+    free_block();
+    return end_capture(other);
+}
+
+TEST(an_unseen_capture_keeps_a_block_if_its_first_stream_is_registered)
+{
+    begin_scene();
+    assert_ok(vrk_register_stream(other));
+    assert_graph_is_whole(free_in_an_unseen_capture_of_two_streams());
+}
+
+TEST(or_if_its_last_is)
+{
+    begin_scene();
+    assert_ok(vrk_register_stream(third));
+    assert_graph_is_whole(free_in_an_unseen_capture_of_two_streams());
+}
+
+TEST(but_not_if_neither_is)
+{
+    begin_scene();
+    destroy_graph(free_in_an_unseen_capture_of_two_streams());
+    assert_ok(vrk_empty_cache());
+    assert_int_equal(pending_blocks(), 0);
 }
 
 int run_free_rules(void)
@@ -483,6 +621,15 @@ int run_free_rules(void)
         BOTH_MODES(only_fixed_segments_and_blocks_from_the_split_limit_up_are_oversize),
         FIXED(a_warm_request_for_1_mib_is_a_small_one),
         FIXED(a_graphs_block_is_free_after_a_synchronous_free_once_the_graph_is_gone),
+        FIXED(a_thread_that_only_frees_has_the_shortcuts_from_its_second_call),
+        FIXED(the_first_free_after_a_capture_brings_them_back),
+        FIXED(a_synchronous_free_need_not_ask_about_its_threads_own_stream),
+        FIXED(a_synchronous_free_passes_over_a_lost_peer_to_wait_for_the_next),
+        FIXED(a_free_whose_fence_meets_a_fault_leaves_the_handle_alone),
+        FIXED(a_free_asks_just_once_about_a_capture_that_it_has_joined),
+        FIXED(an_unseen_capture_keeps_a_block_if_its_first_stream_is_registered),
+        FIXED(or_if_its_last_is),
+        FIXED(but_not_if_neither_is),
     };
     return run_isolated(tests);
 }
