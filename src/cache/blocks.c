@@ -18,12 +18,12 @@ bool vrk_cache_reserve_blocks(vrk_cache *cache, size_t count)
 VRK_INLINE void notify(vrk_cache *cache, const vrk_arena *arena, vrk_cache_event event)
 {
     event.cache = cache;
-    event.device = event.cache->kind == VRK_MEMORY_DEVICE ? event.cache->device : VRK_NO_DEVICE;
-    event.counters = event.cache->counters;
+    event.device = cache->kind == VRK_MEMORY_DEVICE ? cache->device : VRK_NO_DEVICE;
+    event.counters = cache->counters;
     event.stream = vrk_stream_number(arena->stream);
     event.pool = vrk_arena_pool_number(arena);
     event.is_captured = vrk_is_capturing_state(arena->stream);
-    event.cache->observer.notify(&event, event.cache->observer.user_data);
+    cache->observer.notify(&event, cache->observer.user_data);
 }
 
 void vrk_notify_of_block(vrk_cache *cache, vrk_cache_event_kind kind, vrk_block *block)

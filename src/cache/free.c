@@ -71,7 +71,7 @@ vrk_status vrk_free_block(vrk_freeing *f)
     vrk_block *block = f->block;
     vrk_arena *arena = block->heap->owner;
     uint64_t now;
-    f->own = block->heap->owner->stream;
+    f->own = arena->stream;
     f->own->references++;
     (f->named ? f->named : f->own)->references++;
     f->cache->calls_in_hand++;
@@ -134,7 +134,7 @@ vrk_status vrk_deallocate(vrk_allocator *allocator, vrk_caller *caller, void *po
     }
     vrk_status status = request.kind == VRK_FREE_ON_STREAM ? free_named(allocator, &f, pointer)
                                                            : free_unnamed(allocator, &f, pointer);
-    if (f.cache && f.cache != caller->last_cache) {
+    if (f.cache) {
         vrk_caller_remember(caller, f.cache);
     }
     return status == VRK_ERROR_INVALID_POINTER ? vrk_fail_for_pointer(allocator, pointer) : status;

@@ -170,14 +170,13 @@ static vrk_status fence_use(vrk_freeing *f, const vrk_use *use)
         if (status == VRK_OK) {
             return VRK_OK;
         }
-        if (status == VRK_ERROR_INVALID_ARGUMENT && verifies) {
-            vrk_stream_make_stale(stream);
-        } else if (status != VRK_ERROR_CONTEXT_LOST &&
-                   can_use_handle(f, stream, use->is_recorded)) {
+        if (status == VRK_ERROR_INVALID_ARGUMENT) {
+            vrk_stream_make_stale(stream); /* it failed to be verified */
+        } else if (can_use_handle(f, stream, use->is_recorded)) {
             VRK_TRY(look_for_capture(f, stream));
         }
     }
-    f->is_firm |= stream != f->own || vrk_is_context_state(stream);
+    f->is_firm |= stream != f->own;
     vrk_stream_want_fence(stream);
     return VRK_OK;
 }
@@ -280,7 +279,6 @@ void vrk_note_birth(vrk_block *block)
         vrk_use *use = vrk_use_add(block, NULL, capture);
         if (use) {
             use->is_provisional = true;
-            block->flags |= VRK_BLOCK_BORN_IN_CAPTURE;
         }
     }
     vrk_lock_release(&captures->open_lock);
@@ -301,8 +299,7 @@ static void drop_moot_births(const vrk_freeing *f)
 {
     for (vrk_use *use = f->block->uses, *next; use; use = next) {
         next = use->next;
-        if (use->is_provisional && !use->graph->is_suspected &&
-            (!use->graph->is_open || !may_have_been_given(f, use->graph))) {
+        if (use->is_provisional && (!use->graph->is_open || !may_have_been_given(f, use->graph))) {
             vrk_use_end(use);
         }
     }
@@ -342,9 +339,7 @@ static vrk_status add_open_captures(const vrk_freeing *f)
 vrk_status vrk_find_users(vrk_freeing *f)
 {
     bool is_scratch = is_in_own_capture(f);
-    if (f->block->flags & VRK_BLOCK_BORN_IN_CAPTURE) {
-        drop_moot_births(f);
-    }
+    drop_moot_births(f);
     VRK_TRY(add_own_stream(f, is_scratch));
     VRK_TRY(add_freeing_thread(f));
     for (const vrk_use *use = f->block->uses; use && !f->has_synchronized; use = use->next) {

@@ -15,13 +15,14 @@ static bool is_finished_with(const vrk_search *search, const vrk_arena *arena)
            (arena->pool == VRK_POOL_DEFAULT && suspects_streams_of_leaving(search));
 }
 
+/* An arena with a call under way gives nothing, so neither does the search's own. */
 static bool may_donate(const vrk_search *search, const vrk_heap *heap)
 {
     const vrk_arena *arena = heap->owner;
-    if (heap == search->heap || arena->style != search->arena->style ||
-        arena->style->has_own_arena || !vrk_list_is_empty(&arena->aliases) ||
-        (arena->tenant && arena->tenant->pool->is_paused) || arena->references > 0 ||
-        arena->stream->context != search->stream->context || vrk_arena_is_held(arena)) {
+    if (arena->style != search->arena->style || arena->style->has_own_arena ||
+        !vrk_list_is_empty(&arena->aliases) || (arena->tenant && arena->tenant->pool->is_paused) ||
+        arena->references > 0 || arena->stream->context != search->stream->context ||
+        vrk_arena_is_held(arena)) {
         return false;
     }
     /* A range is all of a stream's memory, so one still in use keeps it. */
@@ -116,6 +117,7 @@ static vrk_block *range_to_grow(vrk_search *search)
 bool vrk_adopt_idle(vrk_search *search)
 {
     VRK_ASSERT_HELD(&search->cache->growth);
+    VRK_ASSERT(search->arena->references > 0);
     vrk_block *best = smallest_on_offer(search, search->size);
     if (!best && search->capture && search->heap->is_expandable) {
         best = range_to_grow(search);
@@ -128,6 +130,5 @@ bool vrk_adopt_idle(vrk_search *search)
         best->segment->is_reserve = false;
         vrk_heap_move_segment(best->heap, search->heap, best->segment);
     }
-    search->found = best && best->size >= search->size ? best : NULL;
-    return search->found != NULL;
+    return vrk_search_fit(search);
 }

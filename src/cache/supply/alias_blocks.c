@@ -41,11 +41,11 @@ static size_t find_free_run(const vrk_alias *alias, const vrk_holes *holes, size
     size_t start = 0;
     size_t end = 0;
     size_t offset = 0;
-    for (const struct vrk_piece *piece = alias->pieces; piece < alias->pieces + alias->piece_count;
+    /* It goes on while what is left, with the run so far, would be enough. */
+    for (const struct vrk_piece *piece = alias->pieces;
+         alias->range.size - (end == offset ? start : offset) >= size;
          offset += piece++->home.size) {
-        if (alias->range.size - (end == offset ? start : offset) < size) {
-            break;
-        }
+        VRK_ASSERT(piece < alias->pieces + alias->piece_count);
         for (const struct vrk_hole *hole = hole_from(holes, piece->home.address);
              hole < holes->items + holes->count && !piece->is_broken; hole++) {
             vrk_span part = vrk_overlap(hole->span, piece->home);
@@ -107,9 +107,7 @@ bool vrk_alias_fit(vrk_search *search, const vrk_holes *holes)
 {
     vrk_cache *cache = search->cache;
     VRK_LIST_EACH (vrk_alias, alias, &search->arena->aliases, link) {
-        size_t offset = alias->range.size >= search->size
-                            ? find_free_run(alias, holes, search->size)
-                            : SIZE_MAX;
+        size_t offset = find_free_run(alias, holes, search->size);
         if (offset == SIZE_MAX) {
             continue;
         }

@@ -87,7 +87,8 @@ static size_t choose_pages(const vrk_search *search, const vrk_holes *holes, vrk
         sizes[i] = vrk_range_pages_within(holes->items[i].block, SIZE_MAX, granule).size;
     }
     size_t count = 0;
-    for (size_t wanted = search->size; wanted > 0; count++) {
+    size_t wanted = search->size;
+    do {
         size_t best = 0;
         for (size_t i = 1; i < holes->count; i++) {
             best = (sizes[best] >= wanted ? sizes[i] >= wanted && sizes[i] < sizes[best]
@@ -98,12 +99,12 @@ static size_t choose_pages(const vrk_search *search, const vrk_holes *holes, vrk
         VRK_ASSERT(sizes[best] > 0);
         const vrk_block *hole = holes->items[best].block;
         vrk_span pages = vrk_range_pages_within(hole, wanted, granule);
-        chosen[count] = (vrk_extent){
+        chosen[count++] = (vrk_extent){
             pages.address, pages.size,
             &hole->segment->granules[(pages.address - hole->segment->address) / granule]};
         wanted = vrk_excess(wanted, pages.size);
         sizes[best] = 0;
-    }
+    } while (wanted > 0);
     return count;
 }
 
@@ -134,7 +135,7 @@ static vrk_status map(const vrk_arena *arena, vrk_alias *alias, const vrk_extent
 
 static vrk_alias *plan(const vrk_extent *chosen, size_t count, size_t granule)
 {
-    vrk_alias *alias = count == 0 ? NULL : calloc(1, sizeof *alias + count * sizeof *alias->pieces);
+    vrk_alias *alias = calloc(1, sizeof *alias + count * sizeof *alias->pieces);
     if (!alias) {
         return NULL;
     }

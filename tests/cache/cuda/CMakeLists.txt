@@ -18,4 +18,5 @@ vrk_add_test(cuda_faults ON_FAKE_CUDA LIBRARIES cuda_rig vrk_checked)
 target_link_options(test_cuda_faults PRIVATE
   LINKER:--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc,--wrap=free)
 
+add_subdirectory(inside)
 add_subdirectory(rules)

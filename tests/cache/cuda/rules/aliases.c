@@ -189,6 +189,115 @@ TEST(no_alias_is_made_if_a_capture_is_announced_during_the_request)
     suspend(); /* which would wait for ever if a lockout were miscounted */
 }
 
+TEST(of_equal_holes_it_takes_the_lowest)
+{
+    begin_with_holes();
+    take(2 * HOLE, own);
+    assert_ptr_equal(take(HOLE, own).pointer, (char *)kept[2].pointer - HOLE);
+}
+
+TEST(only_the_largest_128_holes_are_looked_at)
+{
+    void *holes[VRK_MOST_HOLES + 8];
+    begin_scene_on(machine(80 * GIB));
+    for (size_t i = 0; i < VRK_COUNT(holes); i++) {
+        holes[i] = take(i < 8 ? WHOLE : 2 * WHOLE, own).pointer;
+        take(WHOLE, own);
+    }
+    for (size_t i = 0; i < VRK_COUNT(holes); i++) {
+        assert_ok(vrk_free(holes[i]));
+    }
+    size_t reserved = vrk_memory_reserved(0);
+    take(2 * WHOLE * VRK_MOST_HOLES, own);
+    assert_int_equal(vrk_memory_reserved(0), reserved);
+    assert_ptr_equal(take(WHOLE, own).pointer, holes[0]);
+}
+
+TEST(a_hole_that_ends_where_a_piece_begins_does_not_hide_the_rest_of_it)
+{
+    begin_scene_on(machine(80 * GIB));
+    buffer before = take(WHOLE, own);
+    make_holes();
+    char *aliased = churn(3 * HOLE, own);
+    assert_ptr_equal(take(WHOLE, own).pointer, (char *)before.pointer + WHOLE);
+    assert_ok(vrk_free(before.pointer));
+    assert_ptr_equal(take(3 * HOLE - WHOLE, own).pointer, aliased + WHOLE);
+}
+
+TEST(a_driver_that_has_only_run_short_has_not_yet_made_an_alias)
+{
+    warning_log warnings;
+    check_failure("cuMemAddressReserve", CUDA_ERROR_OUT_OF_MEMORY, false);
+    gather_warnings(&warnings);
+    fake_cuda_fail("cuMemAddressReserve", 1, false, PASSING_ERROR);
+    take(3 * HOLE, own);
+    assert_contains(warnings.text, "will not map a page twice");
+}
+
+static buffer take_on_own(size_t size)
+{
+    return take(size, own);
+}
+
+static buffer take_for_any_stream(size_t size)
+{
+    return take_unordered(size, own);
+}
+
+/* Each request is larger than every hole and every alias so far. */
+static size_t most_aliases(buffer (*taking)(size_t size), vrk_status (*freeing)(void *pointer))
+{
+    void *holes[3];
+    size_t most = 0;
+    begin_scene_on(machine(80 * GIB));
+    configure("page_size_mb:2");
+    for (size_t i = 0; i < VRK_COUNT(holes); i++) {
+        holes[i] = taking(2 * HOLE).pointer;
+        taking(WHOLE);
+    }
+    for (size_t i = 0; i < VRK_COUNT(holes); i++) {
+        assert_ok(freeing(holes[i]));
+    }
+    for (size_t i = 1; i <= 130; i++) {
+        assert_ok(freeing(taking(2 * HOLE + i * 2 * MIB).pointer));
+        most = vrk_max(most, fake_cuda_count_live().reservations - 1);
+    }
+    return most;
+}
+
+TEST(up_to_32_aliases_with_no_block_are_kept)
+{
+    assert_int_equal(most_aliases(take_on_own, vrk_free_sync), 32);
+}
+
+TEST(or_128_while_their_work_is_pending)
+{
+    assert_int_equal(most_aliases(take_on_own, vrk_free), 128);
+}
+
+static vrk_status free_on_own_and_finish(void *pointer)
+{
+    vrk_status status = vrk_free_on_stream(pointer, own);
+    fake_cuda_finish_all();
+    return status;
+}
+
+TEST(those_whose_blocks_came_back_idle_need_no_proof)
+{
+    assert_int_equal(most_aliases(take_for_any_stream, free_on_own_and_finish), 32);
+    assert_int_equal(context_proofs(), 0);
+}
+
+TEST(idle_holes_are_kept_for_an_alias_while_other_streams_memory_goes)
+{
+    begin_with_holes();
+    assert_ok(vrk_free_sync(take(WHOLE, other).pointer));
+    fake_cuda_clear_calls();
+    take(3 * HOLE, own);
+    assert_int_equal(fake_cuda_calls("cuMemCreate"), 0);
+    assert_int_equal(vrk_memory_reserved(0), vrk_memory_allocated(0));
+}
+
 int run_alias_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -201,6 +310,14 @@ int run_alias_rules(void)
         ALIASES(an_alias_is_made_of_the_largest_holes_and_the_smallest_that_has_the_rest),
         ALIASES(the_audit_sees_each_kind_of_slip),
         ALIASES(no_alias_is_made_if_a_capture_is_announced_during_the_request),
+        ALIASES(of_equal_holes_it_takes_the_lowest),
+        ALIASES(only_the_largest_128_holes_are_looked_at),
+        ALIASES(a_hole_that_ends_where_a_piece_begins_does_not_hide_the_rest_of_it),
+        ALIASES(a_driver_that_has_only_run_short_has_not_yet_made_an_alias),
+        ALIASES(up_to_32_aliases_with_no_block_are_kept),
+        ALIASES(or_128_while_their_work_is_pending),
+        ALIASES(those_whose_blocks_came_back_idle_need_no_proof),
+        ALIASES(idle_holes_are_kept_for_an_alias_while_other_streams_memory_goes),
     };
     return run_isolated(tests);
 }

@@ -135,9 +135,11 @@ TEST(a_paused_pools_free_addresses_do_not_count_towards_a_trim)
     assert_ok(vrk_pool_pause(pool, 0));
     assert_ok(vrk_free(subject.pointer));
     leave_idle(WHOLE, other);
+    subject = take(WHOLE, third);
+    assert_ok(vrk_free_on_stream(subject.pointer, other)); /* a fence that could be waited for */
     fake_cuda_clear_calls();
-    assert_ok(vrk_trim(0, MIB));
-    assert_int_equal(vrk_memory_reserved(0), 0);
+    assert_ok(vrk_trim(0, WHOLE));
+    assert_int_equal(vrk_memory_reserved(0), WHOLE);
     assert_int_equal(host_waits(), 0);
 }
 
@@ -289,6 +291,189 @@ TEST(a_graphs_other_blocks_do_not_earn_it_a_larger_fixed_segment)
     end_capture(other);
 }
 
+TEST(a_capture_keeps_to_its_own_range_if_that_has_more_to_grow_from)
+{
+    begin_scene();
+    subject = leave_idle(WHOLE, own);
+    open_capture(other);
+    churn(2 * WHOLE, other);
+    assert_ok(vrk_release_stream(own));
+    take(4 * WHOLE, other);
+    end_capture(other);
+    assert_true(comes_back(subject, third));
+}
+
+TEST(only_a_capture_takes_a_range_that_it_must_grow)
+{
+    begin_scene();
+    subject = leave_idle(WHOLE, own);
+    assert_ok(vrk_release_stream(own));
+    take(4 * WHOLE, other);
+    assert_true(comes_back(subject, third));
+}
+
+TEST(and_only_one_with_addresses_enough)
+{
+    warning_log warnings;
+    fake_cuda_config config = machine(GIB);
+    config.max_reservation = 6 * WHOLE; /* so a range has 4 * WHOLE, or just its block's size */
+    begin_scene_on(config);
+    gather_warnings(&warnings);
+    subject = leave_idle(WHOLE, own);
+    assert_ok(vrk_release_stream(own));
+    begin_capture(other);
+    take(5 * WHOLE, other);
+    end_capture(other);
+    begin_capture(third);
+    assert_ptr_equal(take(4 * WHOLE, third).pointer, subject.pointer);
+    end_capture(third);
+}
+
+static bool is_found_behind(size_t fragments)
+{
+    void *holes[16];
+    begin_scene();
+    for (size_t i = 0; i < fragments; i++) {
+        holes[i] = take(KIB, own).pointer;
+        take(KIB, own);
+    }
+    take(MIB - 2 * KIB * fragments, own);
+    take(MIB, own);
+    subject = leave_idle(KIB, own);
+    for (size_t i = 0; i < fragments; i++) {
+        assert_ok(vrk_free(holes[i]));
+    }
+    return comes_back(subject, other);
+}
+
+TEST(a_small_request_looks_at_16_free_blocks_of_a_donor)
+{
+    assert_true(is_found_behind(15));
+}
+
+TEST(and_at_no_more)
+{
+    assert_false(is_found_behind(16));
+}
+
+TEST(a_registered_stream_that_does_not_answer_is_not_thought_to_have_gone)
+{
+    begin_scene_on(machine(80 * GIB));
+    own = CU_STREAM_PER_THREAD; /* which no poll may fence */
+    assert_ok(vrk_register_stream(own));
+    swell();
+    churn(WHOLE, other);
+    churn(WHOLE, third);
+    assert_int_equal(context_proofs(), 0);
+}
+
+TEST(a_ratio_waits_for_a_donor_only_once_it_has_had_time_to_answer)
+{
+    begin_scene();
+    churn(WHOLE, own);
+    take(WHOLE, other);
+    assert_int_equal(host_waits(), 0);
+    take(WHOLE, other);
+    assert_int_equal(host_waits(), 1);
+    assert_int_equal(vrk_memory_reserved(0), 2 * WHOLE);
+}
+
+/* ---- Back to the driver ---- */
+
+TEST(a_shortage_takes_the_needy_streams_own_holes_last)
+{
+    begin_scene();
+    subject = take(4 * WHOLE, own);
+    take(WHOLE, own);
+    assert_ok(vrk_free(subject.pointer));
+    leave_idle(20 * WHOLE, other);
+    take(10 * WHOLE, own);
+    fake_cuda_clear_calls();
+    assert_true(comes_back(subject, own));
+    assert_int_equal(fake_cuda_calls("cuMemCreate"), 0);
+}
+
+/* That would bring no room on the device, and to free pinned memory is to wait for the device. */
+TEST(and_leaves_a_paused_pools_copy_on_the_host_alone)
+{
+    begin_scene();
+    vrk_pool pool = use_a_new_pool();
+    subject = take(WHOLE, own);
+    assert_ok(vrk_pool_use(VRK_POOL_DEFAULT));
+    assert_ok(vrk_pool_pause(pool, 0));
+    assert_ok(vrk_free(subject.pointer));
+    leave_idle(20 * WHOLE, other);
+    fake_cuda_clear_calls();
+    take(20 * WHOLE, third);
+    assert_int_equal(fake_cuda_calls("cuMemFreeHost"), 0);
+    assert_ok(vrk_empty_cache());
+    assert_int_equal(fake_cuda_calls("cuMemFreeHost"), 1);
+}
+
+TEST(and_claims_an_idle_reserve_with_no_wait)
+{
+    begin_scene();
+    assert_ok(vrk_reserve(20 * WHOLE, own));
+    take(20 * WHOLE, other);
+    assert_int_equal(host_waits(), 0);
+}
+
+TEST(pytorchs_first_step_releases_just_the_smallest_oversize_segment)
+{
+    begin_scene_on(machine(8 * WHOLE));
+    void *cached[] = {take(WHOLE, own).pointer, take(2 * WHOLE, own).pointer,
+                      take(5 * WHOLE, own).pointer};
+    for (size_t i = 0; i < VRK_COUNT(cached); i++) {
+        assert_ok(vrk_free(cached[i]));
+    }
+    take(40 * MIB, own);
+    assert_int_equal(vrk_memory_reserved(0), 6 * WHOLE + 40 * MIB);
+}
+
+static void name_own(void)
+{
+    assert_ok(vrk_mark_last_use(subject.pointer, own));
+}
+
+static void name_own_elsewhere(void)
+{
+    elsewhere(name_own);
+}
+
+TEST(what_was_idle_goes_even_if_its_stream_is_named_again_meanwhile)
+{
+    begin_scene();
+    subject = take(WHOLE, own);
+    void *freed[] = {take(WHOLE, own).pointer, take(WHOLE, own).pointer};
+    assert_ok(vrk_release_stream(own));
+    fake_cuda_finish_all();
+    assert_ok(vrk_free(freed[0]));
+    assert_ok(vrk_free(freed[1]));
+    before_call("cuMemFree", 1, name_own_elsewhere);
+    assert_ok(vrk_trim(0, WHOLE));
+    assert_int_equal(vrk_memory_reserved(0), WHOLE);
+    assert_int_equal(host_waits(), 0);
+}
+
+static void suspend(void)
+{
+    assert_ok(vrk_suspend_sync());
+}
+
+static void suspend_elsewhere(void)
+{
+    elsewhere(suspend);
+}
+
+TEST(releasing_fixed_segments_does_not_hold_up_the_announcing_of_a_capture)
+{
+    begin_scene();
+    leave_idle(WHOLE, own);
+    before_call("cuMemFree", 1, suspend_elsewhere);
+    assert_ok(vrk_empty_cache());
+    assert_ok(vrk_resume_sync());
+}
+
 int run_donor_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -314,6 +499,21 @@ int run_donor_rules(void)
         EXPANDABLE(but_takes_the_smallest_that_is),
         EXPANDABLE(a_capture_takes_a_far_larger_range_rather_than_fail),
         FIXED(a_graphs_other_blocks_do_not_earn_it_a_larger_fixed_segment),
+        EXPANDABLE(a_capture_keeps_to_its_own_range_if_that_has_more_to_grow_from),
+        EXPANDABLE(only_a_capture_takes_a_range_that_it_must_grow),
+        EXPANDABLE(and_only_one_with_addresses_enough),
+        FIXED(a_small_request_looks_at_16_free_blocks_of_a_donor),
+        FIXED(and_at_no_more),
+        FIXED(a_registered_stream_that_does_not_answer_is_not_thought_to_have_gone),
+        CASE_WITH(a_ratio_waits_for_a_donor_only_once_it_has_had_time_to_answer, "",
+                  "expandable_segments:False,max_reserved_ratio:1.01"),
+        EXPANDABLE(a_shortage_takes_the_needy_streams_own_holes_last),
+        EXPANDABLE(and_leaves_a_paused_pools_copy_on_the_host_alone),
+        EXPANDABLE(and_claims_an_idle_reserve_with_no_wait),
+        CASE_WITH(pytorchs_first_step_releases_just_the_smallest_oversize_segment, "",
+                  "compat:pytorch,max_split_size_mb:64"),
+        FIXED(what_was_idle_goes_even_if_its_stream_is_named_again_meanwhile),
+        FIXED(releasing_fixed_segments_does_not_hold_up_the_announcing_of_a_capture),
     };
     return run_isolated(tests);
 }
