@@ -38,15 +38,15 @@ static bool heap_may_have_unproven(const vrk_heap *heap, size_t *budget)
             return true;
         }
     }
-    return --*budget == 0;
+    return false;
 }
 
 bool vrk_stream_may_have_unproven(const vrk_stream_state *stream, size_t budget)
 {
     VRK_LIST_EACH (vrk_arena, arena, &stream->arenas, link) {
-        if (vrk_arena_is_held(arena) ? --budget == 0
-                                     : heap_may_have_unproven(&arena->heaps[0], &budget) ||
-                                           heap_may_have_unproven(&arena->heaps[1], &budget)) {
+        if (--budget == 0 ||
+            (!vrk_arena_is_held(arena) && (heap_may_have_unproven(&arena->heaps[0], &budget) ||
+                                           heap_may_have_unproven(&arena->heaps[1], &budget)))) {
             return true;
         }
     }

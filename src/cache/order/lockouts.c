@@ -49,13 +49,13 @@ void vrk_captures_suspend(vrk_allocator *allocator, vrk_caller *caller)
 
 vrk_status vrk_captures_resume(vrk_allocator *allocator, vrk_caller *caller)
 {
-    unsigned count = allocator->captures.suspensions;
-    do {
+    unsigned count = 1; /* the usual one; a failed exchange gives the true one */
+    while (!atomic_compare_exchange_weak(&allocator->captures.suspensions, &count, count - 1)) {
         if (count == 0) {
             return vrk_fail(VRK_ERROR_INVALID_ARGUMENT,
                             "vrk_resume_sync was called with no vrk_suspend_sync before it");
         }
-    } while (!atomic_compare_exchange_weak(&allocator->captures.suspensions, &count, count - 1));
+    }
     caller->suspensions -= caller->suspensions > 0;
     vrk_allocator_review(allocator);
     return VRK_OK;

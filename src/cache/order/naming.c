@@ -69,7 +69,7 @@ VRK_INLINE vrk_stream_state *lock_if_known(vrk_cache *cache, vrk_stream_name nam
 {
     vrk_cache_lock(cache);
     vrk_stream_state *stream = vrk_stream_find(cache, name);
-    if (stream && !stream->is_released && !stream->context->is_lost &&
+    if (stream && !stream->context->is_lost &&
         (device == VRK_DEVICE_OF_STREAM || device == stream->context->device)) {
         return stream;
     }
@@ -86,12 +86,18 @@ VRK_INLINE vrk_stream_state *lock_if_at_home(vrk_cache *cache, vrk_stream_name n
     return may_be ? lock_if_known(cache, name, home) : NULL;
 }
 
-vrk_stream_state *vrk_stream_lock_known(const vrk_allocator *allocator, vrk_cache *likeliest,
-                                        vrk_stream_name name, const vrk_alloc_options *options)
+static vrk_stream_state *lock_known_anywhere(const naming *n, const vrk_alloc_options *options)
 {
+    vrk_cache *cache = n->allocator->caches;
+    if (!cache) {
+        return NULL;
+    }
+    vrk_stream_name name = {vrk_identify_on(cache, n->caller, n->handle, options->device),
+                            n->thread};
+    vrk_cache *likeliest = n->caller->last_cache;
     vrk_stream_state *stream = likeliest ? lock_if_at_home(likeliest, name, options) : NULL;
-    for (vrk_cache *cache = allocator->caches; cache && !stream; cache = cache->next) {
-        stream = cache == likeliest ? NULL : lock_if_at_home(cache, name, options);
+    for (; cache && !stream; cache = cache->next) {
+        stream = lock_if_at_home(cache, name, options);
     }
     return stream;
 }
@@ -143,11 +149,7 @@ vrk_status vrk_stream_enter(vrk_allocator *allocator, vrk_caller *caller, vrk_st
 {
     naming n = begin_naming(allocator, caller, handle);
     n.thread = options->flags & VRK_ALLOC_FOR_CONTEXT ? VRK_EVERY_THREAD : n.thread;
-    vrk_cache *first = allocator->caches;
-    vrk_stream_name name = {first ? vrk_identify_on(first, caller, handle, options->device)
-                                  : VRK_NO_STREAM_KEY,
-                            n.thread};
-    *stream = name.key ? vrk_stream_lock_known(allocator, caller->last_cache, name, options) : NULL;
+    *stream = lock_known_anywhere(&n, options);
     if (*stream) {
         begin_call(*stream, &n);
         return VRK_OK;

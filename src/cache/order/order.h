@@ -14,10 +14,6 @@ vrk_status vrk_stream_enter(vrk_allocator *allocator, vrk_caller *caller, vrk_st
 vrk_status vrk_stream_visit(vrk_cache *cache, vrk_caller *caller, vrk_stream handle, int device,
                             vrk_stream_state **stream);
 void vrk_stream_leave(vrk_stream_state *stream);
-/* Starts with nothing locked. If the driver has no more to say of the stream, and a cache of that
- * kind on its own device has met it, gives its state with the cache locked. */
-vrk_stream_state *vrk_stream_lock_known(const vrk_allocator *allocator, vrk_cache *likeliest,
-                                        vrk_stream_name name, const vrk_alloc_options *options);
 /* Gives the thread its number, if need be, and the part of a stream's name that depends on it. */
 uint64_t vrk_thread_for(vrk_allocator *allocator, vrk_caller *caller, vrk_stream handle);
 

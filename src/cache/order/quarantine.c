@@ -20,15 +20,13 @@ vrk_status vrk_quarantine_admit(vrk_block *block)
 
 static vrk_block *find_live_or_kept(const vrk_cache *cache, uintptr_t pointer)
 {
-    vrk_block *live = vrk_find_live(cache, (void *)pointer);
+    vrk_block *found = vrk_find_live(cache, (void *)pointer);
     const vrk_list *uses = &cache->quarantine.uses;
-    for (vrk_list *link = uses->prev; !live && link != uses; link = link->prev) {
+    for (vrk_list *link = uses->prev; !found && link != uses; link = link->prev) {
         vrk_block *kept = VRK_CONTAINER(link, vrk_use, link)->block;
-        if (kept->pointer == pointer) {
-            return kept;
-        }
+        found = kept->pointer == pointer ? kept : NULL;
     }
-    return live;
+    return found;
 }
 
 void vrk_add_to_note(vrk_cache *cache, uintptr_t pointer, uint32_t bits)
@@ -66,12 +64,10 @@ static bool wait_for_users(vrk_cache *cache, const vrk_block *block)
         while (use && !use->stream && (!use->graph || atomic_load(&use->graph->is_gone))) {
             use = use->next;
         }
-        if (!use) {
-            return !vrk_arena_is_held(block->heap->owner);
+        if (!use || use->graph) {
+            return !use && !vrk_arena_is_held(block->heap->owner);
         }
-        if (use->graph || use->stream->context == context) {
-            break;
-        }
+        VRK_ASSERT(use->stream->context != context); /* its proof has ended all those uses */
         context = use->stream->context;
     }
     return false;

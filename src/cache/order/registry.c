@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 typedef struct entry {
-    vrk_stream handle;
     vrk_stream_name name;
     vrk_context *context;
     vrk_hash_link by_handle;
@@ -171,7 +170,7 @@ vrk_status vrk_add_registration(vrk_allocator *allocator, vrk_caller *caller, vr
     if (!added) {
         return vrk_fail_host_memory();
     }
-    *added = (entry){.handle = handle, .name = name, .context = facts.context};
+    *added = (entry){.name = name, .context = facts.context};
     vrk_lock_acquire(&registry->lock);
     if (find(registry, handle, name)) {
         free(added);

@@ -57,7 +57,7 @@ static vrk_status await_fence(vrk_stream_state *stream, vrk_fence *fence)
     VRK_UNLOCKED(stream->cache, status =, await, stream->context, fence->event);
     if (status == VRK_OK) {
         vrk_stream_prove(stream, fence->stamp);
-    } else if (!vrk_is_fatal(status)) {
+    } else {
         fence->stamp = 0; /* it proves nothing, and the next poll retires it */
         vrk_stream_want_fence(stream);
     }
@@ -155,8 +155,7 @@ static bool may_block_on(const vrk_stream_state *stream)
            vrk_list_is_empty(&stream->waiting);
 }
 
-/* The streams with a fence to wait for, up to two. A context's fence is no sooner than its
- * synchronisation. */
+/* The streams with a fence to wait for. A context's fence is no sooner than its synchronisation. */
 static size_t find_fenced(const vrk_waiter *waiter, vrk_stream_state **last)
 {
     size_t count = 0;
@@ -164,9 +163,7 @@ static size_t find_fenced(const vrk_waiter *waiter, vrk_stream_state **last)
         if (!vrk_is_context_state(stream) && !(waiter->has_polled_long && may_block_on(stream)) &&
             VRK_LIST_FIRST(&stream->fences, vrk_fence, link)->stamp <= waiter->horizon) {
             *last = stream;
-            if (++count == 2) {
-                break;
-            }
+            count++;
         }
     }
     return count;
@@ -187,7 +184,7 @@ static vrk_status await_fences(vrk_waiter *waiter)
         waiter->has_polled_long |= round >= MOST_POLLS;
         if (streams == 1 && !stream->is_polled) {
             VRK_TRY(await_fence(stream, VRK_LIST_FIRST(&stream->fences, vrk_fence, link)));
-        } else if (round > 0) {
+        } else {
             vrk_cache_pause(cache, round);
         }
         VRK_TRY(vrk_cache_poll(cache, SIZE_MAX));
