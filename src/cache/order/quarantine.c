@@ -123,8 +123,8 @@ vrk_status vrk_examine_noted(vrk_cache *cache, uint32_t bits, vrk_examiner exami
         cache->settings.context_sync
             ? vrk_list_blocks_at_event(cache, &list)
             : vrk_fail(VRK_ERROR_NOT_SUPPORTED, "memory cannot be checked with context_sync:False");
-    for (size_t i = 0; status == VRK_OK && i < list.count; i++) {
-        const vrk_block_copy *copy = &list.blocks[i];
+    for (vrk_block_copy *copy = list.blocks; status == VRK_OK && copy != list.blocks + list.count;
+         copy++) {
         const vrk_block *block = copy->note & bits ? find_live_or_kept(cache, copy->pointer) : NULL;
         if (!block) {
             continue;

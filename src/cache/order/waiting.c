@@ -181,7 +181,7 @@ static vrk_status await_fences(vrk_waiter *waiter)
     for (unsigned round = 0;
          cache->fences_retired - start < count && (streams = find_fenced(waiter, &stream)) > 0;
          round++) {
-        waiter->has_polled_long |= round >= MOST_POLLS;
+        waiter->has_polled_long |= round == MOST_POLLS;
         if (streams == 1 && !stream->is_polled) {
             VRK_TRY(await_fence(stream, VRK_LIST_FIRST(&stream->fences, vrk_fence, link)));
         } else {

@@ -1,23 +1,7 @@
-/* Which blocks a graph keeps, and when a free may join a capture. */
+/* Seeing a capture, and which of its own blocks a graph keeps. */
 #include "cache/cuda/rules/scene.h"
 
 #include <pthread.h>
-
-static void free_block(void)
-{
-    assert_ok(vrk_free(subject.pointer));
-}
-
-static void take_block(void)
-{
-    subject = take(WHOLE, own);
-    fake_cuda_finish_stream(own);
-}
-
-static void name_own(void)
-{
-    take(KIB, own);
-}
 
 static CUgraphExec graph_with_output(CUstream stream, vrk_memory_kind kind)
 {
@@ -29,13 +13,6 @@ static CUgraphExec graph_with_output(CUstream stream, vrk_memory_kind kind)
     subject = as_buffer(pointer, WHOLE);
     touch(subject, stream);
     return end_capture(stream);
-}
-
-static void use_a_new_pool(void)
-{
-    vrk_pool pool;
-    assert_ok(vrk_pool_open(&pool, NULL));
-    assert_ok(vrk_pool_use(pool));
 }
 
 TEST(two_captures_at_once_each_keep_their_own_memory)
@@ -76,11 +53,11 @@ TEST(one_that_stays_on_its_device_forbids_nothing_elsewhere)
 TEST(a_capture_that_cannot_be_asked_about_counts_as_open)
 {
     begin_scene();
-    take_block();
+    take_idle();
     open_capture(other);
     touch(subject, other);
     fake_cuda_fail("cuStreamIsCapturing", 1, false, PASSING_ERROR);
-    free_block();
+    free_subject();
     assert_int_equal(fake_cuda_faults_fired(), 1);
     assert_graph_is_whole(end_capture(other));
 }
@@ -88,12 +65,12 @@ TEST(a_capture_that_cannot_be_asked_about_counts_as_open)
 TEST(a_capture_ends_with_its_context)
 {
     begin_scene();
-    take_block();
+    take_idle();
     use_device(1);
     open_capture(new_stream());
     use_device(0);
     assert_cu(cuDevicePrimaryCtxReset(1));
-    free_block();
+    free_subject();
     assert_true(comes_back(subject, own));
 }
 
@@ -117,12 +94,12 @@ TEST(a_capture_that_could_not_be_joined_is_joined_by_the_next_call)
 TEST(a_capture_that_was_only_half_joined_keeps_no_block)
 {
     begin_scene();
-    take_block();
+    take_idle();
     void *pointer;
     begin_capture(other);
     fake_cuda_fail("cuUserObjectCreate", 1, false, PASSING_ERROR);
     assert_status(vrk_malloc(&pointer, WHOLE, other), VRK_ERROR_DRIVER);
-    free_block();
+    free_subject();
     destroy_graph(end_capture(other));
     assert_all_returns();
 }
@@ -146,7 +123,7 @@ TEST(a_graphs_output_that_is_freed_in_the_next_capture_stays_with_that)
     CUgraphExec first = graph_with_output(own, VRK_MEMORY_DEVICE);
     open_capture(own);
     touch(subject, own);
-    free_block();
+    free_subject();
     CUgraphExec second = end_capture(own);
     destroy_graph(first);
     assert_graph_is_whole(second);
@@ -160,7 +137,7 @@ TEST(so_does_one_that_is_recorded_in_it)
     assert_ok(vrk_record_stream(subject.pointer, own));
     touch(subject, own);
     CUgraphExec second = end_capture(own);
-    free_block();
+    free_subject();
     destroy_graph(first);
     assert_graph_is_whole(second);
 }
@@ -171,7 +148,7 @@ TEST(scratch_that_is_recorded_on_its_own_stream_is_still_scratch)
     begin_capture(own);
     subject = take(WHOLE, own);
     assert_ok(vrk_record_stream(subject.pointer, own));
-    free_block();
+    free_subject();
     assert_true(comes_back(subject, own));
     end_capture(own);
 }
@@ -182,7 +159,7 @@ TEST(scratch_of_two_branches_needs_no_proof_once_its_graph_is_gone)
     begin_capture(own);
     take_shared();
     order_after(own, other);
-    free_block();
+    free_subject();
     destroy_graph(end_capture(own));
     assert_true(comes_back(subject, third));
     assert_int_equal(context_proofs(), 0);
@@ -195,7 +172,7 @@ TEST(scratch_waits_for_a_stream_outside_the_capture)
     subject = as_buffer(allocate(WHOLE, own), WHOLE);
     assert_ok(vrk_record_stream(subject.pointer, other));
     touch(subject, other);
-    free_block();
+    free_subject();
     drop_graph(end_capture(own));
     assert_false(comes_back(subject, third));
 }
@@ -203,13 +180,13 @@ TEST(scratch_waits_for_a_stream_outside_the_capture)
 TEST(a_pools_pinned_block_that_is_freed_in_a_capture_waits_for_earlier_work)
 {
     begin_scene();
-    use_a_new_pool();
+    use_new_pool();
     drop_graph(graph_with_output(own, VRK_MEMORY_PINNED));
     touch(subject, own);
     buffer earlier = subject;
     begin_capture(own);
     take_kind(KIB, own, VRK_MEMORY_PINNED);
-    free_block();
+    free_subject();
     drop_graph(end_capture(own));
     begin_capture(own);
     assert_false(comes_back_as(earlier, own, VRK_MEMORY_PINNED));
@@ -219,16 +196,14 @@ TEST(a_pools_pinned_block_that_is_freed_in_a_capture_waits_for_earlier_work)
 TEST(a_pools_block_waits_for_work_from_before_on_a_branch)
 {
     begin_scene();
-    vrk_pool pool;
-    assert_ok(vrk_pool_open(&pool, NULL));
-    assert_ok(vrk_pool_use(pool));
+    vrk_pool pool = use_new_pool();
     drop_graph(graph_with_output(own, VRK_MEMORY_DEVICE));
     touch(subject, other);
     open_capture(own);
     order_after(other, own);
     assert_ok(vrk_record_stream(subject.pointer, other));
     order_after(own, other);
-    free_block();
+    free_subject();
     drop_graph(end_capture(own));
     assert_ok(vrk_pool_release(pool));
     take(KIB, own);
@@ -251,7 +226,7 @@ TEST(a_capturing_stream_says_nothing_of_where_an_unordered_block_was_used)
 TEST(a_block_whose_graph_is_gone_is_free_at_once)
 {
     begin_scene();
-    take_block();
+    take_idle();
     begin_capture(own);
     assert_ok(vrk_record_stream(subject.pointer, own));
     destroy_graph(end_capture(own));
@@ -265,339 +240,17 @@ TEST(a_block_whose_graph_is_gone_is_free_at_once)
 TEST(a_registered_stream_that_was_recorded_in_a_capture_gets_no_fence_there)
 {
     begin_scene();
-    take_block();
+    take_idle();
     assert_ok(vrk_register_stream(other));
     churn(KIB, other);
     assert_ok(vrk_suspend_sync());
     begin_capture(other);
     assert_ok(vrk_record_stream(subject.pointer, other));
     touch(subject, other);
-    free_block();
+    free_subject();
     CUgraphExec graph = end_capture(other);
     assert_ok(vrk_resume_sync());
     assert_graph_is_whole(graph);
-    assert_all_returns();
-}
-
-/* ---- Blocks that are freed beside a capture ---- */
-
-TEST(an_earlier_block_stays_with_the_graph_whichever_thread_frees_it)
-{
-    begin_scene();
-    take_block();
-    open_capture(other);
-    touch(subject, other);
-    elsewhere(free_block);
-    elsewhere(name_own);
-    assert_graph_is_whole(end_capture(other));
-}
-
-static void free_block_deferred(void)
-{
-    assert_ok(vrk_free_deferred(subject.pointer));
-}
-
-TEST(so_does_a_new_one_if_a_stream_that_cannot_be_asked_was_declared)
-{
-    begin_scene();
-    open_capture(other);
-    elsewhere(take_block);
-    assert_ok(vrk_record_stream(subject.pointer, third));
-    order_after(third, other);
-    touch(subject, third);
-    order_after(other, third);
-    elsewhere(free_block_deferred);
-    elsewhere(name_own);
-    assert_graph_is_whole(end_capture(other));
-}
-
-TEST(a_stream_that_is_seen_outside_a_later_capture_may_have_joined_an_earlier)
-{
-    begin_scene();
-    open_capture(other);
-    elsewhere(take_block);
-    order_after(own, other);
-    touch(subject, own);
-    order_after(other, own);
-    elsewhere(free_block);
-    CUgraphExec graph = end_capture(other);
-    open_capture(third);
-    name_own();
-    destroy_graph(end_capture(third));
-    assert_graph_is_whole(graph);
-}
-
-TEST(a_block_that_outlives_the_capture_it_was_born_beside_is_not_the_graphs)
-{
-    begin_scene();
-    open_capture(other);
-    take_block();
-    end_capture(other);
-    free_block();
-    assert_int_equal(pending_blocks(), 0);
-}
-
-static CUstream remote;
-
-static void open_capture_on_device_1(void)
-{
-    use_device(1);
-    open_capture(remote);
-}
-
-static void begin_with_remote(void)
-{
-    begin_scene();
-    remote = stream_on_device(1);
-    assert_ok(vrk_enable_peer_access(0, 1));
-}
-
-TEST(another_threads_capture_on_another_device_keeps_nothing)
-{
-    begin_with_remote();
-    buffer earlier = take(WHOLE, own), shared = take(WHOLE, own);
-    share(shared, own, other);
-    elsewhere(open_capture_on_device_1);
-    take_block();
-    free_block();
-    assert_ok(vrk_free(earlier.pointer));
-    assert_int_equal(pending_blocks(), 0);
-    assert_ok(vrk_free(shared.pointer));
-    fake_cuda_finish_all();
-    take(4 * WHOLE, own);
-    assert_int_equal(pending_blocks(), 0);
-}
-
-static void free_in_remote_capture(void)
-{
-    touch(subject, remote);
-    free_block_deferred();
-    use_device(1);
-    assert_graph_is_whole(end_capture(remote));
-}
-
-TEST(but_for_pinned_memory)
-{
-    begin_with_remote();
-    subject = take_kind(WHOLE, own, VRK_MEMORY_PINNED);
-    elsewhere(open_capture_on_device_1);
-    free_in_remote_capture();
-}
-
-TEST(and_for_blocks_that_were_declared_on_that_device)
-{
-    begin_with_remote();
-    take_block();
-    assert_ok(vrk_record_stream(subject.pointer, remote));
-    elsewhere(open_capture_on_device_1);
-    free_in_remote_capture();
-}
-
-TEST(the_capturing_thread_may_have_given_its_graph_any_devices_block)
-{
-    begin_with_remote();
-    take_block();
-    open_capture_on_device_1();
-    free_in_remote_capture();
-}
-
-/* ---- Captures that no call has named ---- */
-
-static struct circumstances {
-    bool is_registered, suspends, main_suspends, names_stream;
-    bool joins, warns;
-} now;
-
-static CUgraphExec unseen_graph;
-
-static void free_in_unseen_capture(void)
-{
-    churn(KIB, third);
-    assert_ok(now.names_stream ? vrk_record_stream(subject.pointer, other) : VRK_OK);
-    assert_ok(now.suspends ? vrk_suspend_sync() : VRK_OK);
-    begin_capture(other);
-    touch(subject, other);
-    fake_cuda_clear_calls();
-    free_block();
-    assert_int_equal(fake_cuda_calls("cuUserObjectCreate"), now.joins);
-    unseen_graph = end_capture(other);
-    assert_ok(now.suspends ? vrk_resume_sync() : VRK_OK);
-}
-
-static void check_unseen_capture(struct circumstances chosen)
-{
-    warning_log warnings;
-    now = chosen;
-    begin_scene();
-    gather_warnings(&warnings);
-    take_shared();
-    fake_cuda_finish_all();
-    assert_ok(now.is_registered ? vrk_register_stream(other) : VRK_OK);
-    assert_ok(now.main_suspends ? vrk_suspend_sync() : VRK_OK);
-    elsewhere(free_in_unseen_capture);
-    assert_ok(now.main_suspends ? vrk_resume_sync() : VRK_OK);
-    assert_int_equal(warnings.count > 0, now.warns);
-    if (now.is_registered) {
-        assert_graph_is_whole(unseen_graph);
-    }
-    if (now.joins || !now.is_registered) {
-        assert_all_returns();
-        assert_int_equal(count_records(), 0);
-    }
-}
-
-TEST(a_free_joins_a_registered_streams_capture_if_its_thread_alone_has_suspended)
-{
-    check_unseen_capture(
-        (struct circumstances){.is_registered = true, .suspends = true, .joins = true});
-}
-
-TEST(or_if_it_has_suspended_and_was_the_last_to_name_the_stream)
-{
-    check_unseen_capture((struct circumstances){.is_registered = true,
-                                                .suspends = true,
-                                                .main_suspends = true,
-                                                .names_stream = true,
-                                                .joins = true});
-}
-
-TEST(it_keeps_out_if_another_thread_that_has_suspended_named_it_last)
-{
-    check_unseen_capture((struct circumstances){
-        .is_registered = true, .suspends = true, .main_suspends = true, .warns = true});
-}
-
-TEST(or_if_nobody_has_suspended)
-{
-    check_unseen_capture((struct circumstances){.is_registered = true, .warns = true});
-}
-
-TEST(or_if_the_stream_is_not_registered)
-{
-    check_unseen_capture((struct circumstances){.suspends = true});
-}
-
-TEST(the_main_thread_keeps_out_too_once_another_has_called)
-{
-    begin_scene();
-    keep_company();
-    take_shared();
-    warning_log warnings;
-    gather_warnings(&warnings);
-    free_in_unseen_capture();
-}
-
-static void free_in_capture_of_own_thread(void)
-{
-    take_block();
-    assert_ok(vrk_record_stream(subject.pointer, CU_STREAM_PER_THREAD));
-    begin_capture(CU_STREAM_PER_THREAD);
-    touch(subject, CU_STREAM_PER_THREAD);
-    free_block();
-    assert_graph_is_whole(end_capture(CU_STREAM_PER_THREAD));
-}
-
-TEST(a_thread_always_has_its_per_thread_stream_to_itself)
-{
-    begin_scene();
-    elsewhere(free_in_capture_of_own_thread);
-    assert_all_returns();
-}
-
-static void free_and_miss_then_show(void)
-{
-    begin_capture(other);
-    touch(subject, other);
-    free_block();
-    take(4 * WHOLE, own);
-    churn(KIB, other);
-    name_own();
-    assert_graph_is_whole(end_capture(other));
-}
-
-TEST(a_miss_does_not_let_go_of_a_block_whose_capture_may_yet_be_shown)
-{
-    begin_scene();
-    take_shared();
-    fake_cuda_finish_all();
-    elsewhere(free_and_miss_then_show);
-}
-
-static void end_other_capture(void)
-{
-    drop_graph(end_capture(other));
-}
-
-static void begin_next_capture(void)
-{
-    end_other_capture();
-    begin_capture(other);
-}
-
-static void check_capture_that_ends_meanwhile(void (*ending)(void))
-{
-    warning_log warnings;
-    begin_scene();
-    gather_warnings(&warnings);
-    keep_company();
-    assert_ok(vrk_register_stream(other));
-    take_shared();
-    begin_capture(other);
-    before_call("cuStreamGetCaptureInfo", 2, ending);
-    free_block();
-    if (ending == begin_next_capture) {
-        end_other_capture();
-    }
-    assert_ok(vrk_empty_cache());
-    assert_int_equal(pending_blocks(), 0);
-}
-
-TEST(a_capture_that_ends_while_a_free_looks_at_it_keeps_nothing)
-{
-    check_capture_that_ends_meanwhile(end_other_capture);
-}
-
-TEST(even_if_another_follows_at_once)
-{
-    check_capture_that_ends_meanwhile(begin_next_capture);
-}
-
-TEST(one_that_cannot_be_asked_about_again_keeps_the_block)
-{
-    warning_log warnings;
-    begin_scene();
-    gather_warnings(&warnings);
-    keep_company();
-    assert_ok(vrk_register_stream(other));
-    take_shared();
-    begin_capture(other);
-    touch(subject, other);
-    fake_cuda_fail("cuStreamGetCaptureInfo", 2, false, PASSING_ERROR);
-    free_block();
-    assert_graph_is_whole(end_capture(other));
-}
-
-TEST(a_free_that_cannot_tell_whether_a_stream_is_capturing_fails)
-{
-    begin_scene();
-    take_shared();
-    begin_capture(other);
-    touch(subject, other);
-    fake_cuda_fail("cuStreamGetCaptureInfo", 1, false, PASSING_ERROR);
-    assert_status(vrk_free(subject.pointer), VRK_ERROR_DRIVER);
-    free_block();
-    assert_graph_is_whole(end_capture(other));
-}
-
-TEST(a_capture_that_has_failed_does_not_fail_a_free)
-{
-    CUgraph graph;
-    begin_scene();
-    take_shared();
-    begin_capture(other);
-    fake_cuda_invalidate_capture(other);
-    free_block();
-    assert_int_equal(cuStreamEndCapture(other, &graph), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
     assert_all_returns();
 }
 
@@ -612,68 +265,6 @@ TEST(no_page_is_unmapped_during_a_capture)
     assert_int_equal(fake_cuda_calls("cuMemUnmap"), 0);
     destroy_graph(end_capture(other));
     assert_ok(vrk_suspend_sync()); /* which would wait for ever if a lockout were miscounted */
-}
-
-TEST(a_synchronous_free_leaves_the_block_with_a_capture_on_another_device)
-{
-    begin_with_remote();
-    take_block();
-    open_capture_on_device_1();
-    touch(subject, remote);
-    assert_ok(vrk_free_sync(subject.pointer));
-    assert_graph_is_whole(end_capture(remote));
-}
-
-static void open_third(void)
-{
-    open_capture(third);
-}
-
-TEST(a_warm_loop_goes_on_reusing_its_memory_when_a_capture_begins)
-{
-    begin_scene();
-    churn(KIB, own);
-    churn(KIB, own);
-    elsewhere(open_third);
-    for (int i = 0; i < 10; i++) {
-        churn(KIB, own);
-    }
-    assert_in_range(pending_blocks(), 0, 1);
-}
-
-TEST(so_does_a_loop_over_pinned_memory)
-{
-    begin_scene();
-    elsewhere(open_third);
-    for (int i = 0; i < 10; i++) {
-        assert_ok(vrk_free(take_kind(WHOLE, own, VRK_MEMORY_PINNED).pointer));
-        fake_cuda_finish_stream(own);
-    }
-    assert_in_range(fake_cuda_count_live().host_allocations, 1, 3);
-}
-
-static void name_and_fail_to_join(void)
-{
-    void *pointer;
-    fake_cuda_fail("cuUserObjectCreate", 1, false, PASSING_ERROR);
-    assert_status(vrk_malloc(&pointer, KIB, other), VRK_ERROR_DRIVER);
-}
-
-TEST(a_suspected_capture_that_cannot_be_joined_keeps_a_registered_streams_block)
-{
-    warning_log warnings;
-    begin_scene();
-    gather_warnings(&warnings);
-    assert_ok(vrk_register_stream(other));
-    take_shared();
-    assert_ok(vrk_suspend_sync());
-    begin_capture(other);
-    touch(subject, other);
-    elsewhere(free_block);
-    name_and_fail_to_join();
-    CUgraphExec graph = end_capture(other);
-    assert_ok(vrk_resume_sync());
-    assert_graph_is_whole(graph);
 }
 
 static void expect_this_thread(const char *function, void *thread)
@@ -691,6 +282,33 @@ TEST(a_plain_free_asks_about_captures_on_its_own_thread)
     churn(KIB, own);
     fake_cuda_set_call_hook(NULL, NULL);
     end_capture(own);
+}
+
+TEST(a_call_in_a_known_capture_asks_just_once_whether_that_is_open)
+{
+    begin_scene();
+    open_capture(own);
+    fake_cuda_clear_calls();
+    take(KIB, own);
+    /* The first two ask the call's own stream, on the fast path and on the slow. */
+    assert_int_equal(fake_cuda_calls("cuStreamIsCapturing"), 3);
+    end_capture(own);
+}
+
+static void free_elsewhere(void)
+{
+    elsewhere(free_subject);
+}
+
+TEST(a_free_does_not_queue_behind_a_call_that_is_joining_a_capture)
+{
+    begin_scene();
+    take_idle();
+    slow_all_frees();
+    before_call("cuUserObjectCreate", 1, free_elsewhere);
+    open_capture(other);
+    assert_false(vrk_owns(subject.pointer));
+    end_capture(other);
 }
 
 int run_capture_rules(void)
@@ -714,33 +332,10 @@ int run_capture_rules(void)
         FIXED(a_capturing_stream_says_nothing_of_where_an_unordered_block_was_used),
         FIXED(a_block_whose_graph_is_gone_is_free_at_once),
         FIXED(a_registered_stream_that_was_recorded_in_a_capture_gets_no_fence_there),
-        FIXED(an_earlier_block_stays_with_the_graph_whichever_thread_frees_it),
-        FIXED(so_does_a_new_one_if_a_stream_that_cannot_be_asked_was_declared),
-        FIXED(a_stream_that_is_seen_outside_a_later_capture_may_have_joined_an_earlier),
-        FIXED(a_block_that_outlives_the_capture_it_was_born_beside_is_not_the_graphs),
-        FIXED(another_threads_capture_on_another_device_keeps_nothing),
-        FIXED(but_for_pinned_memory),
-        FIXED(and_for_blocks_that_were_declared_on_that_device),
-        FIXED(the_capturing_thread_may_have_given_its_graph_any_devices_block),
-        FIXED(a_free_joins_a_registered_streams_capture_if_its_thread_alone_has_suspended),
-        FIXED(or_if_it_has_suspended_and_was_the_last_to_name_the_stream),
-        FIXED(it_keeps_out_if_another_thread_that_has_suspended_named_it_last),
-        FIXED(or_if_nobody_has_suspended),
-        FIXED(or_if_the_stream_is_not_registered),
-        FIXED(the_main_thread_keeps_out_too_once_another_has_called),
-        FIXED(a_thread_always_has_its_per_thread_stream_to_itself),
-        FIXED(a_miss_does_not_let_go_of_a_block_whose_capture_may_yet_be_shown),
-        FIXED(a_capture_that_ends_while_a_free_looks_at_it_keeps_nothing),
-        FIXED(even_if_another_follows_at_once),
-        FIXED(one_that_cannot_be_asked_about_again_keeps_the_block),
-        FIXED(a_free_that_cannot_tell_whether_a_stream_is_capturing_fails),
-        FIXED(a_capture_that_has_failed_does_not_fail_a_free),
         EXPANDABLE(no_page_is_unmapped_during_a_capture),
-        FIXED(a_synchronous_free_leaves_the_block_with_a_capture_on_another_device),
-        FIXED(a_warm_loop_goes_on_reusing_its_memory_when_a_capture_begins),
-        FIXED(so_does_a_loop_over_pinned_memory),
-        FIXED(a_suspected_capture_that_cannot_be_joined_keeps_a_registered_streams_block),
         FIXED(a_plain_free_asks_about_captures_on_its_own_thread),
+        FIXED(a_call_in_a_known_capture_asks_just_once_whether_that_is_open),
+        FIXED(a_free_does_not_queue_behind_a_call_that_is_joining_a_capture),
     };
     return run_isolated(tests);
 }

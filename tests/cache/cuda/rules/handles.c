@@ -309,9 +309,21 @@ TEST(a_known_stream_is_not_asked_about_again_at_a_miss)
             assert_int_equal(info_of(pointer).kind, options.kind);
             assert_ok(vrk_mark_last_use(pointer, streams[device]));
         }
-        /* Pinned memory has one cache, so its streams' device is known only if it is named. */
-        assert_true(round == 0 || fake_cuda_calls("cuStreamGetCaptureInfo") <= 2);
+        assert_true(round == 0 || fake_cuda_calls("cuStreamGetCaptureInfo") == 0);
     }
+}
+
+TEST(nor_after_a_call_on_another_device)
+{
+    void *pointer;
+    vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
+    options.flags = VRK_ALLOC_SHAREABLE;
+    begin_scene();
+    take(KIB, own);
+    take(KIB, stream_on_device(1));
+    fake_cuda_clear_calls();
+    assert_ok(vrk_malloc_ex(&pointer, KIB, own, &options));
+    assert_int_equal(fake_cuda_calls("cuStreamGetCaptureInfo"), 0);
 }
 
 TEST(options_cannot_put_a_stream_on_another_device)
@@ -510,6 +522,49 @@ TEST(a_warm_request_for_any_stream_does_not_look_its_context_up_again)
     assert_int_equal(fake_cuda_calls(NULL), 1);
 }
 
+TEST(the_registry_passes_on_the_drivers_key_for_a_stream_that_it_lacks)
+{
+    begin_scene();
+    assert_ok(vrk_register_stream(own));
+    vrk_allocator *allocator = vrk_process_allocator();
+    vrk_stream_key key = allocator->driver->ops.identify(allocator->driver, other);
+    for (int i = 0; i < 2; i++) {
+        assert_int_equal(vrk_identify_by_registry(allocator, &vrk_this_thread, other), key);
+    }
+}
+
+/* Among these handles is the one that has the same hash. */
+TEST(a_registered_per_thread_stream_passes_for_no_other_handle)
+{
+    begin_scene();
+    assert_ok(vrk_register_stream(CU_STREAM_PER_THREAD));
+    for (uintptr_t handle = 0; handle < 4096; handle++) {
+        assert_false(vrk_is_registered(&vrk_process_allocator()->registry, (vrk_stream)handle,
+                                       (vrk_stream_name){0}));
+    }
+}
+
+TEST(a_registered_handle_follows_the_current_simulated_device)
+{
+    vrk_stream stream = (vrk_stream)0x100;
+    assert_ok(vrk_register_stream(stream));
+    for (int i = 0; i < 6; i++) {
+        assert_ok(vrk_sim_set_device(i % 2));
+        assert_int_equal(info_of(allocate(KIB, stream)).device, i % 2);
+    }
+}
+
+/* So a benchmark on it takes the same path as a program on a GPU. */
+TEST(a_lone_simulated_device_is_not_asked_about_a_registered_handle)
+{
+    vrk_stream stream = (vrk_stream)0x100;
+    assert_ok(vrk_register_stream(stream));
+    void *pointer = allocate(KIB, stream);
+    assert_ok(vrk_free(pointer));
+    vrk_process_allocator()->driver->ops.identify = NULL;
+    assert_ptr_equal(allocate(KIB, stream), pointer);
+}
+
 int run_handle_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -535,6 +590,7 @@ int run_handle_rules(void)
         FIXED(a_release_that_cannot_ask_about_its_stream_fails),
         FIXED(releasing_a_stream_twice_or_one_that_was_never_used_costs_no_event),
         FIXED(a_known_stream_is_not_asked_about_again_at_a_miss),
+        FIXED(nor_after_a_call_on_another_device),
         FIXED(options_cannot_put_a_stream_on_another_device),
         FIXED(options_choose_the_device_of_a_default_stream_in_a_warm_call),
         FIXED(a_thread_does_not_remember_a_registration_that_has_ended),
@@ -547,6 +603,12 @@ int run_handle_rules(void)
         FIXED(a_registered_stream_is_asked_about_a_capture_only_where_that_could_tell_something),
         FIXED(a_warm_call_asks_who_its_stream_is_just_once),
         FIXED(a_warm_request_for_any_stream_does_not_look_its_context_up_again),
+        FIXED(the_registry_passes_on_the_drivers_key_for_a_stream_that_it_lacks),
+        FIXED(a_registered_per_thread_stream_passes_for_no_other_handle),
+        CASE_WITH(a_registered_handle_follows_the_current_simulated_device, "",
+                  "driver:sim,sim_devices:2"),
+        CASE_WITH(a_lone_simulated_device_is_not_asked_about_a_registered_handle, "",
+                  "driver:sim,sim_devices:1"),
     };
     return run_isolated(tests);
 }

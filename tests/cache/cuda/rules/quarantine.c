@@ -1,4 +1,6 @@
 /* When debug mode may look at a freed block, and how many it keeps. */
+#include "cache/order/quarantine.h"
+#include "api/process.h"
 #include "cache/cuda/rules/scene.h"
 
 #include <vramkeep/debug.h>
@@ -101,6 +103,7 @@ TEST(it_passes_over_a_device_that_was_reset)
 TEST(a_block_is_looked_at_once_its_graph_has_gone)
 {
     begin_debugging();
+    buffer large = take(WHOLE, third); /* taken now, as a miss would end the graph's use */
     subject = take(KIB, own);
     begin_capture(other);
     assert_ok(vrk_record_stream(subject.pointer, other));
@@ -109,7 +112,7 @@ TEST(a_block_is_looked_at_once_its_graph_has_gone)
     assert_ok(vrk_free(subject.pointer));
     destroy_graph(graph);
     assert_int_equal(warnings.count, 0);
-    push_all_out();
+    assert_ok(vrk_free(large.pointer));
     assert_contains(warnings.text, "overrun");
 }
 
@@ -138,10 +141,8 @@ TEST(an_overrun_by_a_peer_is_waited_for)
 
 TEST(a_paused_block_is_not_looked_at)
 {
-    vrk_pool pool;
     begin_debugging();
-    assert_ok(vrk_pool_open(&pool, NULL));
-    assert_ok(vrk_pool_use(pool));
+    vrk_pool pool = use_new_pool();
     subject = take(KIB, own);
     assert_ok(vrk_pool_pause(pool, 0));
     assert_ok(vrk_free(subject.pointer));
@@ -162,10 +163,8 @@ TEST(a_block_whose_work_could_not_be_waited_for_is_not_looked_at)
 
 TEST(nor_is_one_whose_pool_was_paused_after_its_free)
 {
-    vrk_pool pool;
     begin_debugging();
-    assert_ok(vrk_pool_open(&pool, NULL));
-    assert_ok(vrk_pool_use(pool));
+    vrk_pool pool = use_new_pool();
     take(KIB, own);
     churn(KIB, own);
     assert_ok(vrk_pool_use(VRK_POOL_DEFAULT));
@@ -177,10 +176,8 @@ TEST(nor_is_one_whose_pool_was_paused_after_its_free)
 
 TEST(nor_one_in_a_pool_that_a_graph_has_come_to_hold)
 {
-    vrk_pool pool;
     begin_debugging();
-    assert_ok(vrk_pool_open(&pool, NULL));
-    assert_ok(vrk_pool_use(pool));
+    use_new_pool();
     begin_capture(own);
     subject = take(KIB, own);
     destroy_graph(end_capture(own));
@@ -193,6 +190,63 @@ TEST(nor_one_in_a_pool_that_a_graph_has_come_to_hold)
     write_byte(0, own);
     push_all_out();
     assert_int_equal(warnings.count, 0);
+}
+
+/* ---- What another thread may do between the steps of a free ---- */
+
+static void free_into_quarantine(void)
+{
+    assert_ok(vrk_deallocate(vrk_process_allocator(), &vrk_this_thread, subject.pointer,
+                             (vrk_free_request){.quarantines = true}));
+}
+
+static vrk_status note_look(const vrk_block_view *view, void *has_looked)
+{
+    (void)view;
+    *(bool *)has_looked = true;
+    return VRK_OK;
+}
+
+static bool is_looked_at(void)
+{
+    bool has_looked = false;
+    vrk_quarantine_examine(device_cache(), (uintptr_t)subject.pointer,
+                           (vrk_examiner){note_look, &has_looked});
+    return has_looked;
+}
+
+TEST(a_kept_block_is_passed_over_while_its_pool_is_paused)
+{
+    begin_scene();
+    vrk_pool pool = use_new_pool();
+    subject = take(KIB, own);
+    free_into_quarantine();
+    assert_ok(vrk_pools_pause(vrk_process_allocator(), &vrk_this_thread, pool, true));
+    assert_false(is_looked_at());
+    assert_ok(vrk_pools_resume(vrk_process_allocator(), &vrk_this_thread, pool));
+    assert_true(is_looked_at());
+}
+
+TEST(or_while_a_graph_holds_its_arena)
+{
+    begin_scene();
+    begin_capture(own);
+    subject = take(KIB, own);
+    free_into_quarantine();
+    CUgraphExec graph = end_capture(own);
+    assert_false(is_looked_at());
+    destroy_graph(graph);
+    assert_true(is_looked_at());
+}
+
+TEST(a_block_that_has_gone_with_its_device_takes_no_note)
+{
+    begin_scene();
+    subject = take(KIB, own);
+    free_into_quarantine();
+    assert_ok(vrk_release_device(0));
+    vrk_add_to_note(device_cache(), (uintptr_t)subject.pointer, VRK_BLOCK_POISONED);
+    assert_false(is_looked_at());
 }
 
 int run_quarantine_rules(void)
@@ -212,6 +266,9 @@ int run_quarantine_rules(void)
         FIXED(a_block_whose_work_could_not_be_waited_for_is_not_looked_at),
         EXPANDABLE(nor_is_one_whose_pool_was_paused_after_its_free),
         FIXED(nor_one_in_a_pool_that_a_graph_has_come_to_hold),
+        EXPANDABLE(a_kept_block_is_passed_over_while_its_pool_is_paused),
+        FIXED(or_while_a_graph_holds_its_arena),
+        FIXED(a_block_that_has_gone_with_its_device_takes_no_note),
     };
     return run_isolated(tests);
 }

@@ -1,5 +1,7 @@
 #include "cache/cuda/rules/scene.h"
 
+#include "api/process.h"
+
 #include <pthread.h>
 #include <semaphore.h>
 #include <string.h>
@@ -63,10 +65,35 @@ void take_marked(size_t size)
     assert_ok(vrk_mark_last_use(subject.pointer, other));
 }
 
+void take_idle(void)
+{
+    subject = take(WHOLE, own);
+    fake_cuda_finish_stream(own);
+}
+
+void free_subject(void)
+{
+    assert_ok(vrk_free(subject.pointer));
+}
+
+vrk_pool use_new_pool(void)
+{
+    vrk_pool pool;
+    assert_ok(vrk_pool_open(&pool, NULL));
+    assert_ok(vrk_pool_use(pool));
+    return pool;
+}
+
 void open_capture(CUstream stream)
 {
     assert_cu(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
     churn(KIB, stream);
+}
+
+void open_third(void)
+{
+    assert_cu(cuStreamBeginCapture(third, CU_STREAM_CAPTURE_MODE_RELAXED));
+    take(KIB, third);
 }
 
 void drop_graph(CUgraphExec graph)
@@ -158,6 +185,11 @@ void meet_fault(void)
     void *pointer;
     fake_cuda_set_sticky_error(CUDA_ERROR_ILLEGAL_ADDRESS);
     assert_status(vrk_malloc(&pointer, 200 * MIB, NULL), VRK_ERROR_DEVICE_FAULT);
+}
+
+vrk_cache *device_cache(void)
+{
+    return vrk_allocator_find_cache(vrk_process_allocator(), 0, VRK_MEMORY_DEVICE);
 }
 
 size_t pending_blocks(void)

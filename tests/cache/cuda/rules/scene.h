@@ -26,9 +26,14 @@ buffer take_unordered(size_t size, CUstream stream);
 /* These leave `subject` on `own`, with work on `other` too. */
 void take_shared(void);
 void take_marked(size_t size);
+/* Leaves `subject` on `own`, with no work pending. */
+void take_idle(void);
+void free_subject(void);
+vrk_pool use_new_pool(void);
 
 /* Begins a capture that allows other threads' calls, and shows it to the library. */
 void open_capture(CUstream stream);
+void open_third(void); /* the same on `third`, where it leaves a block live */
 /* Unlike destroy_graph(), this finishes no work. */
 void drop_graph(CUgraphExec graph);
 /* The fake aborts if the graph's memory has gone back to the driver, or to another block. */
@@ -47,19 +52,32 @@ void slow_all_frees(void);
 /* Has the library meet an error that ends the device. */
 void meet_fault(void);
 
-size_t pending_blocks(void); /* of device 0 */
+/* clock.c. From now on this thread's clock moves only by its sleeps, which return at once. */
+void stop_time(void);
+int64_t time_asleep(void); /* in microseconds since then */
+/* Stops time, and runs once in place of the next sleep. */
+void at_next_sleep(void (*action)(void));
+
+struct vrk_cache *device_cache(void); /* of device 0 */
+size_t pending_blocks(void);          /* there */
 size_t context_proofs(void);
 size_t host_waits(void);
 
 int run_alias_rules(void);
+int run_beside_capture_rules(void);
 int run_capture_rules(void);
 int run_donor_rules(void);
 int run_fence_rules(void);
 int run_free_rules(void);
 int run_handle_rules(void);
+int run_held_byte_rules(void);
 int run_mark_rules(void);
+int run_offer_rules(void);
+int run_patience_rules(void);
 int run_quarantine_rules(void);
+int run_record_rules(void);
 int run_starved_rules(void);
+int run_unseen_capture_rules(void);
 int run_wait_rules(void);
 
 #endif

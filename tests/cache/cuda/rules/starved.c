@@ -140,6 +140,16 @@ TEST(a_block_that_debug_mode_cannot_keep_stays_live)
     assert_refused(vrk_free(subject.pointer));
 }
 
+TEST(a_request_for_any_stream_fails_if_its_context_can_have_no_state)
+{
+    void *pointer;
+    begin_scene();
+    churn(KIB, NULL);
+    assert_all_returns();
+    is_starved = true;
+    assert_status(vrk_malloc_sync(&pointer, KIB), VRK_ERROR_OUT_OF_HOST_MEMORY);
+}
+
 int run_starved_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -150,6 +160,7 @@ int run_starved_rules(void)
         FIXED(a_deferred_free_with_no_thread_to_ask_takes_a_capture_to_be_open),
         FIXED(a_blocks_ninth_use_is_refused_like_its_first),
         CASE_WITH(a_block_that_debug_mode_cannot_keep_stays_live, "", "debug:True"),
+        FIXED(a_request_for_any_stream_fails_if_its_context_can_have_no_state),
     };
     return run_isolated(tests);
 }

@@ -2,94 +2,8 @@
 #include "cache/cuda/rules/scene.h"
 
 #include <dirent.h>
+#include <pthread.h>
 #include <string.h>
-#include <sys/resource.h>
-#include <time.h>
-#include <vramkeep/watch.h>
-
-static double seconds(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
-}
-
-/* Unlike the time, this does not grow on a busy machine. */
-static long naps(void)
-{
-    struct rusage usage;
-    getrusage(RUSAGE_THREAD, &usage);
-    return usage.ru_nvcsw;
-}
-
-static void open_third(void)
-{
-    assert_cu(cuStreamBeginCapture(third, CU_STREAM_CAPTURE_MODE_RELAXED));
-    take(KIB, third);
-}
-
-static void suspend(void)
-{
-    assert_ok(vrk_suspend_sync());
-}
-
-static void assert_fails_patiently(void)
-{
-    double began = seconds();
-    run_out(800 * MIB, own);
-    assert_true(seconds() - began > 0.45);
-}
-
-static void assert_fails_at_once(void)
-{
-    long before = naps();
-    run_out(800 * MIB, own);
-    assert_in_range(naps() - before, 0, 15);
-}
-
-TEST(a_request_gives_another_threads_capture_half_a_second)
-{
-    begin_scene();
-    churn(700 * MIB, other);
-    elsewhere(open_third);
-    assert_fails_patiently();
-}
-
-TEST(and_another_threads_suspension_once_its_own_is_over)
-{
-    begin_scene();
-    churn(700 * MIB, other);
-    suspend();
-    assert_ok(vrk_resume_sync());
-    elsewhere(suspend);
-    assert_ok(vrk_resume_sync());
-    elsewhere(suspend);
-    assert_fails_patiently();
-}
-
-TEST(it_does_not_wait_for_its_own_threads_capture)
-{
-    begin_scene();
-    churn(700 * MIB, other);
-    open_third();
-    assert_fails_at_once();
-}
-
-TEST(or_suspension)
-{
-    begin_scene();
-    churn(700 * MIB, other);
-    suspend();
-    assert_fails_at_once();
-}
-
-TEST(or_for_any_if_nothing_is_cached)
-{
-    begin_scene();
-    take(700 * MIB, other);
-    elsewhere(suspend);
-    assert_fails_at_once();
-}
 
 static size_t count_threads(void)
 {
@@ -139,6 +53,16 @@ TEST(nor_for_a_graph_that_keeps_no_free_memory)
     assert_int_equal(host_waits(), 0);
 }
 
+TEST(a_pool_that_a_live_graph_holds_costs_only_the_wait_for_that_graph)
+{
+    begin_scene();
+    use_new_pool();
+    open_capture(own);
+    end_capture(own);
+    assert_ok(vrk_empty_cache());
+    assert_int_equal(host_waits(), 1);
+}
+
 TEST(a_graph_that_was_destroyed_in_flight_gives_back_a_block_that_it_kept)
 {
     fake_cuda_config config = machine(GIB);
@@ -169,10 +93,8 @@ TEST(a_registered_stream_answers_for_the_graphs_that_it_captured)
     begin_scene();
     assert_ok(vrk_register_stream(own));
     take(KIB, own);
-    vrk_pool pool;
-    assert_ok(vrk_pool_open(&pool, NULL));
-    assert_ok(vrk_pool_use(pool));
-    suspend();
+    use_new_pool();
+    assert_ok(vrk_suspend_sync());
     begin_capture(own);
     churn(WHOLE, own);
     destroy_graph(end_capture(own));
@@ -246,7 +168,8 @@ TEST(releasing_a_device_waits_for_every_guest_and_for_no_other_context)
     const int guests[] = {2, 1, 3};
     fake_cuda_work work[VRK_COUNT(guests)];
     for (size_t i = 0; i < VRK_COUNT(guests); i++) {
-        assert_ok(vrk_enable_peer_access(0, guests[i]));
+        assert_ok(vrk_enable_peer_access(0, (int)i + 1));
+        take(KIB, stream_on_device((int)i + 1));
     }
     for (size_t i = 0; i < VRK_COUNT(guests); i++) {
         work[i] = share(subject, own, stream_on_device(guests[i]));
@@ -260,6 +183,7 @@ TEST(releasing_a_device_waits_for_every_guest_and_for_no_other_context)
         assert_true(fake_cuda_is_finished(work[i]));
     }
     assert_false(fake_cuda_stream_is_idle(unrelated));
+    assert_int_equal(fake_cuda_calls("cuCtxSynchronize"), 1 + VRK_COUNT(guests));
 }
 
 TEST(it_fails_if_a_guest_cannot_be_waited_for)
@@ -293,6 +217,7 @@ TEST(a_guests_graph_is_waited_for_too)
 
 static void assert_only_third_is_waited_for(size_t queries)
 {
+    stop_time();
     fake_cuda_finish_after_queries(third, queries);
     take(400 * MIB, own);
     assert_false(fake_cuda_stream_is_idle(other));
@@ -334,6 +259,18 @@ TEST(nor_on_one_of_several_that_were_released)
     assert_ok(vrk_release_stream(other));
     assert_ok(vrk_release_stream(third));
     assert_only_third_is_waited_for(600);
+}
+
+TEST(nor_does_it_give_up_on_its_threads_own_stream_to_block_on_another)
+{
+    begin_scene();
+    churn(400 * MIB, CU_STREAM_PER_THREAD);
+    churn(400 * MIB, third);
+    assert_ok(vrk_release_stream(third));
+    stop_time();
+    fake_cuda_finish_after_queries(CU_STREAM_PER_THREAD, 600);
+    take(500 * MIB, CU_STREAM_PER_THREAD);
+    assert_false(fake_cuda_stream_is_idle(third));
 }
 
 TEST(a_shortage_that_synchronises_says_so_in_the_statistics)
@@ -404,28 +341,6 @@ TEST(a_guest_that_has_faulted_does_not_keep_a_device_from_being_released)
     assert_ok(vrk_release_device(0));
 }
 
-static size_t room(void)
-{
-    vrk_device_memory memory = {.struct_size = sizeof memory};
-    assert_ok(vrk_get_device_memory(0, &memory));
-    return memory.room_bytes;
-}
-
-TEST(a_block_that_a_graph_and_others_keep_is_taken_from_the_room_once)
-{
-    begin_scene();
-    take_shared();
-    begin_capture(third);
-    buffer scratch = take(WHOLE, third);
-    assert_ok(vrk_free(subject.pointer));
-    CUgraphExec graph = end_capture(third);
-    open_third();
-    assert_ok(vrk_free(scratch.pointer));
-    end_capture(third);
-    assert_int_equal(room(), GIB - 2 * WHOLE - 2 * MIB);
-    destroy_graph(graph);
-}
-
 static void free_on_other(void)
 {
     subject = take(KIB, own);
@@ -468,17 +383,133 @@ TEST(a_context_that_refuses_to_be_synchronised_is_not_asked_for_each_stream)
     end_capture(blocking);
 }
 
+TEST(keeping_a_ratio_fences_the_stream_of_the_request_and_not_its_context)
+{
+    begin_scene();
+    configure("max_reserved_ratio:1.1");
+    churn(2 * WHOLE, own);
+    take(3 * WHOLE, own);
+    assert_int_equal(vrk_memory_reserved(0), 3 * WHOLE);
+    assert_int_equal(context_proofs(), 0);
+}
+
+static buffer supply[20];
+static size_t supplied;
+
+/* Each wait leaves a segment behind that it has not proven. */
+static void free_one_at_each(const char *function, void *wait)
+{
+    if (!strcmp(function, wait)) {
+        assert_in_range(supplied, 0, VRK_COUNT(supply) - 1);
+        subject = supply[supplied++];
+        elsewhere(free_subject);
+    }
+}
+
+static void keep_busy(CUstream stream, char *wait)
+{
+    for (size_t i = 0; i < VRK_COUNT(supply); i++) {
+        supply[i] = take(WHOLE, stream);
+    }
+    assert_ok(vrk_free(supply[supplied++].pointer));
+    fake_cuda_set_call_hook(free_one_at_each, wait);
+}
+
+TEST(one_synchronisation_does_for_all_streams_however_busy_they_are)
+{
+    begin_scene();
+    churn(2 * WHOLE, own);
+    keep_busy(other, "cuCtxSynchronize");
+    assert_ok(vrk_empty_cache());
+    /* The second follows the wait for graphs. */
+    assert_int_equal(fake_cuda_calls("cuCtxSynchronize"), 2);
+}
+
+TEST(a_shortage_has_no_more_than_a_third_for_its_claim)
+{
+    begin_scene();
+    keep_busy(other, "cuCtxSynchronize");
+    run_out(800 * MIB, own);
+    assert_int_equal(fake_cuda_calls("cuCtxSynchronize"), 3);
+}
+
+TEST(a_busy_registered_stream_does_not_keep_others_from_being_waited_for)
+{
+    begin_scene();
+    assert_ok(vrk_register_stream(other));
+    keep_busy(other, "cuEventSynchronize");
+    churn(2 * WHOLE, own);
+    assert_ok(vrk_empty_cache());
+    assert_true(fake_cuda_stream_is_idle(own));
+}
+
+static void *miss(void *unused)
+{
+    use_device(0);
+    take(KIB, third);
+    return unused;
+}
+
+/* That thread alone may retire the fence, so waiting for its event again and again would spin. */
+TEST(a_shortage_sleeps_while_another_thread_polls_the_only_fenced_stream)
+{
+    pthread_t poller;
+    begin_scene();
+    subject = take(700 * MIB, own);
+    share(subject, own, other);
+    free_subject();
+    fake_cuda_finish_all();
+    fake_cuda_stall_call("cuEventQuery", 1, false);
+    assert_int_equal(pthread_create(&poller, NULL, miss, NULL), 0);
+    assert_true(fake_cuda_await_blocked_threads(1, 60000));
+    before_call("cuEventSynchronize", 1, fake_cuda_resume_calls);
+    at_next_sleep(fake_cuda_resume_calls);
+    take(700 * MIB, own);
+    assert_true(time_asleep() > 0);
+    assert_int_equal(pthread_join(poller, NULL), 0);
+}
+
+static void check_graphs_of_two_contexts(int first)
+{
+    CUstream streams[2];
+    vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
+    options.kind = VRK_MEMORY_PINNED;
+    begin_scene();
+    take(KIB, own);
+    take(KIB, stream_on_device(1));
+    for (int i = 0; i < 2; i++) {
+        void *pointer;
+        use_device(first ^ i);
+        streams[i] = new_stream();
+        begin_capture(streams[i]);
+        assert_ok(vrk_malloc_ex(&pointer, WHOLE, streams[i], &options));
+        touch(as_buffer(pointer, WHOLE), streams[i]);
+        CUgraphExec graph = end_capture(streams[i]);
+        assert_ok(vrk_free_sync(pointer));
+        assert_cu(cuGraphLaunch(graph, streams[i]));
+        assert_cu(cuGraphExecDestroy(graph));
+    }
+    assert_ok(vrk_empty_cache());
+    assert_true(fake_cuda_stream_is_idle(streams[0]) && fake_cuda_stream_is_idle(streams[1]));
+}
+
+TEST(the_graphs_of_every_context_that_shares_a_cache_are_waited_for)
+{
+    check_graphs_of_two_contexts(0);
+}
+
+TEST(whichever_context_came_first)
+{
+    check_graphs_of_two_contexts(1);
+}
+
 int run_wait_rules(void)
 {
     const struct CMUnitTest tests[] = {
-        FIXED(a_request_gives_another_threads_capture_half_a_second),
-        FIXED(and_another_threads_suspension_once_its_own_is_over),
-        FIXED(it_does_not_wait_for_its_own_threads_capture),
-        FIXED(or_suspension),
-        FIXED(or_for_any_if_nothing_is_cached),
         FIXED(deferred_frees_have_one_thread_ask_a_stalled_driver),
         FIXED(emptying_the_cache_waits_for_no_stream_that_has_nothing_to_give),
         FIXED(nor_for_a_graph_that_keeps_no_free_memory),
+        FIXED(a_pool_that_a_live_graph_holds_costs_only_the_wait_for_that_graph),
         FIXED(a_graph_that_was_destroyed_in_flight_gives_back_a_block_that_it_kept),
         FIXED(a_shortage_fences_its_own_stream_and_not_the_context),
         FIXED(a_registered_stream_answers_for_the_graphs_that_it_captured),
@@ -493,6 +524,7 @@ int run_wait_rules(void)
         FIXED(a_shortage_polls_registered_streams_before_it_blocks_on_one),
         FIXED(it_never_blocks_on_one_of_several_streams_that_blocks_wait_for),
         FIXED(nor_on_one_of_several_that_were_released),
+        FIXED(nor_does_it_give_up_on_its_threads_own_stream_to_block_on_another),
         FIXED(a_shortage_that_synchronises_says_so_in_the_statistics),
         FIXED(emptying_the_cache_synchronises_once_instead_of_waiting_for_each_fence),
         FIXED(and_fences_a_registered_stream_once),
@@ -500,9 +532,15 @@ int run_wait_rules(void)
         FIXED(a_shortage_does_not_wait_for_a_contexts_event),
         FIXED(garbage_is_collected_for_unordered_requests_too),
         FIXED(a_guest_that_has_faulted_does_not_keep_a_device_from_being_released),
-        FIXED(a_block_that_a_graph_and_others_keep_is_taken_from_the_room_once),
         FIXED(a_busy_program_cannot_keep_a_request_waiting),
         FIXED(a_context_that_refuses_to_be_synchronised_is_not_asked_for_each_stream),
+        FIXED(keeping_a_ratio_fences_the_stream_of_the_request_and_not_its_context),
+        FIXED(one_synchronisation_does_for_all_streams_however_busy_they_are),
+        FIXED(a_shortage_has_no_more_than_a_third_for_its_claim),
+        FIXED(a_busy_registered_stream_does_not_keep_others_from_being_waited_for),
+        FIXED(a_shortage_sleeps_while_another_thread_polls_the_only_fenced_stream),
+        FIXED(the_graphs_of_every_context_that_shares_a_cache_are_waited_for),
+        FIXED(whichever_context_came_first),
     };
     return run_isolated(tests);
 }

@@ -131,6 +131,7 @@ typedef struct {
 
     /* Not known. */
     bool legacy_streams_share_id; /* [true] 0x1 has one id in all contexts */
+    size_t context_ids_above;     /* [0] so they start lower than the ids of streams */
     int thread_exit;              /* [NEW_STREAM] a fake_cuda_thread_exit */
     bool destructors_in_order;    /* [false] of those that are due, the oldest runs first */
     bool green_shares_events;     /* [true] a primary context and its green ones can record each

@@ -96,6 +96,7 @@ __attribute__((constructor)) static void read_environment(void)
     READ(bool, reset_revokes_access);
     READ(bool, reset_keeps_context_id);
     READ(bool, legacy_streams_share_id);
+    READ(size_t, context_ids_above);
     READ(int, thread_exit);
     READ(bool, destructors_in_order);
     READ(bool, green_shares_events);

@@ -45,7 +45,7 @@ static Context *new_context(CUdevice device, bool primary)
 static void activate(Context *context)
 {
     if (!context->id || !config.reset_keeps_context_id) {
-        context->id = ++last_context_id;
+        context->id = config.context_ids_above + ++last_context_id;
     }
     context->active = true;
     context->legacy_stream = is_green(context) ? new_stream(context, GREEN_NULL_STREAM, false)
