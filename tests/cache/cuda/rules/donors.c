@@ -474,6 +474,43 @@ TEST(releasing_fixed_segments_does_not_hold_up_the_announcing_of_a_capture)
     assert_ok(vrk_resume_sync());
 }
 
+static void leave_pinned_idle(size_t size)
+{
+    assert_ok(vrk_free_sync(take_kind(size, own, VRK_MEMORY_PINNED).pointer));
+}
+
+TEST(pinned_memory_is_shed_only_past_twice_the_peak_and_64_mib)
+{
+    begin_scene();
+    for (size_t size = 32 * MIB; size <= 56 * MIB; size += 8 * MIB) {
+        leave_pinned_idle(size); /* the last makes it 176 MiB, which is just that */
+    }
+    assert_int_equal(fake_cuda_count_live().host_allocations, 4);
+    leave_pinned_idle(58 * MIB);
+    assert_int_equal(fake_cuda_count_live().host_allocations, 1);
+}
+
+TEST(the_proofs_of_live_streams_do_not_put_them_before_a_released_one)
+{
+    CUstream live[20];
+    begin_scene();
+    subject = take(KIB, own);
+    void *marked = take(KIB, third).pointer;
+    for (size_t i = 0; i < VRK_COUNT(live); i++) {
+        live[i] = new_stream();
+        take(KIB, live[i]);
+    }
+    assert_ok(vrk_free(subject.pointer));
+    assert_ok(vrk_release_stream(own));
+    fake_cuda_finish_all();
+    take(WHOLE, third);
+    for (size_t i = 0; i < VRK_COUNT(live); i++) {
+        assert_ok(vrk_mark_last_use(marked, live[i]));
+    }
+    fake_cuda_finish_all();
+    assert_true(comes_back(subject, other));
+}
+
 int run_donor_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -514,6 +551,8 @@ int run_donor_rules(void)
                   "compat:pytorch,max_split_size_mb:64"),
         FIXED(what_was_idle_goes_even_if_its_stream_is_named_again_meanwhile),
         FIXED(releasing_fixed_segments_does_not_hold_up_the_announcing_of_a_capture),
+        FIXED(pinned_memory_is_shed_only_past_twice_the_peak_and_64_mib),
+        FIXED(the_proofs_of_live_streams_do_not_put_them_before_a_released_one),
     };
     return run_isolated(tests);
 }

@@ -318,14 +318,19 @@ TEST(nor_is_one_output_of_one_graph)
     assert_int_equal(context_proofs(), 0);
 }
 
+static void free_a_graphs_output(size_t size)
+{
+    begin_capture(own);
+    subject = take(size, own);
+    destroy_graph(end_capture(own));
+    assert_ok(vrk_free(subject.pointer));
+}
+
 TEST(nor_a_few_small_outputs_of_a_few)
 {
     begin_scene();
     for (int i = 0; i < 4; i++) {
-        begin_capture(own);
-        subject = take(KIB, own);
-        destroy_graph(end_capture(own));
-        assert_ok(vrk_free(subject.pointer));
+        free_a_graphs_output(KIB);
     }
     assert_int_equal(context_proofs(), 0);
 }
@@ -504,10 +509,7 @@ TEST(each_fence_on_the_context_starts_the_count_of_missed_captures_afresh)
 {
     begin_scene();
     for (int i = 0; i < 60; i++) {
-        begin_capture(own);
-        subject = take(KIB, own);
-        destroy_graph(end_capture(own));
-        assert_ok(vrk_free(subject.pointer));
+        free_a_graphs_output(KIB);
     }
     assert_in_range(context_proofs(), 1, 4);
 }
@@ -545,6 +547,73 @@ TEST(a_stream_that_is_first_named_after_its_capture_answers_only_if_it_is_asked)
     fake_cuda_clear_calls();
     assert_ok(vrk_record_stream(take(KIB, own).pointer, other));
     assert_int_equal(fake_cuda_calls("cuEventRecord"), 0);
+}
+
+TEST(another_streams_fences_do_not_start_the_count_of_missed_captures_afresh)
+{
+    begin_scene();
+    for (int i = 0; i < 20; i++) {
+        free_a_graphs_output(KIB);
+        subject = take(KIB, third);
+        share(subject, third, other);
+        assert_ok(vrk_free_deferred(subject.pointer));
+        churn(KIB, other);
+    }
+    assert_int_equal(context_proofs(), 1);
+}
+
+TEST(graphs_get_a_fence_on_the_context_once_32_mib_are_stranded)
+{
+    begin_scene();
+    free_a_graphs_output(18 * MIB);
+    assert_int_equal(context_proofs(), 0);
+    free_a_graphs_output(12 * MIB); /* and its capture counts for 2 MiB */
+    assert_int_equal(context_proofs(), 1);
+}
+
+TEST(but_only_at_the_free_of_a_graphs_block)
+{
+    begin_scene();
+    free_a_graphs_output(WHOLE);
+    open_capture(own);
+    end_capture(own);
+    assert_ok(vrk_free(take_unordered(KIB, own).pointer));
+    assert_int_equal(context_proofs(), 0);
+}
+
+TEST(many_streams_that_the_free_has_fenced_are_no_reason_to_fence_the_context)
+{
+    begin_scene();
+    subject = take(KIB, own);
+    for (int i = 0; i < 40; i++) {
+        share(subject, own, new_stream());
+    }
+    assert_ok(vrk_free(subject.pointer));
+    take(4 * MIB, own);
+    assert_int_equal(context_proofs(), 0);
+}
+
+static void open_and_end_a_capture(void)
+{
+    fake_cuda_exempt_thread(true);
+    open_capture(third);
+    end_capture(third);
+}
+
+static void capture_elsewhere(void)
+{
+    elsewhere(open_and_end_a_capture);
+}
+
+TEST(a_capture_that_came_and_went_while_a_fence_failed_does_not_keep_the_block)
+{
+    begin_scene();
+    take_shared();
+    fake_cuda_fail("cuEventRecord", 1, false, PASSING_ERROR);
+    before_call("cuEventRecord", 1, capture_elsewhere);
+    assert_ok(vrk_free(subject.pointer));
+    fake_cuda_finish_all();
+    assert_true(comes_back(subject, own));
 }
 
 int run_fence_rules(void)
@@ -590,6 +659,11 @@ int run_fence_rules(void)
         FIXED(a_lone_stream_that_cannot_wait_fences_only_itself),
         FIXED(the_free_of_an_ordinary_block_never_fences_the_context),
         FIXED(a_stream_that_is_first_named_after_its_capture_answers_only_if_it_is_asked),
+        FIXED(another_streams_fences_do_not_start_the_count_of_missed_captures_afresh),
+        FIXED(graphs_get_a_fence_on_the_context_once_32_mib_are_stranded),
+        FIXED(but_only_at_the_free_of_a_graphs_block),
+        FIXED(many_streams_that_the_free_has_fenced_are_no_reason_to_fence_the_context),
+        FIXED(a_capture_that_came_and_went_while_a_fence_failed_does_not_keep_the_block),
     };
     return run_isolated(tests);
 }

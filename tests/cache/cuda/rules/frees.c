@@ -503,20 +503,39 @@ TEST(a_synchronous_free_need_not_ask_about_its_threads_own_stream)
     assert_true(comes_back(subject, CU_STREAM_PER_THREAD));
 }
 
-TEST(a_synchronous_free_passes_over_a_lost_peer_to_wait_for_the_next)
+/* Leaves `subject` recorded on a stream of device 1, which it gives. */
+static CUstream begin_with_three_devices(void)
 {
     fake_cuda_config config = machine(GIB);
     config.device_count = 3;
     begin_scene_on(config);
-    CUstream lost = stream_on_device(1);
+    CUstream remote = stream_on_device(1);
     subject = take_kind(WHOLE, own, VRK_MEMORY_PINNED);
-    share(subject, own, lost);
-    fake_cuda_finish_all();
-    assert_cu(cuDevicePrimaryCtxReset(1));
-    take(KIB, stream_on_device(1));
+    share(subject, own, remote);
+    return remote;
+}
+
+static void assert_synchronous_free_reaches_device_2(void)
+{
     fake_cuda_work work = share(subject, own, stream_on_device(2));
     free_block_synchronously();
     assert_true(fake_cuda_is_finished(work));
+}
+
+TEST(a_synchronous_free_passes_over_a_lost_peer_to_wait_for_the_next)
+{
+    begin_with_three_devices();
+    fake_cuda_finish_all();
+    assert_cu(cuDevicePrimaryCtxReset(1));
+    take(KIB, stream_on_device(1));
+    assert_synchronous_free_reaches_device_2();
+}
+
+TEST(and_goes_on_from_a_mark_that_its_own_wait_has_proven)
+{
+    CUstream remote = begin_with_three_devices();
+    assert_ok(vrk_mark_last_use(subject.pointer, remote));
+    assert_synchronous_free_reaches_device_2();
 }
 
 TEST(a_free_whose_fence_meets_a_fault_leaves_the_handle_alone)
@@ -583,6 +602,42 @@ TEST(but_not_if_neither_is)
     assert_int_equal(pending_blocks(), 0);
 }
 
+TEST(a_block_whose_only_use_ended_in_a_failed_free_can_be_freed_again)
+{
+    begin_scene();
+    assert_ok(vrk_register_stream(own));
+    assert_ok(vrk_suspend_sync());
+    open_capture(other);
+    subject = take(WHOLE, own);
+    end_capture(other);
+    fake_cuda_fail("cuStreamGetCaptureInfo", 1, false, PASSING_ERROR);
+    assert_status(vrk_free(subject.pointer), VRK_ERROR_DRIVER);
+    assert_ok(vrk_resume_sync());
+    free_block();
+    assert_true(comes_back(subject, own));
+}
+
+TEST(a_free_that_needs_the_whole_rule_still_asks_who_its_stream_is_just_once)
+{
+    begin_scene();
+    take_shared();
+    fake_cuda_clear_calls();
+    assert_ok(vrk_free_on_stream(subject.pointer, other));
+    assert_int_equal(fake_cuda_calls("cuStreamGetId"), 1);
+}
+
+TEST(so_does_a_request_that_has_to_poll)
+{
+    begin_scene();
+    churn(WHOLE, own);
+    take_shared();
+    free_block();
+    fake_cuda_finish_all();
+    fake_cuda_clear_calls();
+    assert_true(comes_back(subject, own));
+    assert_int_equal(fake_cuda_calls("cuStreamGetId"), 1);
+}
+
 int run_free_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -625,11 +680,15 @@ int run_free_rules(void)
         FIXED(the_first_free_after_a_capture_brings_them_back),
         FIXED(a_synchronous_free_need_not_ask_about_its_threads_own_stream),
         FIXED(a_synchronous_free_passes_over_a_lost_peer_to_wait_for_the_next),
+        FIXED(and_goes_on_from_a_mark_that_its_own_wait_has_proven),
         FIXED(a_free_whose_fence_meets_a_fault_leaves_the_handle_alone),
         FIXED(a_free_asks_just_once_about_a_capture_that_it_has_joined),
         FIXED(an_unseen_capture_keeps_a_block_if_its_first_stream_is_registered),
         FIXED(or_if_its_last_is),
         FIXED(but_not_if_neither_is),
+        FIXED(a_block_whose_only_use_ended_in_a_failed_free_can_be_freed_again),
+        FIXED(a_free_that_needs_the_whole_rule_still_asks_who_its_stream_is_just_once),
+        FIXED(so_does_a_request_that_has_to_poll),
     };
     return run_isolated(tests);
 }

@@ -258,6 +258,34 @@ TEST(marks_that_have_finished_do_not_hide_a_later_one)
     }
 }
 
+static void record_on_other(void)
+{
+    share(subject, own, other);
+}
+
+TEST(a_threads_first_call_may_be_a_record)
+{
+    begin_scene();
+    subject = take(WHOLE, own);
+    elsewhere(record_on_other);
+    free_block();
+    assert_false(comes_back(subject, own));
+}
+
+TEST(a_borrowing_that_failed_does_not_make_the_free_look_later)
+{
+    begin_scene();
+    buffer small = take(KIB, third);
+    take_marked(WHOLE);
+    free_block();
+    assert_ok(vrk_free_on_stream(small.pointer, own));
+    fake_cuda_finish_stream(own);
+    fake_cuda_fail("cuStreamWaitEvent", 1, false, PASSING_ERROR);
+    assert_false(comes_back(subject, own));
+    fake_cuda_finish_stream(other);
+    assert_true(comes_back(subject, third));
+}
+
 int run_mark_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -280,6 +308,8 @@ int run_mark_rules(void)
         FIXED(blocks_of_many_streams_can_follow_one_another),
         FIXED(a_mark_that_could_not_be_borrowed_keeps_its_place_before_later_uses),
         FIXED(marks_that_have_finished_do_not_hide_a_later_one),
+        FIXED(a_threads_first_call_may_be_a_record),
+        FIXED(a_borrowing_that_failed_does_not_make_the_free_look_later),
     };
     return run_isolated(tests);
 }
