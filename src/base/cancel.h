@@ -17,8 +17,7 @@ static inline int vrk_cancel_off(void)
 
 static inline void vrk_cancel_restore(const int *state)
 {
-    int unused;
-    pthread_setcancelstate(*state, &unused);
+    pthread_setcancelstate(*state, NULL);
 }
 
 #define VRK_NO_CANCEL \

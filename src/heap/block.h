@@ -78,7 +78,7 @@ struct vrk_block {
 /* The order of best fit. */
 VRK_INLINE bool vrk_block_precedes(const vrk_block *a, const vrk_block *b)
 {
-    return a->size != b->size ? a->size < b->size : a->rank < b->rank;
+    return a->size < b->size + (a->rank < b->rank);
 }
 
 static inline bool vrk_block_is_whole(const vrk_block *block)

@@ -1,15 +1,5 @@
 /* Learning when a capture ends, and when its graph does, without keeping the caller's stream. */
-#include "driver/cuda/internal.h"
-
-vrk_status vrk_cuda_check_not_capturing(vrk_cuda *cuda, vrk_stream stream)
-{
-    CUstreamCaptureStatus capture;
-    VRK_TRY(VRK_CU(cuda, StreamIsCapturing, stream, &capture));
-    if (capture != CU_STREAM_CAPTURE_STATUS_NONE) {
-        return vrk_fail(VRK_ERROR_CAPTURE, "the stream is being captured into a graph");
-    }
-    return VRK_OK;
-}
+#include "driver/cuda/scope.h"
 
 vrk_status vrk_cuda_ask_capture(vrk_cuda *cuda, vrk_stream stream, vrk_stream_facts *facts)
 {
@@ -103,7 +93,7 @@ static vrk_status fork_probe(vrk_cuda *cuda, CUevent event, vrk_capture_probe **
     VRK_TRY(VRK_CU(cuda, StreamCreate, &forked, CU_STREAM_NON_BLOCKING));
     *probe = (vrk_capture_probe *)forked;
     VRK_TRY(VRK_CU(cuda, StreamGetId, forked, &id));
-    *newest = vrk_cuda_named_key(id);
+    *newest = vrk_cuda_key(id, VRK_KEY_NAMED);
     VRK_TRY(VRK_CU(cuda, StreamWaitEvent, forked, event, 0));
     return VRK_CU(cuda, StreamUpdateCaptureDependencies, forked, NULL, 0,
                   CU_STREAM_SET_CAPTURE_DEPENDENCIES);

@@ -1,5 +1,5 @@
 /* Reading and writing the bytes of an allocation, for debug mode and for pausing. */
-#include "driver/cuda/internal.h"
+#include "driver/cuda/scope.h"
 
 static vrk_status cuda_fill(vrk_driver *driver, vrk_context *context, vrk_stream stream,
                             vrk_filling filling)

@@ -1,5 +1,5 @@
 /* Knowing contexts by their ids, and noticing their end. */
-#include "driver/cuda/internal.h"
+#include "driver/cuda/scope.h"
 
 #include <stdlib.h>
 
@@ -131,7 +131,9 @@ static vrk_status find_plain(vrk_cuda *cuda, CUcontext handle, vrk_context **con
     bool has_pushed;
     VRK_TRY(vrk_cuda_push(cuda, handle, &has_pushed));
     vrk_status status = find_current(cuda, handle, context, NULL);
-    vrk_cuda_pop(cuda, has_pushed);
+    if (has_pushed) {
+        vrk_cuda_pop(cuda);
+    }
     return status;
 }
 

@@ -1,6 +1,6 @@
 /* Gives things back to the driver. What it refuses is kept, in order, to be tried again, so that
  * no caller has to undo half a release. */
-#include "driver/cuda/internal.h"
+#include "driver/cuda/scope.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
 /* Events, which show how far a stream or a whole context has got. */
-#include "driver/cuda/internal.h"
+#include "driver/cuda/scope.h"
 
 static void cuda_drop_event(vrk_driver *driver, vrk_context *context, vrk_driver_event *event)
 {
@@ -35,7 +35,7 @@ static vrk_status record_on(vrk_cuda *cuda, vrk_stream stream, vrk_stream_key id
     if (identity) {
         unsigned long long id;
         VRK_TRY(VRK_CU(cuda, StreamGetId, stream, &id));
-        return vrk_cuda_named_key(id) == identity
+        return vrk_cuda_key(id, VRK_KEY_NAMED) == identity
                    ? VRK_CU(cuda, EventRecord, event, stream)
                    : vrk_fail(VRK_ERROR_INVALID_ARGUMENT, "the stream has been destroyed");
     }
@@ -57,8 +57,8 @@ static vrk_status cuda_record(vrk_driver *driver, vrk_context *context, vrk_stre
 }
 
 /* The legacy stream gives away the capture of any blocking stream, even one never shown us. */
-static vrk_status enter_unless_capturing(vrk_driver *driver, vrk_context *context,
-                                         vrk_cuda_scope *scope)
+VRK_INLINE vrk_status enter_unless_capturing(vrk_driver *driver, vrk_context *context,
+                                             vrk_cuda_scope *scope)
 {
     VRK_TRY(vrk_cuda_enter(driver, context, scope));
     vrk_status status = vrk_cuda_check_not_capturing(scope->cuda, VRK_STREAM_LEGACY);

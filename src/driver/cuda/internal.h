@@ -77,35 +77,32 @@ vrk_status vrk_cuda_default_context(vrk_cuda *cuda, int device, vrk_context **co
 vrk_context *vrk_cuda_known_primary(vrk_driver *driver, int device);
 void vrk_cuda_forget(vrk_driver *driver, vrk_context *context);
 
-/* scope.c */
-
-/* Between entering and leaving, the context is current, the thread cannot be cancelled, and it is
- * in relaxed capture mode, in which its calls cannot spoil another stream's capture. */
-typedef struct vrk_cuda_scope {
-    vrk_cuda *cuda;
-    bool has_pushed;
-    bool is_relaxed;
-    CUstreamCaptureMode mode;
-    int cancel_state;
-} vrk_cuda_scope;
-
-vrk_status vrk_cuda_enter(vrk_driver *driver, vrk_context *context, vrk_cuda_scope *scope);
-/* For calls on one stream that are legal in any capture mode, which this leaves as it is. A default
- * stream then means the one of `context`. */
-vrk_status vrk_cuda_enter_stream(vrk_driver *driver, vrk_context *context, vrk_stream stream,
-                                 vrk_cuda_scope *scope);
-vrk_status vrk_cuda_relax(vrk_cuda_scope *scope);
-vrk_status vrk_cuda_leave(vrk_cuda_scope *scope, vrk_status result);
-
-vrk_status vrk_cuda_push(vrk_cuda *cuda, CUcontext handle, bool *has_pushed);
-void vrk_cuda_pop(const vrk_cuda *cuda, bool has_pushed);
-void vrk_cuda_note_loss(vrk_cuda *cuda, vrk_context *context);
-
 /* stream.c and capture.c */
 
-vrk_stream_key vrk_cuda_named_key(unsigned long long stream_id);
+/* A named stream is known by its own id, and a default stream by its context's. A green context's
+ * can be captured, unlike the legacy stream, so it gets a key that `identify` never gives. */
+typedef enum vrk_cuda_key_kind {
+    VRK_KEY_NAMED = 1,
+    VRK_KEY_LEGACY,
+    VRK_KEY_PER_THREAD,
+    VRK_KEY_GREEN
+} vrk_cuda_key_kind;
+
+static inline vrk_stream_key vrk_cuda_key(unsigned long long id, vrk_cuda_key_kind kind)
+{
+    return id * 4 + kind;
+}
+
 /* For the legacy stream this also fails, harmlessly, while a blocking stream is capturing. */
-vrk_status vrk_cuda_check_not_capturing(vrk_cuda *cuda, vrk_stream stream);
+VRK_INLINE vrk_status vrk_cuda_check_not_capturing(vrk_cuda *cuda, vrk_stream stream)
+{
+    CUstreamCaptureStatus capture;
+    VRK_TRY(VRK_CU(cuda, StreamIsCapturing, stream, &capture));
+    return VRK_LIKELY(capture == CU_STREAM_CAPTURE_STATUS_NONE)
+               ? VRK_OK
+               : vrk_fail(VRK_ERROR_CAPTURE, "the stream is being captured into a graph");
+}
+
 vrk_status vrk_cuda_ask_capture(vrk_cuda *cuda, vrk_stream stream, vrk_stream_facts *facts);
 vrk_status vrk_cuda_capturing_context(vrk_cuda *cuda, vrk_stream stream, int device,
                                       vrk_context **context);

@@ -1,5 +1,5 @@
 /* Fixed segments, and how much memory is free. */
-#include "driver/cuda/internal.h"
+#include "driver/cuda/scope.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

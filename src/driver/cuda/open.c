@@ -1,6 +1,6 @@
 /* Opening the CUDA driver, describing its devices, and reading its errors. */
 #include "base/text.h"
-#include "driver/cuda/internal.h"
+#include "driver/cuda/scope.h"
 
 #include <stdlib.h>
 

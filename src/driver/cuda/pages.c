@@ -1,5 +1,5 @@
 /* Pages, and the reserved ranges that they are mapped into. */
-#include "driver/cuda/internal.h"
+#include "driver/cuda/scope.h"
 
 /* Headers before 12.3 lack these. */
 enum {

@@ -1,5 +1,5 @@
-/* Working inside a context, and leaving the caller's thread as it was. */
-#include "driver/cuda/internal.h"
+/* Changing the current context, and finding that one has been lost. */
+#include "driver/cuda/scope.h"
 
 void vrk_cuda_note_loss(vrk_cuda *cuda, vrk_context *context)
 {
@@ -34,18 +34,12 @@ vrk_status vrk_cuda_push(vrk_cuda *cuda, CUcontext handle, bool *has_pushed)
 }
 
 /* The caller's state is worth a second attempt, here and for the capture mode. */
-void vrk_cuda_pop(const vrk_cuda *cuda, bool has_pushed)
+void vrk_cuda_pop(const vrk_cuda *cuda)
 {
     CUcontext popped;
-    if (has_pushed && cuda->cu.CtxPopCurrent(&popped) != CUDA_SUCCESS) {
+    if (cuda->cu.CtxPopCurrent(&popped) != CUDA_SUCCESS) {
         cuda->cu.CtxPopCurrent(&popped);
     }
-}
-
-static bool is_current(const vrk_cuda *cuda, const vrk_cuda_context *context)
-{
-    unsigned long long id;
-    return cuda->cu.CtxGetId(NULL, &id) == CUDA_SUCCESS && id == context->id;
 }
 
 /* A reset keeps the primary context's handle, so only the id shows that it happened. */
@@ -68,49 +62,14 @@ static vrk_status switch_to(vrk_cuda *cuda, vrk_cuda_context *context, bool *has
     return status;
 }
 
-vrk_status vrk_cuda_enter_stream(vrk_driver *driver, vrk_context *context, vrk_stream stream,
-                                 vrk_cuda_scope *scope)
+vrk_status vrk_cuda_switch(vrk_cuda *cuda, vrk_context *context, vrk_cuda_context *wanted,
+                           bool *has_pushed)
 {
-    vrk_cuda *cuda = vrk_cuda_of(driver);
-    vrk_cuda_context *own = vrk_cuda_context_of(context);
-    bool needs_green = own->primary && vrk_is_default_stream(stream);
-    vrk_cuda_context *wanted = own->primary && !needs_green ? own->primary : own;
-    *scope = (vrk_cuda_scope){.cuda = cuda, .cancel_state = vrk_cancel_off()};
-    vrk_status status = VRK_OK;
-    if (atomic_load(&wanted->base.is_lost)) {
-        status = fail_as_lost(cuda, context);
-    } else if (!is_current(cuda, wanted)) {
-        status = needs_green
-                     ? vrk_fail(VRK_ERROR_DRIVER,
-                                "a green context's default stream needs that context to be current")
-                     : switch_to(cuda, wanted, &scope->has_pushed);
+    if (wanted->base.is_lost) {
+        return fail_as_lost(cuda, context);
     }
-    return status == VRK_OK ? VRK_OK : vrk_cuda_leave(scope, status);
-}
-
-vrk_status vrk_cuda_relax(vrk_cuda_scope *scope)
-{
-    scope->mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-    VRK_TRY(VRK_CU(scope->cuda, ThreadExchangeStreamCaptureMode, &scope->mode));
-    scope->is_relaxed = true;
-    return VRK_OK;
-}
-
-vrk_status vrk_cuda_enter(vrk_driver *driver, vrk_context *context, vrk_cuda_scope *scope)
-{
-    vrk_cuda_context *primary = vrk_cuda_context_of(context)->primary;
-    VRK_TRY(vrk_cuda_enter_stream(driver, primary ? &primary->base : context, NULL, scope));
-    vrk_status status = vrk_cuda_relax(scope);
-    return status == VRK_OK ? VRK_OK : vrk_cuda_leave(scope, status);
-}
-
-vrk_status vrk_cuda_leave(vrk_cuda_scope *scope, vrk_status result)
-{
-    const vrk_cuda_library *cu = &scope->cuda->cu;
-    if (scope->is_relaxed && cu->ThreadExchangeStreamCaptureMode(&scope->mode) != CUDA_SUCCESS) {
-        cu->ThreadExchangeStreamCaptureMode(&scope->mode);
-    }
-    vrk_cuda_pop(scope->cuda, scope->has_pushed);
-    vrk_cancel_restore(&scope->cancel_state);
-    return result;
+    return wanted->primary
+               ? vrk_fail(VRK_ERROR_DRIVER,
+                          "a green context's default stream needs that context to be current")
+               : switch_to(cuda, wanted, has_pushed);
 }

@@ -1,29 +1,15 @@
 /* Telling streams apart. */
-#include "driver/cuda/internal.h"
-
-/* A named stream is known by its own id, and a default stream by its context's. A green context's
- * can be captured, unlike the legacy stream, so it gets a key that `identify` never gives. */
-enum {
-    KEY_NAMED = 1,
-    KEY_LEGACY,
-    KEY_PER_THREAD,
-    KEY_GREEN
-};
-
-static vrk_stream_key make_key(unsigned long long id, unsigned kind)
-{
-    return id * 4 + kind;
-}
+#include "driver/cuda/scope.h"
 
 static bool is_legacy(vrk_stream stream)
 {
     return (uintptr_t)stream <= (uintptr_t)VRK_STREAM_LEGACY;
 }
 
-static vrk_stream_key key_by_context(const vrk_cuda_library *cu, unsigned kind)
+static vrk_stream_key key_by_context(const vrk_cuda_library *cu, vrk_cuda_key_kind kind)
 {
     unsigned long long id;
-    return cu->CtxGetId(NULL, &id) ? VRK_NO_STREAM_KEY : make_key(id, kind);
+    return cu->CtxGetId(NULL, &id) ? VRK_NO_STREAM_KEY : vrk_cuda_key(id, kind);
 }
 
 /* Out of line, so that the legacy stream's path saves no registers. */
@@ -36,16 +22,16 @@ VRK_NOINLINE static vrk_stream_key identify_capturable(const vrk_cuda_library *c
         return VRK_NO_STREAM_KEY;
     }
     if (stream == VRK_STREAM_PER_THREAD) {
-        return key_by_context(cu, KEY_PER_THREAD);
+        return key_by_context(cu, VRK_KEY_PER_THREAD);
     }
     unsigned long long id;
-    return cu->StreamGetId(stream, &id) ? VRK_NO_STREAM_KEY : make_key(id, KEY_NAMED);
+    return cu->StreamGetId(stream, &id) ? VRK_NO_STREAM_KEY : vrk_cuda_key(id, VRK_KEY_NAMED);
 }
 
 static vrk_stream_key cuda_identify(vrk_driver *driver, vrk_stream stream)
 {
     const vrk_cuda_library *cu = &vrk_cuda_of(driver)->cu;
-    return is_legacy(stream) ? key_by_context(cu, KEY_LEGACY) : identify_capturable(cu, stream);
+    return is_legacy(stream) ? key_by_context(cu, VRK_KEY_LEGACY) : identify_capturable(cu, stream);
 }
 
 static vrk_stream_key cuda_identify_on(vrk_driver *driver, vrk_stream stream, int device)
@@ -63,12 +49,7 @@ static vrk_stream_key cuda_identify_on(vrk_driver *driver, vrk_stream stream, in
                     (result == CUDA_SUCCESS || result == CUDA_ERROR_INVALID_CONTEXT) && primary &&
                     !atomic_load(&primary->base.is_lost) &&
                     cuda->cu.CtxGetId(primary->handle, &id) == CUDA_SUCCESS;
-    return is_known ? make_key(id, KEY_LEGACY) : VRK_NO_STREAM_KEY;
-}
-
-vrk_stream_key vrk_cuda_named_key(unsigned long long stream_id)
-{
-    return make_key(stream_id, KEY_NAMED);
+    return is_known ? vrk_cuda_key(id, VRK_KEY_LEGACY) : VRK_NO_STREAM_KEY;
 }
 
 /* Asks whether it is capturing, and if not who it is. */
@@ -78,7 +59,7 @@ static vrk_status ask_stream(vrk_cuda *cuda, vrk_stream stream, vrk_stream_facts
     VRK_TRY(vrk_cuda_ask_capture(cuda, stream, facts));
     if (!facts->is_capturing && !is_legacy(stream)) {
         VRK_TRY(VRK_CU(cuda, StreamGetId, stream, &id));
-        facts->identity = vrk_cuda_named_key(id);
+        facts->identity = vrk_cuda_key(id, VRK_KEY_NAMED);
     }
     return VRK_OK;
 }
@@ -88,13 +69,15 @@ static vrk_status resolve_default(vrk_cuda *cuda, vrk_stream stream, int device,
 {
     VRK_TRY(vrk_cuda_default_context(cuda, device, &facts->context));
     const vrk_cuda_context *context = vrk_cuda_context_of(facts->context);
-    unsigned kind = !is_legacy(stream) ? KEY_PER_THREAD : context->primary ? KEY_GREEN : KEY_LEGACY;
-    if (kind != KEY_LEGACY) {
+    vrk_cuda_key_kind kind = !is_legacy(stream) ? VRK_KEY_PER_THREAD
+                             : context->primary ? VRK_KEY_GREEN
+                                                : VRK_KEY_LEGACY;
+    if (kind != VRK_KEY_LEGACY) {
         vrk_cuda_scope scope;
         VRK_TRY(vrk_cuda_enter_stream(&cuda->driver, facts->context, stream, &scope));
         VRK_TRY(vrk_cuda_leave(&scope, ask_stream(cuda, stream, facts)));
     }
-    facts->key = facts->is_capturing ? VRK_NO_STREAM_KEY : make_key(context->id, kind);
+    facts->key = facts->is_capturing ? VRK_NO_STREAM_KEY : vrk_cuda_key(context->id, kind);
     return VRK_OK;
 }
 
