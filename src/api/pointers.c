@@ -1,6 +1,7 @@
 /* The public questions about a pointer. */
 #include "api/arguments.h"
 #include "api/process.h"
+#include "cache/fast_path.h"
 
 #include <vramkeep/adapters.h>
 
@@ -9,10 +10,16 @@
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
 #endif
 
-bool vrk_owns(const void *ptr)
+VRK_NOINLINE static bool is_live_anywhere(const void *ptr)
 {
     vrk_allocator *allocator = vrk_process_allocator();
     return allocator && vrk_is_live(allocator, &vrk_this_thread, ptr);
+}
+
+/* A preloaded cudaFree asks this each time. */
+bool vrk_owns(const void *ptr)
+{
+    return vrk_is_live_nearby(&vrk_this_thread, ptr) || is_live_anywhere(ptr);
 }
 
 bool vrk_is_reserved(const void *ptr)

@@ -2,26 +2,29 @@
 #include "api/arguments.h"
 #include "api/recorder.h"
 
-static vrk_status declare_use(void *ptr, vrk_stream stream, bool is_last)
+VRK_NOINLINE static vrk_status declare_use(void *ptr, vrk_stream stream, bool is_last)
 {
     if (!ptr) {
         return VRK_OK;
     }
     vrk_allocator *allocator;
-    VRK_TRY(vrk_process_owner_of(ptr, &allocator));
-    return vrk_declare_use(allocator, &vrk_this_thread, ptr, stream, is_last);
+    vrk_status status = vrk_process_owner_of(ptr, &allocator);
+    if (status == VRK_OK) {
+        status = vrk_declare_use(allocator, &vrk_this_thread, ptr, stream, is_last);
+    }
+    return vrk_set_last_error(status);
 }
 
 vrk_status vrk_record_stream(void *ptr, vrk_stream stream)
 {
-    return vrk_declare_use_fast(&vrk_this_thread, ptr, stream)
+    return !ptr || vrk_declare_use_fast(&vrk_this_thread, ptr, stream)
                ? VRK_OK
-               : vrk_set_last_error(declare_use(ptr, stream, false));
+               : declare_use(ptr, stream, false);
 }
 
 vrk_status vrk_mark_last_use(void *ptr, vrk_stream stream)
 {
-    return vrk_set_last_error(declare_use(ptr, stream, true));
+    return declare_use(ptr, stream, true);
 }
 
 static vrk_status register_stream(vrk_stream stream)

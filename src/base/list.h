@@ -49,6 +49,13 @@ static inline void vrk_list_remove(vrk_list *link)
 }
 #endif
 
+/* Drops the links before `first`, which may be the list itself, and leaves them as they are. */
+static inline void vrk_list_cut_before(vrk_list *list, vrk_list *first)
+{
+    list->next = first;
+    first->prev = list;
+}
+
 static inline void *vrk_list_item(const vrk_list *list, vrk_list *link, size_t offset)
 {
     return link == list ? NULL : (char *)link - offset;

@@ -50,16 +50,6 @@ void vrk_notify_of_gone_graphs(vrk_cache *cache)
     }
 }
 
-void vrk_block_free_at_once(vrk_block *block, uint64_t freed_at)
-{
-    vrk_cache *cache = vrk_cache_of(block);
-    if (cache->observer.notify) {
-        vrk_notify_of_block(cache, VRK_EVENT_FREED, block);
-    }
-    vrk_take_from_program(cache, block);
-    vrk_give_back(cache, block, freed_at);
-}
-
 void vrk_note_reserved(vrk_heap *heap, vrk_cache_event_kind kind, uintptr_t address, size_t size)
 {
     vrk_arena *arena = heap->owner;

@@ -23,7 +23,10 @@ void *vrk_allocate_after_miss(vrk_stream_state *stream, vrk_caller *caller, size
 vrk_status vrk_free_elsewhere(vrk_cache *tried, vrk_caller *caller, void *pointer,
                               vrk_free_kind kind, vrk_stream_name named);
 vrk_status vrk_free_with_users(vrk_cache *cache, vrk_block *block, vrk_caller *caller,
-                               vrk_free_kind kind, vrk_stream_name named);
+                               vrk_free_kind kind);
+vrk_status vrk_free_after_stream(vrk_cache *cache, vrk_block *block, vrk_caller *caller,
+                                 vrk_stream_name name);
+vrk_status vrk_free_after_context(vrk_cache *cache, vrk_block *block, vrk_caller *caller);
 
 VRK_INLINE uint64_t vrk_name_hash(vrk_stream_name name)
 {
@@ -83,7 +86,9 @@ VRK_INLINE void vrk_hand_out_plainly(vrk_cache *cache, vrk_heap *heap, vrk_block
     if (!heap->is_expandable) {
         if (!vrk_block_is_whole(block)) {
             VRK_FALL(counters, gauges, inactive_split_bytes, size);
-            VRK_FALL(counters, gauges, inactive_split, tail == 0);
+            if (!tail) {
+                VRK_FALL(counters, gauges, inactive_split, 1);
+            }
         } else if (tail) {
             VRK_RISE(counters, gauges, inactive_split_bytes, tail);
             VRK_RISE(counters, gauges, inactive_split, 1);
@@ -171,8 +176,8 @@ VRK_INLINE void vrk_take_back(vrk_cache *cache, vrk_block *block, uint64_t stamp
     VRK_RISE(counters, gauges, inactive_split_bytes, size);
     if (merges == 0) {
         VRK_RISE(counters, gauges, inactive_split, 1);
-    } else {
-        VRK_FALL(counters, gauges, inactive_split, (size_t)merges - 1);
+    } else if (merges == 2) {
+        VRK_FALL(counters, gauges, inactive_split, 1);
     }
 }
 
@@ -244,6 +249,18 @@ VRK_INLINE void *vrk_allocate_fast(vrk_caller *caller, size_t requested, vrk_str
     return pointer;
 }
 
+/* As vrk_is_live(), but it looks only where the thread last did. */
+VRK_INLINE bool vrk_is_live_nearby(const vrk_caller *caller, const void *pointer)
+{
+    vrk_cache *cache = caller->last_cache;
+    if (VRK_UNLIKELY(!cache || !vrk_lock_try(&cache->lock))) {
+        return false;
+    }
+    bool is_live = vrk_find_live(cache, pointer) != NULL;
+    vrk_lock_release(&cache->lock);
+    return is_live;
+}
+
 /* Whether the rule of order/users.c is sure to find nobody that the block must wait for. */
 VRK_INLINE bool vrk_is_plain_free(const vrk_cache *cache, const vrk_caller *caller,
                                   const vrk_block *block)
@@ -265,9 +282,13 @@ VRK_INLINE vrk_status vrk_free_linked(vrk_cache *cache, vrk_caller *caller, vrk_
                                       vrk_free_kind kind, vrk_stream_name named)
 {
     vrk_block *block = *link;
-    if (VRK_UNLIKELY(kind == VRK_FREE_SYNC || !vrk_is_plain_free(cache, caller, block) ||
+    if (kind == VRK_FREE_SYNC) {
+        return vrk_free_after_context(cache, block, caller);
+    }
+    if (VRK_UNLIKELY(!vrk_is_plain_free(cache, caller, block) ||
                      (kind == VRK_FREE_ON_STREAM && !vrk_is_own_stream(block, named)))) {
-        return vrk_free_with_users(cache, block, caller, kind, named);
+        return kind == VRK_FREE_ON_STREAM ? vrk_free_after_stream(cache, block, caller, named)
+                                          : vrk_free_with_users(cache, block, caller, kind);
     }
     if (VRK_UNLIKELY(cache->observer.notify)) {
         vrk_notify_of_block(cache, VRK_EVENT_FREED, block);

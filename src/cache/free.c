@@ -74,11 +74,9 @@ vrk_status vrk_free_block(vrk_freeing *f)
     f->own = arena->stream;
     f->own->references++;
     (f->named ? f->named : f->own)->references++;
-    f->cache->calls_in_hand++;
-    block->flags |= VRK_BLOCK_BEING_FREED;
+    vrk_block_take_in_hand(f->cache, block);
     vrk_status status = prepare(f, &now);
-    block->flags &= (uint8_t)~VRK_BLOCK_BEING_FREED;
-    f->cache->calls_in_hand--;
+    vrk_block_let_go(f->cache, block);
     if (status == VRK_OK) {
         vrk_block_retire(block, now);
         follow_up(f, arena);

@@ -101,8 +101,6 @@ vrk_block *vrk_cache_next_block(const vrk_cache *cache, const vrk_block *block);
 /* blocks.c */
 
 bool vrk_cache_reserve_blocks(vrk_cache *cache, size_t count);
-/* The whole free of a block that waits for nobody. */
-void vrk_block_free_at_once(vrk_block *block, uint64_t freed_at);
 /* Counts and announces memory that a heap has gained or lost. */
 void vrk_note_reserved(vrk_heap *heap, vrk_cache_event_kind kind, uintptr_t address, size_t size);
 
@@ -126,11 +124,6 @@ vrk_block_view vrk_view_of(const vrk_block *block);
 
 /* lookup.c */
 
-static inline vrk_block *vrk_find_live(const vrk_cache *cache, const void *pointer)
-{
-    vrk_block *block = *vrk_table_find(&cache->live, (uintptr_t)pointer);
-    return block && !(block->flags & VRK_BLOCK_BEING_FREED) ? block : NULL;
-}
 /* Starts with nothing locked. Gives the live block with its cache locked, or NULL. */
 vrk_block *vrk_lock_block(vrk_allocator *allocator, const vrk_caller *caller, const void *pointer);
 

@@ -1,46 +1,39 @@
 /* Between the fast path and the slow: frees for which the rule of order/users.c has a short answer.
- * No capture is open in any of them. Each gives false, with the block still live, if it finds more
- * to do, and the rule is then worked through in full. */
-#include "cache/order/order.h"
+ * No capture is open in any of them. One that finds more to do leaves the block live, and works
+ * through the rule in full. All start with the cache locked, and end with nothing locked. */
+#include "cache/order/fences.h"
 
 /* Small host-visible blocks share a fence, until there is this much of them or a request misses. */
 #define FENCE_STRIDE (256 * VRK_KIB)
 
-/* The host may write to the block at once, so it waits for its own stream. */
-static bool free_host_visible(vrk_cache *cache, const vrk_caller *caller, vrk_block *block)
+static vrk_status finish(vrk_cache *cache, vrk_status status)
 {
-    const vrk_arena *arena = block->heap->owner;
-    vrk_stream_state *own = arena->stream;
-    vrk_use *use;
-    if (own->kind != VRK_PLAIN_STATE || !arena->style->is_cached || own->is_registered ||
-        own->is_released || (own->thread && own->thread != caller->thread) ||
-        !(use = vrk_use_insert(cache, block, &block->uses, own, NULL))) {
-        return false;
-    }
-    use->until = ++cache->clock;
-    own->wants_fence = true;
-    vrk_use_await_proof(use);
-    vrk_block_make_pending(cache, block, use->until);
-    if (block->size >= FENCE_STRIDE || own->unfenced_bytes >= VRK_SEGMENT_UNIT + FENCE_STRIDE) {
-        vrk_stream_close_fast_path(own);
-    }
-    return true;
+    vrk_cache_unlock(cache);
+    return status;
 }
 
-/* The block's only use is by a stream whose handle is good. */
-static bool free_after_fence(vrk_cache *cache, vrk_use *use, bool verifies)
+VRK_NOINLINE static vrk_status free_in_full(vrk_cache *cache, vrk_block *block, vrk_caller *caller,
+                                            vrk_free_kind kind, vrk_stream_state *named)
 {
-    vrk_block *block = use->block;
+    vrk_freeing f = {
+        .cache = cache, .caller = caller, .request.kind = kind, .block = block, .named = named};
+    return finish(cache, cache->slows_frees || block->flags & VRK_BLOCK_BEING_FREED
+                             ? VRK_TAKE_SLOW_PATH
+                             : vrk_free_block(&f));
+}
+
+/* The block's only use is by a stream whose handle is good. False if the block is still live. */
+VRK_INLINE bool put_behind_fence(vrk_cache *cache, vrk_block *block, bool verifies)
+{
+    vrk_use *use = block->uses;
     vrk_stream_state *stream = use->stream;
     if (stream->is_released || stream->is_stale || stream->thread || cache->driver->fault_code) {
         return false;
     }
     uint64_t now = ++cache->clock;
-    block->flags |= VRK_BLOCK_BEING_FREED;
-    cache->calls_in_hand++;
-    vrk_status status = vrk_fence_record(stream, verifies, NULL);
-    cache->calls_in_hand--;
-    block->flags &= (uint8_t)~VRK_BLOCK_BEING_FREED;
+    vrk_block_take_in_hand(cache, block);
+    vrk_status status = vrk_fence_record(cache, stream, verifies, NULL);
+    vrk_block_let_go(cache, block);
     if (status != VRK_OK || vrk_stream_proven(stream) >= now) {
         return false;
     }
@@ -50,70 +43,117 @@ static bool free_after_fence(vrk_cache *cache, vrk_use *use, bool verifies)
     return true;
 }
 
-static bool free_after_synchronizing(vrk_cache *cache, vrk_block *block)
+/* The block has no use yet, and must wait for `stream`, which is `named` or else registered. */
+VRK_NOINLINE static vrk_status free_behind(vrk_cache *cache, vrk_block *block, vrk_caller *caller,
+                                           vrk_stream_state *stream, vrk_stream_state *named)
+{
+    if (vrk_use_insert(cache, block, &block->uses, stream, NULL) &&
+        put_behind_fence(cache, block, false)) {
+        return finish(cache, VRK_OK);
+    }
+    return free_in_full(cache, block, caller, named ? VRK_FREE_ON_STREAM : VRK_FREE_PLAIN, named);
+}
+
+static bool is_recorded_once(const vrk_block *block)
+{
+    const vrk_use *use = block->uses;
+    return block->flags == VRK_BLOCK_HAS_USES && use && use->is_recorded && !use->next;
+}
+
+VRK_NOINLINE static vrk_status free_recorded(vrk_cache *cache, vrk_block *block, vrk_caller *caller)
+{
+    bool verifies = !block->uses->stream->is_registered && vrk_is_alone(caller);
+    return put_behind_fence(cache, block, verifies)
+               ? finish(cache, VRK_OK)
+               : free_in_full(cache, block, caller, VRK_FREE_PLAIN, NULL);
+}
+
+/* The host may write to such a block at once, so it waits for its own stream. */
+static bool is_only_host_visible(const vrk_cache *cache, const vrk_block *block)
 {
     const vrk_arena *arena = block->heap->owner;
-    if (vrk_is_capturing_state(arena->stream) || !arena->style->is_cached ||
-        arena->style->has_own_arena) {
-        return false;
-    }
-    uint64_t now = ++cache->clock;
-    block->flags |= VRK_BLOCK_BEING_FREED;
-    cache->calls_in_hand++;
-    vrk_status status = vrk_synchronize(cache, arena->stream->context);
-    cache->calls_in_hand--;
-    block->flags &= (uint8_t)~VRK_BLOCK_BEING_FREED;
-    if (status == VRK_OK) {
-        vrk_block_free_at_once(block, now);
-    }
-    return status == VRK_OK;
+    return block->flags == VRK_BLOCK_UNORDERED && vrk_cache_is_host_visible(cache) &&
+           arena->stream->kind == VRK_PLAIN_STATE && arena->style->is_cached;
 }
 
-VRK_INLINE bool free_quickly(vrk_cache *cache, const vrk_caller *caller, vrk_block *block,
-                             vrk_free_kind kind, vrk_stream_state *named)
+/* Its own stream's handle may not be used now, so the fence is left to the next call that names it.
+ */
+VRK_NOINLINE static vrk_status free_before_fence(vrk_cache *cache, vrk_block *block,
+                                                 vrk_caller *caller, vrk_free_kind kind)
 {
-    vrk_use *use = block->uses;
-    if (kind == VRK_FREE_SYNC) {
-        return !use && free_after_synchronizing(cache, block);
+    vrk_stream_state *own = block->heap->owner->stream;
+    vrk_use *use;
+    if (own->is_released || (own->thread && own->thread != caller->thread) ||
+        !(use = vrk_use_insert(cache, block, &block->uses, own, NULL))) {
+        return free_in_full(cache, block, caller, kind, NULL);
     }
-    if (block->flags == VRK_BLOCK_UNORDERED) {
-        return !named && vrk_cache_is_host_visible(cache) &&
-               free_host_visible(cache, caller, block);
+    use->until = ++cache->clock;
+    own->wants_fence = true;
+    vrk_use_await_proof(use);
+    vrk_block_make_pending(cache, block, use->until);
+    if (block->size >= FENCE_STRIDE || own->unfenced_bytes >= VRK_SEGMENT_UNIT + FENCE_STRIDE) {
+        vrk_stream_close_fast_path(own);
     }
-    if (block->flags == 0 && named &&
-        (use = vrk_use_insert(cache, block, &block->uses, named, NULL))) {
-        use->is_recorded = true;
-        return free_after_fence(cache, use, false);
-    }
-    return block->flags == VRK_BLOCK_HAS_USES && kind == VRK_FREE_PLAIN && use &&
-           use->is_recorded && !use->next &&
-           free_after_fence(cache, use, !use->stream->is_registered && vrk_is_alone(caller));
-}
-
-VRK_NOINLINE static vrk_status free_in_full(vrk_block *block, vrk_caller *caller,
-                                            vrk_free_kind kind, vrk_stream_state *named)
-{
-    vrk_freeing f = {.cache = vrk_cache_of(block),
-                     .caller = caller,
-                     .request.kind = kind,
-                     .block = block,
-                     .named = named};
-    return f.cache->slows_frees ? VRK_TAKE_SLOW_PATH : vrk_free_block(&f);
+    return finish(cache, VRK_OK);
 }
 
 vrk_status vrk_free_with_users(vrk_cache *cache, vrk_block *block, vrk_caller *caller,
-                               vrk_free_kind kind, vrk_stream_name name)
+                               vrk_free_kind kind)
 {
-    vrk_stream_state *named = kind == VRK_FREE_ON_STREAM ? vrk_stream_find(cache, name) : NULL;
-    vrk_status status = VRK_TAKE_SLOW_PATH;
-    if (!cache->slows_frees && !(block->flags & VRK_BLOCK_BEING_FREED) &&
-        (kind != VRK_FREE_ON_STREAM || (named && !named->is_released))) {
-        status = free_quickly(cache, caller, block, kind, named)
-                     ? VRK_OK
-                     : free_in_full(block, caller, kind, named);
+    if (!cache->slows_frees && kind == VRK_FREE_PLAIN && is_recorded_once(block)) {
+        return free_recorded(cache, block, caller);
     }
-    vrk_cache_unlock(cache);
-    return status;
+    if (!cache->slows_frees && is_only_host_visible(cache, block)) {
+        vrk_stream_state *own = block->heap->owner->stream;
+        if (!own->is_registered) {
+            return free_before_fence(cache, block, caller, kind);
+        }
+        if (kind == VRK_FREE_PLAIN) {
+            return free_behind(cache, block, caller, own, NULL);
+        }
+    }
+    return free_in_full(cache, block, caller, kind, NULL);
+}
+
+vrk_status vrk_free_after_stream(vrk_cache *cache, vrk_block *block, vrk_caller *caller,
+                                 vrk_stream_name name)
+{
+    vrk_stream_state *named = vrk_stream_find(cache, name);
+    if (!named || named->is_released || cache->slows_frees) {
+        return finish(cache, VRK_TAKE_SLOW_PATH);
+    }
+    bool is_own = named == block->heap->owner->stream;
+    if (is_own && is_recorded_once(block)) {
+        return free_recorded(cache, block, caller);
+    }
+    return !block->flags || (is_own && is_only_host_visible(cache, block))
+               ? free_behind(cache, block, caller, named, named)
+               : free_in_full(cache, block, caller, VRK_FREE_ON_STREAM, named);
+}
+
+/* As a block of vrk_malloc_sync() is, or a pinned one. */
+static bool is_only_unordered(const vrk_block *block)
+{
+    const vrk_arena *arena = block->heap->owner;
+    return block->flags == VRK_BLOCK_UNORDERED && !vrk_is_capturing_state(arena->stream) &&
+           arena->style->is_cached && !arena->style->has_own_arena;
+}
+
+vrk_status vrk_free_after_context(vrk_cache *cache, vrk_block *block, vrk_caller *caller)
+{
+    if (VRK_LIKELY(!cache->slows_frees && (!block->flags || is_only_unordered(block)))) {
+        vrk_stream_state *whole = block->heap->owner->stream->whole;
+        uint64_t now = ++cache->clock;
+        vrk_block_take_in_hand(cache, block);
+        vrk_status status = vrk_await_context(cache, whole->context);
+        vrk_block_let_go(cache, block);
+        if (VRK_LIKELY(status == VRK_OK)) {
+            vrk_context_prove(whole, now);
+            vrk_block_free_at_once(cache, block, now);
+            return finish(cache, VRK_OK);
+        }
+    }
+    return free_in_full(cache, block, caller, VRK_FREE_SYNC, NULL);
 }
 
 vrk_status vrk_free_elsewhere(vrk_cache *tried, vrk_caller *caller, void *pointer,

@@ -70,15 +70,13 @@ static vrk_status cut_tail(vrk_cache *cache, vrk_caller *caller, vrk_block *bloc
     tail->uses = NULL;
     vrk_table_add(&cache->live, tail);
     set_requested(block, requested);
-    block->flags |= VRK_BLOCK_BEING_FREED;
-    cache->calls_in_hand++;
+    vrk_block_take_in_hand(cache, block);
     vrk_freeing f = {
         .cache = cache, .caller = caller, .block = tail, .own = block->heap->owner->stream};
     uint64_t now = ++cache->clock;
     vrk_status status = copy_uses(block, tail);
     status = status == VRK_OK ? vrk_find_users(&f) : status;
-    cache->calls_in_hand--;
-    block->flags &= (uint8_t)~VRK_BLOCK_BEING_FREED;
+    vrk_block_let_go(cache, block);
     if (status != VRK_OK) {
         while (tail->uses) {
             vrk_use_end(tail->uses);

@@ -120,15 +120,18 @@ struct vrk_stream_state {
 
     /* Only in a context's state. */
     vrk_list context_link;
-    vrk_list waiters;      /* its streams that uses may be waiting for */
-    vrk_list spare_fences; /* each with an event to record again */
+    vrk_list waiters;               /* its streams that uses may be waiting for */
+    struct vrk_fence *spare_fences; /* each with an event to record again */
     size_t all_unfenced_bytes;
     size_t captures_missed; /* seen since that was last 0 */
 };
 
 /* An event that, once finished, proves a stream's work done up to `stamp`. */
 typedef struct vrk_fence {
-    vrk_list link;
+    union {
+        vrk_list link;
+        struct vrk_fence *next_spare;
+    };
     vrk_driver_event *event;
     uint64_t stamp;
     unsigned references; /* the stream's list, marks, and threads that wait on the event */
@@ -262,6 +265,12 @@ struct vrk_allocator {
 static inline vrk_cache *vrk_cache_of(const vrk_block *block)
 {
     return block->heap->owner->stream->cache;
+}
+
+static inline vrk_block *vrk_find_live(const vrk_cache *cache, const void *pointer)
+{
+    vrk_block *block = *vrk_table_find(&cache->live, (uintptr_t)pointer);
+    return block && !(block->flags & VRK_BLOCK_BEING_FREED) ? block : NULL;
 }
 
 static inline size_t vrk_cache_reserved(const vrk_cache *cache)

@@ -19,17 +19,21 @@ static bool is_any_open(vrk_captures *captures, int device, uint64_t thread)
     return is_open;
 }
 
+VRK_NOINLINE static bool stand_or_give_way(vrk_captures *captures, int device)
+{
+    if (captures->suspensions > 0 || is_any_open(captures, device, 0)) {
+        captures->lockouts--;
+        return false;
+    }
+    return true;
+}
+
 /* Each side raises its own count before it reads the other's, so one always sees the other. */
 bool vrk_lockout_begin(vrk_allocator *allocator, int device)
 {
     vrk_captures *captures = &allocator->captures;
     captures->lockouts++;
-    if (captures->suspensions > 0 ||
-        (captures->open_count > 0 && is_any_open(captures, device, 0))) {
-        captures->lockouts--;
-        return false;
-    }
-    return true;
+    return !(captures->suspensions | captures->open_count) || stand_or_give_way(captures, device);
 }
 
 void vrk_lockout_end(vrk_allocator *allocator)

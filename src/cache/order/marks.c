@@ -2,12 +2,12 @@
  * block's own stream can borrow it: wait for that fence on the device, and reuse the block with no
  * wait on the host. */
 #include "cache/fast_path.h"
-#include "cache/order/order.h"
+#include "cache/order/fences.h"
 
 static vrk_status mark(void *pointer, vrk_stream_state *stream)
 {
     vrk_fence *fence;
-    VRK_TRY(vrk_fence_record(stream, false, &fence));
+    VRK_TRY(vrk_fence_record(stream->cache, stream, false, &fence));
     vrk_block *block = vrk_find_live(stream->cache, pointer);
     vrk_use *use = block ? vrk_use_add(block, stream, NULL) : NULL;
     if (!use) {
@@ -36,28 +36,36 @@ static vrk_status declare(vrk_stream_state *stream, void *pointer, bool is_last)
     return VRK_OK;
 }
 
+VRK_NOINLINE static bool record_and_unlock(vrk_cache *cache, vrk_block *block,
+                                           vrk_stream_state *stream)
+{
+    bool is_done = vrk_use_record(block, stream) == VRK_OK;
+    vrk_cache_unlock(cache);
+    return is_done;
+}
+
 bool vrk_declare_use_fast(vrk_caller *caller, void *pointer, vrk_stream stream)
 {
     vrk_cache *cache = caller->last_cache;
-    if (!cache || !pointer) {
+    if (VRK_UNLIKELY(!cache)) {
         return false;
     }
     vrk_stream_name name = vrk_name_for(caller, stream, vrk_identify(cache, caller, stream));
     vrk_cache_lock(cache);
     vrk_stream_state *state = vrk_stream_find(cache, name);
     vrk_block *block = vrk_find_live(cache, pointer);
-    bool is_done = block && state && !state->is_released && !state->wants_fence;
-    if (is_done && !block->uses && state != block->heap->owner->stream) {
-        vrk_use *use = vrk_use_insert(cache, block, &block->uses, state, NULL);
-        is_done = use && (use->is_recorded = true);
-    } else if (is_done) {
-        is_done = vrk_use_record(block, state) == VRK_OK;
+    if (VRK_UNLIKELY(!block || !state || state->is_released || state->wants_fence)) {
+        vrk_cache_unlock(cache);
+        return false;
     }
-    if (is_done) {
-        state->named_by = caller->thread;
+    state->named_by = caller->thread;
+    if (VRK_UNLIKELY(block->uses || state == block->heap->owner->stream ||
+                     !cache->use_records.spare)) {
+        return record_and_unlock(cache, block, state);
     }
+    vrk_use_insert(cache, block, &block->uses, state, NULL)->is_recorded = true;
     vrk_cache_unlock(cache);
-    return is_done;
+    return true;
 }
 
 vrk_status vrk_declare_use(vrk_allocator *allocator, vrk_caller *caller, void *pointer,

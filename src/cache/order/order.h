@@ -49,21 +49,27 @@ static inline bool vrk_stream_is_at_hand(const vrk_stream_state *stream)
 
 /* fences.c. Recording and polling unlock. */
 
-/* The caller holds a reference, and the right to use the handle. With `verifies`, it fails if the
- * handle has become another stream's. `made` may be NULL. */
-vrk_status vrk_fence_record(vrk_stream_state *stream, bool verifies, vrk_fence **made);
-/* The same for a fence that is only welcome, so it fails only fatally. */
+/* As vrk_fence_record(), for a fence that is only welcome, so it fails only fatally. */
 vrk_status vrk_fence_try(vrk_stream_state *stream);
-void vrk_fence_release(vrk_stream_state *stream, vrk_fence *fence);
 /* Asks for a fence at the first chance. */
 void vrk_stream_want_fence(vrk_stream_state *stream);
 /* Takes note that all the blocks which now wait for the stream are covered by a proof to come. */
 void vrk_stream_note_covered(vrk_stream_state *stream);
 void vrk_stream_prove(vrk_stream_state *stream, uint64_t stamp);
 void vrk_stream_drop_fences(vrk_stream_state *stream);
-/* Recycles what has become safe, from up to `budget` streams. It fails only fatally. */
+/* These recycle what has become safe, the second from up to `budget` streams. They fail only
+ * fatally. */
+vrk_status vrk_stream_poll(vrk_stream_state *stream);
 vrk_status vrk_cache_poll(vrk_cache *cache, size_t budget);
 void vrk_cache_drop_spare_events(vrk_cache *cache); /* unlocks */
+
+static inline void vrk_fence_release(vrk_stream_state *whole, vrk_fence *fence)
+{
+    if (--fence->references == 0) {
+        fence->next_spare = whole->spare_fences;
+        whole->spare_fences = fence;
+    }
+}
 
 /* Every call that names a stream gives it the fence that it wants. */
 static inline vrk_status vrk_stream_answer(vrk_stream_state *stream)

@@ -1,7 +1,7 @@
 /* Some memory waits for a stream that no call will name again, or for streams that we never see.
  * Only a fence on the whole context can prove it idle. That spoils a capture which we have not been
  * told of, so it is recorded only once such memory has begun to pile up. */
-#include "cache/order/order.h"
+#include "cache/order/fences.h"
 
 /* No cache is thought to swell by less than this. */
 #define SLACK (64 * VRK_MIB)
@@ -31,11 +31,28 @@ static bool strands_graphs(const vrk_stream_state *whole)
            whole->all_unfenced_bytes + whole->captures_missed * VRK_SEGMENT_UNIT >= SLACK / 2;
 }
 
+/* An event for a whole context spoils its captures, as synchronising does. */
+static vrk_status record_on_context(vrk_stream_state *whole)
+{
+    vrk_cache *cache = whole->cache;
+    vrk_fence *fence;
+    VRK_TRY(cache->settings.context_sync ? vrk_fence_begin(cache, whole, &fence)
+                                         : VRK_ERROR_CAPTURE);
+    vrk_status status = VRK_ERROR_CAPTURE;
+    vrk_cache_unlock(cache);
+    if (vrk_lockout_begin(cache->allocator, whole->context->device)) {
+        status = cache->driver->ops.record_all(cache->driver, whole->context, &fence->event);
+        vrk_lockout_end(cache->allocator);
+    }
+    vrk_cache_lock(cache);
+    return vrk_fence_finish(cache, whole, fence, status);
+}
+
 /* A driver before 12.5 has no such fence, and then waiting is better than swelling without end. */
 static vrk_status fence_context(vrk_stream_state *whole, bool may_wait)
 {
     whole->references++;
-    vrk_status status = vrk_fence_record(whole, false, NULL);
+    vrk_status status = record_on_context(whole);
     if (status == VRK_ERROR_NOT_SUPPORTED && may_wait) {
         status = vrk_synchronize(whole->cache, whole->context);
     }
@@ -73,9 +90,10 @@ vrk_status vrk_seek_all_proofs(vrk_stream_state *own)
         }
         stream->references++;
         vrk_stream_want_fence(stream);
-        vrk_status status = stream == own || vrk_stream_is_at_hand(stream)
-                                ? vrk_fence_try(stream)
-                                : fence_context(stream->whole, false);
+        vrk_status status =
+            (stream == own && own->kind == VRK_PLAIN_STATE) || vrk_stream_is_at_hand(stream)
+                ? vrk_fence_try(stream)
+                : fence_context(stream->whole, false);
         stream->references--;
         VRK_TRY(status);
     }

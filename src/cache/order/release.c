@@ -1,12 +1,12 @@
 /* The end of a stream: one that the program tells of, or that of a thread's own. */
 #include "cache/fast_path.h"
-#include "cache/order/order.h"
+#include "cache/order/fences.h"
 
 static vrk_status mark_released(vrk_stream_state *stream, bool verifies)
 {
     uint64_t now = ++stream->cache->clock;
     /* Without this last fence the stream's memory has to wait for its context's proof. */
-    vrk_status status = vrk_fence_record(stream, verifies, NULL);
+    vrk_status status = vrk_fence_record(stream->cache, stream, verifies, NULL);
     stream->is_released = true;
     stream->released_at = now;
     vrk_stream_close_fast_path(stream);

@@ -75,8 +75,7 @@ static vrk_stream_state *add_state(vrk_cache *cache, vrk_stream_kind kind, vrk_c
                                  .handle = handle};
     vrk_list *lists[] = {&stream->fences,      &stream->waiting,      &stream->provisional,
                          &stream->arenas,      &stream->fenced_link,  &stream->due_link,
-                         &stream->waiter_link, &stream->context_link, &stream->waiters,
-                         &stream->spare_fences};
+                         &stream->waiter_link, &stream->context_link, &stream->waiters};
     for (size_t i = 0; i < VRK_COUNT(lists); i++) {
         vrk_list_init(lists[i]);
     }
@@ -210,7 +209,7 @@ void vrk_streams_prune(vrk_cache *cache)
             continue;
         }
         vrk_stream_drop_fences(whole);
-        if (vrk_list_is_empty(&whole->spare_fences)) {
+        if (!whole->spare_fences) {
             destroy_state(whole);
         }
     }

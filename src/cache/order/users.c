@@ -8,7 +8,7 @@
  *
  * The kinds of free differ only in what they can find out. What cannot be ruled out is waited for.
  */
-#include "cache/order/order.h"
+#include "cache/order/fences.h"
 
 #define MOST_FORGIVEN (64 * VRK_MIB)
 
@@ -166,7 +166,7 @@ static vrk_status fence_use(vrk_freeing *f, const vrk_use *use)
     vrk_stream_state *stream = use->stream;
     if (!vrk_is_capturing_state(stream) && can_use_handle(f, stream, use->is_recorded)) {
         bool verifies = stream != f->named && !stream->is_registered && vrk_is_alone(f->caller);
-        vrk_status status = vrk_fence_record(stream, verifies, NULL);
+        vrk_status status = vrk_fence_record(f->cache, stream, verifies, NULL);
         if (status == VRK_OK) {
             return VRK_OK;
         }

@@ -51,7 +51,7 @@ void vrk_use_stop_waiting(vrk_use *use)
         vrk_list_remove(&use->own_link);
     }
     if (use->mark) {
-        vrk_fence_release(use->stream, use->mark);
+        vrk_fence_release(use->stream->whole, use->mark);
         use->mark = NULL;
     }
 }
@@ -61,10 +61,9 @@ static uint64_t stamp_for(const vrk_block *block, uint64_t freed_at)
     return block->heap->owner->takes_back_idle ? 0 : freed_at;
 }
 
-void vrk_use_end(vrk_use *use)
+VRK_INLINE void end_use(vrk_cache *cache, vrk_use *use)
 {
     vrk_block *block = use->block;
-    vrk_cache *cache = vrk_cache_of(block);
     *use->place = use->next;
     if (use->next) {
         use->next->place = use->place;
@@ -91,6 +90,30 @@ void vrk_use_end(vrk_use *use)
         vrk_give_back(cache, block, stamp_for(block, block->pending_since));
         heap->counters->pending_blocks--;
     }
+}
+
+void vrk_use_end(vrk_use *use)
+{
+    end_use(vrk_cache_of(use->block), use);
+}
+
+bool vrk_end_proven_uses(vrk_stream_state *stream)
+{
+    vrk_cache *cache = stream->cache;
+    uint64_t proven = vrk_stream_proven(stream);
+    while (!vrk_list_is_empty(&stream->waiting)) {
+        vrk_use *use = VRK_CONTAINER(stream->waiting.next, vrk_use, link);
+        if (use->until > proven) {
+            return false;
+        }
+        /* A free may be working through a live block's uses, and will end this one itself. */
+        if (use->block->state == VRK_BLOCK_LIVE) {
+            vrk_use_stop_waiting(use);
+        } else {
+            end_use(cache, use);
+        }
+    }
+    return true;
 }
 
 /* The stream that gave a suspected capture away cannot be proven until that capture has ended. */
@@ -130,6 +153,6 @@ void vrk_block_retire(vrk_block *block, uint64_t now)
     if (block->uses) {
         vrk_block_make_pending(cache, block, now);
     } else {
-        vrk_block_free_at_once(block, stamp_for(block, now));
+        vrk_block_free_at_once(cache, block, stamp_for(block, now));
     }
 }

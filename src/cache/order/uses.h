@@ -12,6 +12,9 @@ vrk_use *vrk_use_add(vrk_block *block, vrk_stream_state *stream, vrk_capture *gr
 void vrk_use_stop_waiting(vrk_use *use);
 /* Ends a use. A pending block goes back to its heap with its last one. */
 void vrk_use_end(vrk_use *use);
+/* Ends those that the stream has been proven past, and tells whether that was all that wait for it.
+ */
+bool vrk_end_proven_uses(vrk_stream_state *stream);
 /* Whether a graph's use can end. */
 bool vrk_graph_use_is_over(const vrk_use *use);
 /* Takes a live block from the program, at time `now`. */
@@ -74,6 +77,29 @@ VRK_INLINE void vrk_use_await_proof(vrk_use *use)
         stream->unfenced_bytes += bytes;
         stream->whole->all_unfenced_bytes += bytes;
     }
+}
+
+/* Around the part of a free that unlocks, so that no other call finds the block meanwhile. */
+VRK_INLINE void vrk_block_take_in_hand(vrk_cache *cache, vrk_block *block)
+{
+    block->flags |= VRK_BLOCK_BEING_FREED;
+    cache->calls_in_hand++;
+}
+
+VRK_INLINE void vrk_block_let_go(vrk_cache *cache, vrk_block *block)
+{
+    block->flags &= (uint8_t)~VRK_BLOCK_BEING_FREED;
+    cache->calls_in_hand--;
+}
+
+/* The whole free of a block that waits for nobody. */
+VRK_INLINE void vrk_block_free_at_once(vrk_cache *cache, vrk_block *block, uint64_t freed_at)
+{
+    if (VRK_UNLIKELY(cache->observer.notify)) {
+        vrk_notify_of_block(cache, VRK_EVENT_FREED, block);
+    }
+    vrk_take_from_program(cache, block);
+    vrk_give_back(cache, block, freed_at);
 }
 
 VRK_INLINE void vrk_block_make_pending(vrk_cache *cache, vrk_block *block, uint64_t now)

@@ -1,5 +1,5 @@
 /* Waiting for queued work, no longer than it takes to learn something new. */
-#include "cache/order/order.h"
+#include "cache/order/fences.h"
 
 /* The driver tells of a graph's end a little after its last launch has finished, from a thread of
  * its own, and cannot be waited for. A request that would otherwise fail waits longer, though less
@@ -19,28 +19,13 @@ enum {
 vrk_status vrk_synchronize(vrk_cache *cache, vrk_context *context)
 {
     uint64_t stamp = ++cache->clock;
-    vrk_status status;
-    vrk_cache_unlock(cache);
-    if (vrk_lockout_begin(cache->allocator, context->device)) {
-        status = cache->driver->ops.synchronize(cache->driver, context);
-        vrk_lockout_end(cache->allocator);
-    } else {
-        status = vrk_fail(
-            VRK_ERROR_CAPTURE,
-            "device %d cannot be synchronised during a graph capture, or after vrk_suspend_sync",
-            context->device);
-    }
-    vrk_cache_lock(cache);
+    VRK_TRY(vrk_await_context(cache, context));
     VRK_LIST_WALK (vrk_stream_state, whole, &cache->contexts, context_link) {
-        if (status != VRK_OK || whole->context != context) {
-            continue;
-        }
-        whole->proven = vrk_max(whole->proven, stamp);
-        if (!vrk_list_is_empty(&whole->waiters) || !vrk_list_is_empty(&whole->waiting)) {
-            vrk_stream_prove(whole, stamp);
+        if (whole->context == context) {
+            vrk_context_prove(whole, stamp);
         }
     }
-    return status;
+    return VRK_OK;
 }
 
 static vrk_status synchronize_if_allowed(vrk_cache *cache, vrk_context *context)
@@ -61,18 +46,19 @@ static vrk_status await_fence(vrk_stream_state *stream, vrk_fence *fence)
         fence->stamp = 0; /* it proves nothing, and the next poll retires it */
         vrk_stream_want_fence(stream);
     }
-    vrk_fence_release(stream, fence);
+    vrk_fence_release(stream->whole, fence);
     stream->references--;
     return vrk_is_fatal(status) ? status : VRK_OK;
 }
 
 vrk_status vrk_wait_for_stream(vrk_stream_state *stream)
 {
+    if (vrk_is_context_state(stream)) {
+        return synchronize_if_allowed(stream->cache, stream->context);
+    }
     vrk_fence *fence;
-    vrk_status status = vrk_is_context_state(stream)
-                            ? synchronize_if_allowed(stream->cache, stream->context)
-                            : vrk_fence_record(stream, false, &fence);
-    if (status != VRK_OK || vrk_is_context_state(stream)) {
+    vrk_status status = vrk_fence_record(stream->cache, stream, false, &fence);
+    if (status != VRK_OK) {
         return vrk_is_fatal(status) ? status : VRK_OK;
     }
     return await_fence(stream, fence);
