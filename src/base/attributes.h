@@ -9,6 +9,7 @@
 #define VRK_INLINE static inline __attribute__((always_inline))
 #define VRK_NOINLINE __attribute__((noinline))
 #define VRK_COLD __attribute__((cold, noinline))
+#define VRK_HIDDEN __attribute__((visibility("hidden"))) /* spares an extern variable a load */
 #define VRK_PRINTF(format_index, first) __attribute__((format(printf, format_index, first)))
 
 /* Makes the compiler keep a pointer in a register, where it would work it out again at each use. */

@@ -63,7 +63,7 @@ void vrk_trace_write_options(vrk_trace_writer *writer, vrk_request_options optio
 
 /* The rest is inline, since it runs for each call that a program records. */
 
-extern __attribute__((visibility("hidden"))) const char vrk_trace_digit_pairs[];
+extern VRK_HIDDEN const char vrk_trace_digit_pairs[];
 char *vrk_trace_put_decimal(char *at, uint64_t value);
 char *vrk_trace_put_address(char *at, uint64_t value);
 

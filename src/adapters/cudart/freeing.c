@@ -9,6 +9,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <vramkeep/adapters.h>
 
 enum {
     EVENT_DISABLE_TIMING = 2,
@@ -21,14 +22,19 @@ typedef struct postponed_free {
 } postponed_free;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static postponed_free *postponed[DEVICE_BITS];
-static atomic_uint_fast64_t postponing_devices; /* it and the lists change under the mutex */
+static postponed_free *postponed[DEVICE_BITS]; /* under the mutex */
 static _Atomic(const char *) reason_to_wait;
 static atomic_uint_fast64_t unwaited_devices; /* where a freed block may still be in use */
 static atomic_uint frees_skipping_wait;       /* that may be using the legacy stream right now */
 static atomic_uint_fast64_t peers_of[DEVICE_BITS]; /* the devices that can reach each one */
 
-static atomic_bool has_peers; /* or has had */
+/* Reasons for which a free may be more than vrk_free_sync(). */
+enum {
+    MAY_SKIP_WAIT = 1, /* until the settings have been read */
+    HAS_HAD_PEERS = 2,
+    HAS_POSTPONED = 4 /* it changes under the mutex */
+};
+static atomic_uint cares = MAY_SKIP_WAIT;
 
 static void synchronize_devices(uint64_t devices)
 {
@@ -65,7 +71,7 @@ void vrk_runtime_start_waiting(const char *reason)
 
 void vrk_runtime_note_peer(int owner, int peer)
 {
-    has_peers = true;
+    cares |= HAS_HAD_PEERS;
     peers_of[owner] |= (uint64_t)1 << peer;
 }
 
@@ -140,7 +146,7 @@ static int device_of(const void *ptr)
 
 static bool is_postponed(const void *ptr)
 {
-    if (!postponing_devices) {
+    if (!(cares & HAS_POSTPONED)) {
         return false;
     }
     pthread_mutex_lock(&mutex);
@@ -163,14 +169,19 @@ static int postpone(void *ptr)
     pthread_mutex_lock(&mutex);
     *entry = (postponed_free){postponed[device], ptr};
     postponed[device] = entry;
-    postponing_devices |= (uint64_t)1 << device;
+    cares |= HAS_POSTPONED;
     pthread_mutex_unlock(&mutex);
+    vrk_runtime_break_routine();
     return CUDA_SUCCESS;
 }
 
-VRK_NOINLINE static void free_postponed(void)
+bool vrk_runtime_free_postponed(void)
 {
+    if (!(cares & HAS_POSTPONED)) {
+        return true;
+    }
     VRK_NO_CANCEL;
+    bool is_all = true;
     pthread_mutex_lock(&mutex);
     for (int device = 0; device < DEVICE_BITS; device++) {
         postponed_free *entry;
@@ -178,21 +189,16 @@ VRK_NOINLINE static void free_postponed(void)
             postponed[device] = entry->next;
             free(entry);
         }
-        if (!entry) {
-            postponing_devices &= ~((uint64_t)1 << device);
-        }
+        is_all &= !entry;
+    }
+    if (is_all) {
+        cares &= ~(unsigned)HAS_POSTPONED;
     }
     pthread_mutex_unlock(&mutex);
+    return is_all;
 }
 
-void vrk_runtime_free_postponed(void)
-{
-    if (postponing_devices) {
-        free_postponed();
-    }
-}
-
-static int after_waiting(void *ptr, vrk_status status)
+VRK_NOINLINE static int after_waiting(void *ptr, vrk_status status)
 {
     if (status == VRK_ERROR_INVALID_POINTER) {
         VRK_WARN_ONCE("cudaFree failed: %s", vrk_last_error());
@@ -207,8 +213,9 @@ VRK_NOINLINE static int free_with_care(void *ptr)
     if (is_postponed(ptr)) {
         return vrk_runtime_result(CUDA_INVALID_VALUE);
     }
-    if (!vrk_runtime_settings_in_force()->free_waits &&
-        vrk_get_pointer_info(ptr, &info) == VRK_OK) {
+    if (vrk_runtime_settings_in_force()->free_waits) {
+        cares &= ~(unsigned)MAY_SKIP_WAIT;
+    } else if (vrk_get_pointer_info(ptr, &info) == VRK_OK) {
         frees_skipping_wait++;
         bool skips = may_skip_wait(&info);
         int error = skips ? order_blocking_streams() : CUDA_SUCCESS;
@@ -220,11 +227,45 @@ VRK_NOINLINE static int free_with_care(void *ptr)
     return after_waiting(ptr, wait_and_free(ptr));
 }
 
-int vrk_runtime_free(void *ptr)
+/* Frees a live block of ours, so that any stream may use it next. */
+VRK_INLINE int free_ours(void *ptr)
 {
-    if (postponing_devices || has_peers || !vrk_runtime_settings_in_force()->free_waits) {
+    if (VRK_UNLIKELY(cares)) {
         return free_with_care(ptr);
     }
     vrk_status status = vrk_free_sync(ptr);
     return status == VRK_OK ? CUDA_SUCCESS : after_waiting(ptr, status);
 }
+
+bool vrk_runtime_is_foreign(const void *ptr)
+{
+    return !ptr || (!vrk_owns(ptr) && !vrk_is_reserved(ptr));
+}
+
+VRK_NOINLINE static int free_foreign(void *ptr)
+{
+    int error = vrk_real_cudaFree(ptr);
+    if (error && !vrk_runtime_forwarded(error)) {
+        return ptr ? vrk_runtime_result(CUDA_INVALID_VALUE) : CUDA_SUCCESS;
+    }
+    return error;
+}
+
+int vrk_serve_cudaFree(void *ptr)
+{
+    return vrk_runtime_is_foreign(ptr) ? free_foreign(ptr) : free_ours(ptr);
+}
+
+/* cudaFreeAsync accepts cudaMalloc's memory. Its next user may be on any stream, so the order of
+ * this one stream is not enough. */
+#define SERVE_FREE(name, parameters, arguments)                                \
+    int vrk_serve_##name parameters                                            \
+    {                                                                          \
+        return vrk_runtime_is_foreign((void *)ptr) ? vrk_real_##name arguments \
+                                                   : free_ours((void *)ptr);   \
+    }
+VRK_TWINS(SERVE_FREE, cudaFreeAsync, (void *ptr, vrk_stream stream), (ptr, stream))
+
+/* So does the driver, which would free the whole segment. */
+VRK_TWINS(SERVE_FREE, cuMemFreeAsync, (vrk_cuda_address ptr, vrk_stream stream), (ptr, stream))
+SERVE_FREE(cuMemFree_v2, (vrk_cuda_address ptr), (ptr))

@@ -1,4 +1,4 @@
-/* The calls about device memory. */
+/* The calls about device memory, other than those that free it. */
 #include "adapters/cudart/runtime.h"
 
 #include <limits.h>
@@ -14,10 +14,18 @@ enum {
 
 static atomic_bool has_served;
 static atomic_uint resets;
+static atomic_uint epoch = 1; /* see vrk_runtime_break_routine() */
 
-/* Where this thread last had the runtime make a context current. */
-static VRK_THREAD_LOCAL int entered_device = -1;
-static VRK_THREAD_LOCAL unsigned entered_after_resets;
+static VRK_THREAD_LOCAL struct {
+    int device;             /* where it last had the runtime make a context current */
+    unsigned resets;        /* and when */
+    unsigned routine_epoch; /* while this lasts, cudaMalloc on that device has only to allocate */
+} entered = {.device = -1};
+
+void vrk_runtime_break_routine(void)
+{
+    epoch++;
+}
 
 bool vrk_runtime_has_served(void)
 {
@@ -32,7 +40,7 @@ static int enter_context(void)
     int device;
     unsigned resets_now = resets;
     int error = vrk_runtime_current_device(&device);
-    if (error || (device == entered_device && resets_now == entered_after_resets)) {
+    if (error || (device == entered.device && resets_now == entered.resets)) {
         return error;
     }
     int mode = CAPTURE_MODE_RELAXED;
@@ -41,53 +49,65 @@ static int enter_context(void)
     if (is_relaxed) {
         vrk_real_cudaThreadExchangeStreamCaptureMode(&mode);
     }
-    entered_device = error ? -1 : device;
-    entered_after_resets = resets_now;
+    entered.device = error ? -1 : device;
+    entered.resets = resets_now;
     return error;
 }
 
 /* Libraries enable peer access, and the program copies between devices, out of our sight. */
-static void open_pages(void)
+static bool open_pages(void)
 {
     static atomic_uint opened_after_resets = UINT_MAX;
     unsigned resets_now = resets;
     if (opened_after_resets != resets_now && vrk_open_pages_to_peers() == VRK_OK) {
         opened_after_resets = resets_now;
     }
+    return opened_after_resets == resets_now;
 }
 
-static vrk_status allocate(void **ptr, size_t size)
+/* The program can show only the code, and the message has the cause. */
+VRK_COLD static int fail_to_allocate(vrk_status status)
 {
-    if (!vrk_runtime_settings_in_force()->is_shareable) {
-        return vrk_malloc(ptr, size, VRK_STREAM_LEGACY);
-    }
-    vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
-    options.flags = VRK_ALLOC_SHAREABLE;
-    return vrk_malloc_ex(ptr, size, VRK_STREAM_LEGACY, &options);
-}
-
-int vrk_serve_cudaMalloc(void **ptr, size_t size)
-{
-    if (!has_served) {
-        has_served = true;
-    }
-    int error = ptr ? enter_context() : vrk_runtime_result(CUDA_INVALID_VALUE);
-    if (error) {
-        return error;
-    }
-    open_pages();
-    vrk_runtime_free_postponed();
-    vrk_status status = allocate(ptr, size);
-    if (VRK_LIKELY(status == VRK_OK)) {
-        return CUDA_SUCCESS;
-    }
-    /* The program can show only the code, and the message has the cause. */
     if (status == VRK_ERROR_OUT_OF_MEMORY) {
         VRK_WARN_ONCE("cudaMalloc failed: %s", vrk_last_error());
     } else if (status != VRK_ERROR_SHUTTING_DOWN) {
         VRK_WARN_ONCE("cudaMalloc cannot be served: %s", vrk_last_error());
     }
     return vrk_runtime_status(status);
+}
+
+VRK_NOINLINE static int allocate_with_care(void **ptr, size_t size)
+{
+    unsigned epoch_now = epoch;
+    has_served = true;
+    int error = ptr ? enter_context() : vrk_runtime_result(CUDA_INVALID_VALUE);
+    if (error) {
+        return error;
+    }
+    vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
+    options.flags = vrk_runtime_settings_in_force()->is_shareable ? VRK_ALLOC_SHAREABLE : 0;
+    bool are_open = open_pages();
+    entered.routine_epoch =
+        vrk_runtime_free_postponed() && are_open && !options.flags ? epoch_now : 0;
+    vrk_status status = vrk_malloc_ex(ptr, size, VRK_STREAM_LEGACY, &options);
+    return status == VRK_OK ? CUDA_SUCCESS : fail_to_allocate(status);
+}
+
+static bool is_routine(void)
+{
+    int device;
+    return entered.routine_epoch == epoch &&
+           (vrk_runtime_known_settings->is_simulated ||
+            (!vrk_real_cudaGetDevice(&device) && device == entered.device));
+}
+
+int vrk_serve_cudaMalloc(void **ptr, size_t size)
+{
+    if (VRK_UNLIKELY(!ptr || !is_routine())) {
+        return allocate_with_care(ptr, size);
+    }
+    vrk_status status = vrk_malloc(ptr, size, VRK_STREAM_LEGACY);
+    return status == VRK_OK ? CUDA_SUCCESS : fail_to_allocate(status);
 }
 
 int vrk_serve_cudaMallocPitch(void **ptr, size_t *pitch, size_t width, size_t height)
@@ -106,37 +126,6 @@ int vrk_serve_cudaMallocPitch(void **ptr, size_t *pitch, size_t width, size_t he
     }
     return error;
 }
-
-bool vrk_runtime_is_foreign(const void *ptr)
-{
-    return !ptr || (!vrk_owns(ptr) && !vrk_is_reserved(ptr));
-}
-
-int vrk_serve_cudaFree(void *ptr)
-{
-    if (!vrk_runtime_is_foreign(ptr)) {
-        return vrk_runtime_free(ptr);
-    }
-    int error = vrk_real_cudaFree(ptr);
-    if (error && !vrk_runtime_forwarded(error)) {
-        return ptr ? vrk_runtime_result(CUDA_INVALID_VALUE) : CUDA_SUCCESS;
-    }
-    return error;
-}
-
-/* cudaFreeAsync accepts cudaMalloc's memory. Its next user may be on any stream, so the order of
- * this one stream is not enough. */
-#define SERVE_FREE(name, parameters, arguments)                                     \
-    int vrk_serve_##name parameters                                                 \
-    {                                                                               \
-        return vrk_runtime_is_foreign((void *)ptr) ? vrk_real_##name arguments      \
-                                                   : vrk_runtime_free((void *)ptr); \
-    }
-VRK_TWINS(SERVE_FREE, cudaFreeAsync, (void *ptr, vrk_stream stream), (ptr, stream))
-
-/* So does the driver, which would free the whole segment. */
-VRK_TWINS(SERVE_FREE, cuMemFreeAsync, (vrk_cuda_address ptr, vrk_stream stream), (ptr, stream))
-SERVE_FREE(cuMemFree_v2, (vrk_cuda_address ptr), (ptr))
 
 static bool count_cache_as_free(int device, size_t *free_bytes, size_t *total_bytes)
 {
@@ -208,6 +197,7 @@ int vrk_serve_cudaDeviceReset(void)
     }
     int error = vrk_runtime_forwarded(vrk_real_cudaDeviceReset());
     resets++;
+    vrk_runtime_break_routine();
     if (has_served) {
         open_pages(); /* a reset may take away the device's rights to the others' pages */
     }

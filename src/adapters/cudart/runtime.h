@@ -74,7 +74,7 @@ typedef struct vrk_runtime_settings {
     bool is_simulated;
 } vrk_runtime_settings;
 
-extern _Atomic(const vrk_runtime_settings *) vrk_runtime_known_settings;
+extern VRK_HIDDEN _Atomic(const vrk_runtime_settings *) vrk_runtime_known_settings;
 const vrk_runtime_settings *vrk_runtime_read_settings(void);
 
 /* As they were when first asked for. */
@@ -107,8 +107,8 @@ VRK_PRINTF(1, 2) void vrk_runtime_warn(const char *format, ...);
 
 bool vrk_runtime_has_served(void);
 
-/* Whether the pointer lies outside all memory that the cache holds. */
-bool vrk_runtime_is_foreign(const void *ptr);
+/* Makes each thread's next cudaMalloc look again at what it has to do besides allocating. */
+void vrk_runtime_break_routine(void);
 
 /* retry.c */
 
@@ -134,11 +134,12 @@ bool vrk_retry_after(vrk_retry *retry, int error);
 
 /* freeing.c */
 
-/* Frees a live block of ours, so that any stream may use it next. */
-int vrk_runtime_free(void *ptr);
+/* Whether the pointer lies outside all memory that the cache holds. */
+bool vrk_runtime_is_foreign(const void *ptr);
 
-/* Carries out the frees that captures put off, where those have ended. */
-void vrk_runtime_free_postponed(void);
+/* Carries out the frees that captures put off, where those have ended. Tells whether that was all.
+ */
+bool vrk_runtime_free_postponed(void);
 
 /* From now on the free of a block of `owner` waits for `peer` too, until either is reset. */
 void vrk_runtime_note_peer(int owner, int peer);
