@@ -326,6 +326,15 @@ TEST(nor_after_a_call_on_another_device)
     assert_int_equal(fake_cuda_calls("cuStreamGetCaptureInfo"), 0);
 }
 
+TEST(a_stream_gets_no_memory_from_a_device_where_it_is_only_a_guest)
+{
+    begin_scene();
+    CUstream remote = stream_on_device(1);
+    assert_ok(vrk_record_stream(take(KIB, own).pointer, remote));
+    allocate(KIB, remote);
+    assert_int_equal(vrk_memory_reserved(1), 2 * MIB);
+}
+
 TEST(options_cannot_put_a_stream_on_another_device)
 {
     void *pointer;
@@ -591,6 +600,7 @@ int run_handle_rules(void)
         FIXED(releasing_a_stream_twice_or_one_that_was_never_used_costs_no_event),
         FIXED(a_known_stream_is_not_asked_about_again_at_a_miss),
         FIXED(nor_after_a_call_on_another_device),
+        FIXED(a_stream_gets_no_memory_from_a_device_where_it_is_only_a_guest),
         FIXED(options_cannot_put_a_stream_on_another_device),
         FIXED(options_choose_the_device_of_a_default_stream_in_a_warm_call),
         FIXED(a_thread_does_not_remember_a_registration_that_has_ended),

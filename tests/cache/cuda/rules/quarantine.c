@@ -90,6 +90,16 @@ TEST(a_check_stops_at_a_synchronisation_that_fails)
     assert_int_equal(context_proofs(), 1);
 }
 
+TEST(it_waits_for_no_block_that_has_neither_guards_nor_poison)
+{
+    size_t faults;
+    begin_debugging();
+    open_third();
+    end_capture(third);
+    assert_ok(vrk_check_memory(&faults));
+    assert_int_equal(context_proofs(), 0);
+}
+
 TEST(it_passes_over_a_device_that_was_reset)
 {
     size_t faults;
@@ -258,6 +268,7 @@ int run_quarantine_rules(void)
         FIXED(nothing_is_looked_at_without_context_sync),
         FIXED(nor_after_vrk_suspend_sync),
         FIXED(a_check_stops_at_a_synchronisation_that_fails),
+        FIXED(it_waits_for_no_block_that_has_neither_guards_nor_poison),
         FIXED(it_passes_over_a_device_that_was_reset),
         FIXED(a_block_is_looked_at_once_its_graph_has_gone),
         FIXED(a_live_graphs_own_block_is_not_poisoned),

@@ -141,6 +141,20 @@ TEST(a_lost_contexts_stream_gives_way_to_a_new_one_with_its_key)
     assert_int_equal(count_states(VRK_PLAIN_STATE, CU_STREAM_LEGACY), 1);
 }
 
+TEST(a_context_is_remembered_until_its_spare_events_are_destroyed)
+{
+    begin_scene();
+    buffer kept = take(KIB, own);
+    subject = take(KIB, own);
+    assert_ok(vrk_record_stream(subject.pointer, stream_on_device(1)));
+    free_subject();
+    fake_cuda_finish_all();
+    churn(WHOLE, own);
+    churn(2 * WHOLE, own);
+    assert_ok(vrk_free(kept.pointer));
+    assert_all_returns();
+}
+
 static void use_green_context(void)
 {
     CUcontext context;
@@ -148,12 +162,19 @@ static void use_green_context(void)
     assert_cu(cuCtxSetCurrent(context));
 }
 
-static void *churn_unordered(void)
+TEST(a_green_contexts_null_stream_keeps_its_state_though_each_call_looks_it_up)
+{
+    begin_scene();
+    use_green_context();
+    void *first = churn(KIB, NULL);
+    assert_ptr_equal(churn(KIB, NULL), first);
+}
+
+static void churn_unordered(void)
 {
     void *pointer;
     assert_ok(vrk_malloc_sync(&pointer, KIB));
     assert_ok(vrk_free(pointer));
-    return pointer;
 }
 
 TEST(a_green_context_has_one_state_for_its_unordered_blocks)
@@ -190,6 +211,8 @@ int run_record_rules(void)
         FIXED(a_capturing_state_can_prove_nothing_so_it_is_not_kept_for_its_twin),
         FIXED(a_per_thread_stream_answers_for_its_captures_whatever_its_contexts_id),
         FIXED(a_lost_contexts_stream_gives_way_to_a_new_one_with_its_key),
+        FIXED(a_context_is_remembered_until_its_spare_events_are_destroyed),
+        FIXED(a_green_contexts_null_stream_keeps_its_state_though_each_call_looks_it_up),
         FIXED(a_green_context_has_one_state_for_its_unordered_blocks),
         FIXED(a_capture_of_its_null_stream_has_nothing_to_do_with_them),
     };
