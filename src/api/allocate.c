@@ -166,18 +166,25 @@ VRK_NOINLINE static vrk_status allocate_and_publish(void **ptr, size_t size, vrk
         allocate(ptr, size, stream, given, own_flags, __builtin_return_address(0)));
 }
 
-/* Whether the options are valid at a glance, and ask for nothing that only the slow path gives or
- * records. */
+/* Whether the options are valid at a glance, and ask for nothing that only the slow path gives. */
 static bool are_usual(const vrk_alloc_options *options)
 {
     return (options->struct_size == sizeof *options
                 ? !options->max_size
                 : options->struct_size == offsetof(vrk_alloc_options, max_size)) &&
-           !options->tag && !(options->flags & ~(uint64_t)VRK_ALLOC_NO_WAIT) &&
+           !(options->flags & ~(uint64_t)VRK_ALLOC_NO_WAIT) &&
            options->device >= VRK_DEVICE_OF_STREAM &&
            !(options->alignment & (options->alignment - 1)) &&
-           options->alignment <= LARGEST_ALIGNMENT &&
-           !((options->alignment | options->flags) && vrk_process_recorder);
+           options->alignment <= LARGEST_ALIGNMENT;
+}
+
+/* The cache's events tell of neither a tag, an alignment nor flags. */
+VRK_INLINE void *allocate_cached(size_t size, vrk_stream stream, const vrk_alloc_options *options)
+{
+    return VRK_UNLIKELY(options->tag ||
+                        (vrk_process_recorder && options->alignment | options->flags))
+               ? vrk_recorded_allocate_cached(size, stream, options)
+               : vrk_allocate_cached(&vrk_this_thread, size, stream, options);
 }
 
 VRK_INLINE vrk_status allocate_plainly(void **ptr, size_t size, vrk_stream stream)
@@ -203,8 +210,7 @@ vrk_status vrk_malloc_ex(void **ptr, size_t size, vrk_stream stream,
     if (!options || are_plain(options)) {
         return allocate_plainly(ptr, size, stream);
     }
-    if (VRK_LIKELY(ptr && are_usual(options) &&
-                   (*ptr = vrk_allocate_cached(&vrk_this_thread, size, stream, options)))) {
+    if (VRK_LIKELY(ptr && are_usual(options) && (*ptr = allocate_cached(size, stream, options)))) {
         return VRK_OK;
     }
     return allocate_and_publish(ptr, size, stream, options, 0);
@@ -214,8 +220,7 @@ vrk_status vrk_malloc_sync(void **ptr, size_t size)
 {
     static const vrk_alloc_options for_context = {.device = VRK_DEVICE_OF_STREAM,
                                                   .flags = VRK_ALLOC_FOR_CONTEXT};
-    if (VRK_LIKELY(ptr && !vrk_process_recorder &&
-                   (*ptr = vrk_allocate_cached(&vrk_this_thread, size, NULL, &for_context)))) {
+    if (VRK_LIKELY(ptr && (*ptr = allocate_cached(size, NULL, &for_context)))) {
         return VRK_OK;
     }
     return allocate_and_publish(ptr, size, NULL, NULL, VRK_ALLOC_FOR_CONTEXT);

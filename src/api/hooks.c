@@ -9,15 +9,19 @@
 #include <unistd.h>
 #include <vramkeep/debug.h>
 
+static uint32_t site_of_tag(vrk_recorder *recorder, const char *tag)
+{
+    if (!tag) {
+        return vrk_thread_site;
+    }
+    vrk_recorder_expect_sites(recorder);
+    return vrk_site_for_tag(recorder->events.sites, VRK_NO_SITE, tag);
+}
+
 static uint32_t site_of_call(vrk_recorder *recorder, const char *tag, const void *from)
 {
-    vrk_call_sites *sites = recorder->events.sites;
-    uint32_t site = vrk_thread_site;
-    if (tag) {
-        vrk_recorder_expect_sites(recorder);
-        site = vrk_site_for_tag(sites, VRK_NO_SITE, tag);
-    }
-    return recorder->takes_stacks ? vrk_site_for_stack(sites, site, from) : site;
+    uint32_t site = site_of_tag(recorder, tag);
+    return recorder->takes_stacks ? vrk_site_for_stack(recorder->events.sites, site, from) : site;
 }
 
 static void end_call(vrk_recorder *recorder)
@@ -72,6 +76,21 @@ vrk_status vrk_recorded_allocate(vrk_allocator *allocator, size_t size, vrk_stre
     }
     end_call(recorder);
     return status;
+}
+
+void *vrk_recorded_allocate_cached(size_t size, vrk_stream stream, const vrk_alloc_options *options)
+{
+    vrk_recorder *recorder = vrk_process_recorder;
+    if (!recorder || recorder->takes_stacks) {
+        return NULL;
+    }
+    uint32_t tag_in_force = vrk_thread_site;
+    vrk_thread_site = site_of_tag(recorder, options->tag);
+    vrk_thread_options = vrk_entry_options_for(options);
+    void *pointer = vrk_allocate_cached(&vrk_this_thread, size, stream, options);
+    vrk_thread_site = tag_in_force;
+    vrk_thread_options = (vrk_entry_options){0};
+    return pointer;
 }
 
 vrk_status vrk_recorded_deallocate(vrk_allocator *allocator, void *pointer,

@@ -15,23 +15,13 @@ enum {
 };
 
 _Atomic(vrk_recorder *) vrk_process_recorder;
-VRK_THREAD_LOCAL uint32_t vrk_thread_site;
-VRK_THREAD_LOCAL vrk_entry_options vrk_thread_options;
-
-static void notice(const vrk_cache_event *event, void *events)
-{
-    vrk_event_log_notice(event, events, vrk_thread_site, vrk_thread_options);
-}
 
 void vrk_recorder_review(vrk_recorder *recorder, bool is_opening_scope)
 {
     bool wants_notes = recorder->has_sites || recorder->history_capacity > 0 ||
                        recorder->settings.record_file.text[0] || recorder->settings.nvtx;
     bool is_needed = wants_notes || is_opening_scope || recorder->scopes.newest;
-    vrk_event_log_attach(
-        &recorder->events,
-        (vrk_observer){.notify = is_needed ? notice : NULL, .user_data = &recorder->events},
-        wants_notes);
+    vrk_event_log_attach(&recorder->events, is_needed, wants_notes);
 }
 
 void vrk_recorder_expect_sites(vrk_recorder *recorder)
@@ -137,7 +127,7 @@ static vrk_status follow_settings(vrk_recorder *recorder, const vrk_settings *se
     }
     size_t capacity = history_capacity_for(settings);
     if (capacity || file[0]) {
-        vrk_event_log_attach(events, (vrk_observer){.notify = notice, .user_data = events}, true);
+        vrk_event_log_attach(events, true, true);
     }
     bool is_starting = (is_new_file && file[0]) || capacity > recorder->history_capacity;
     if (capacity != recorder->history_capacity) {

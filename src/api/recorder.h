@@ -36,12 +36,6 @@ typedef struct vrk_recorder {
 /* NULL if there is none yet. */
 extern _Atomic(vrk_recorder *) vrk_process_recorder;
 
-/* The site of this thread's next allocation: its tag, and during a call its stack too. */
-extern VRK_THREAD_LOCAL uint32_t vrk_thread_site;
-
-/* The options of the allocation that this thread is making. */
-extern VRK_THREAD_LOCAL vrk_entry_options vrk_thread_options;
-
 /* Starts the allocator and makes the recorder, if need be. */
 vrk_status vrk_recorder_get(vrk_recorder **recorder);
 
@@ -67,6 +61,9 @@ void vrk_recorder_report_fault(vrk_recorder *recorder);
 vrk_status vrk_recorded_allocate(vrk_allocator *allocator, size_t size, vrk_stream stream,
                                  const vrk_alloc_options *options, const void *from, void **pointer,
                                  vrk_shortage *shortage);
+/* As vrk_allocate_cached(), for options that are to be noted. */
+void *vrk_recorded_allocate_cached(size_t size, vrk_stream stream,
+                                   const vrk_alloc_options *options);
 vrk_status vrk_recorded_deallocate(vrk_allocator *allocator, void *pointer,
                                    vrk_free_request request, const void *from);
 vrk_status vrk_recorded_resize(vrk_allocator *allocator, void *pointer, size_t size,

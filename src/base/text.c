@@ -45,7 +45,9 @@ vrk_shown_text vrk_show(const char *text, size_t length)
     size_t at = 0;
     while (at < length && used + sizeof "\\xNN..." <= sizeof out.text) {
         size_t printable = vrk_printable_length(text + at, length - at);
-        if (printable) {
+        if (printable == 1) {
+            out.text[used++] = text[at++];
+        } else if (printable) {
             memcpy(out.text + used, text + at, printable);
             used += printable;
             at += printable;
@@ -53,7 +55,7 @@ vrk_shown_text vrk_show(const char *text, size_t length)
             used += (size_t)snprintf(out.text + used, 5, "\\x%02x", (unsigned char)text[at++]);
         }
     }
-    snprintf(out.text + used, sizeof out.text - used, "%s", at < length ? "..." : "");
+    stpcpy(out.text + used, at < length ? "..." : "");
     return out;
 }
 

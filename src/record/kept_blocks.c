@@ -1,7 +1,6 @@
 #include "record/kept_blocks.h"
 
 #define ALL_READERS (~0U)
-#define FOR_NVTX (1U << VRK_FOR_NVTX)
 
 /* What is logged between two of a cache's events, with nothing in the middle. */
 typedef struct change {
@@ -50,7 +49,7 @@ void vrk_set_out_blocks(vrk_event_log *events, vrk_cache *cache, unsigned reader
         if (begins_run(list, i)) {
             vrk_cache_event_kind kind =
                 block->is_expandable ? VRK_EVENT_SEGMENT_MAP : VRK_EVENT_SEGMENT_ALLOC;
-            vrk_event_log_append(events, cache, readers & ~FOR_NVTX,
+            vrk_event_log_append(events, cache, readers & ~VRK_NVTX_BIT,
                                  entry_for_run(list, i, kind, flags));
         }
         if (block->state != VRK_BLOCK_FREE) {
@@ -98,9 +97,9 @@ static void add_resize(vrk_cache *cache, void *argument)
         return; /* another thread's pause or resume tells of the new size */
     }
     for (size_t i = 0; i < VRK_COUNT(pair); i++) {
-        vrk_event_log_append(c->events, cache, ~FOR_NVTX, pair[i]);
+        vrk_event_log_append(c->events, cache, ~VRK_NVTX_BIT, pair[i]);
         pair[i].address = block->pointer;
-        vrk_event_log_append(c->events, cache, FOR_NVTX, pair[i]);
+        vrk_event_log_append(c->events, cache, VRK_NVTX_BIT, pair[i]);
     }
     if (c->failure) {
         vrk_entry failure = *c->failure;
@@ -155,17 +154,15 @@ void vrk_drop_paused_blocks(const vrk_device_log *log, vrk_block_list *list)
 }
 
 /* An allocation can come between a resume and its entries, which then include the block. */
-bool vrk_notice_if_paused(const vrk_cache_event *event, vrk_event_log *events, uint32_t site)
+bool vrk_notice_if_paused(const vrk_cache_event *event, vrk_event_log *events)
 {
     if (event->kind == VRK_EVENT_GRAPHS_GONE ||
         !has_paused(&events->logs[event->device], event->pool)) {
         return false;
     }
-    if (event->kind == VRK_EVENT_ALLOC) {
-        event->block->note = site;
-    } else if (event->kind == VRK_EVENT_FREED || event->kind == VRK_EVENT_FREE_COMPLETED) {
+    if (event->kind == VRK_EVENT_FREED || event->kind == VRK_EVENT_FREE_COMPLETED) {
         vrk_named_event freed = {VRK_NAMED_FREE_PAUSED, {event->block->address}};
-        vrk_event_log_append(events, event->cache, ~FOR_NVTX, vrk_entry_of_named(freed));
+        vrk_event_log_append(events, event->cache, ~VRK_NVTX_BIT, vrk_entry_of_named(freed));
     }
     return true;
 }
@@ -227,12 +224,12 @@ static void add_pause(vrk_cache *cache, void *argument)
     for (size_t i = 0; i < list.count; i++) {
         pause.numbers[2] += list.blocks[i].state != VRK_BLOCK_FREE;
     }
-    vrk_event_log_append(c->events, cache, ~FOR_NVTX, vrk_entry_of_named(pause));
+    vrk_event_log_append(c->events, cache, ~VRK_NVTX_BIT, vrk_entry_of_named(pause));
     for (const vrk_block_copy *block = list.blocks; block < list.blocks + list.count; block++) {
         if (block->state != VRK_BLOCK_FREE) {
             vrk_cache_event_kind kind =
                 block->state == VRK_BLOCK_LIVE ? VRK_EVENT_FREED : VRK_EVENT_FREE_COMPLETED;
-            vrk_event_log_append(c->events, cache, ~FOR_NVTX, entry_for(block, kind, 0));
+            vrk_event_log_append(c->events, cache, ~VRK_NVTX_BIT, entry_for(block, kind, 0));
         }
     }
     for (size_t i = 0; i < list.count; i++) {
@@ -256,8 +253,8 @@ static void add_resume(vrk_cache *cache, void *argument)
         return;
     }
     vrk_named_event resume = {VRK_NAMED_RESUME, {c->pool}};
-    vrk_event_log_append(c->events, cache, ~FOR_NVTX, vrk_entry_of_named(resume));
-    vrk_set_out_blocks(c->events, cache, ~FOR_NVTX, &list, VRK_REQUEST_KEPT);
+    vrk_event_log_append(c->events, cache, ~VRK_NVTX_BIT, vrk_entry_of_named(resume));
+    vrk_set_out_blocks(c->events, cache, ~VRK_NVTX_BIT, &list, VRK_REQUEST_KEPT);
     forget_paused(log, c->pool);
     free(list.blocks);
 }

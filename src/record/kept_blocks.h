@@ -16,10 +16,10 @@ void vrk_log_resume(vrk_event_log *events, vrk_pool pool);
 /* It is logged for the device that is shortest of room. False if the pool has gone. */
 bool vrk_log_failed_resume(vrk_event_log *events, vrk_pool pool);
 
-/* The rest is for event_log.c, at or between a cache's events. */
+/* The rest is for observer.c and event_log.c, at or between a cache's events. */
 
 /* False unless the event is of a paused pool, and has been dealt with. */
-bool vrk_notice_if_paused(const vrk_cache_event *event, vrk_event_log *events, uint32_t site);
+bool vrk_notice_if_paused(const vrk_cache_event *event, vrk_event_log *events);
 
 /* For a reader that is starting, and so has missed the pauses. */
 void vrk_note_paused_pools(vrk_device_log *log, const vrk_block_list *list);
