@@ -187,7 +187,7 @@ VRK_INLINE void *allocate_cached(size_t size, vrk_stream stream, const vrk_alloc
                : vrk_allocate_cached(&vrk_this_thread, size, stream, options);
 }
 
-VRK_INLINE vrk_status allocate_plainly(void **ptr, size_t size, vrk_stream stream)
+vrk_status vrk_malloc(void **ptr, size_t size, vrk_stream stream)
 {
     if (VRK_LIKELY(ptr && (*ptr = vrk_allocate_fast(&vrk_this_thread, size, stream)))) {
         return VRK_OK;
@@ -198,22 +198,27 @@ VRK_INLINE vrk_status allocate_plainly(void **ptr, size_t size, vrk_stream strea
 static bool are_plain(const vrk_alloc_options *options)
 {
     return options->struct_size == sizeof *options && options->device == VRK_DEVICE_OF_STREAM &&
-           options->alignment <= VRK_BASE_ALIGNMENT &&
-           !(options->alignment & (options->alignment - 1)) &&
            !(options->kind | options->pool | (uintptr_t)options->tag | options->flags |
-             options->max_size);
+             options->max_size) &&
+           options->alignment <= VRK_BASE_ALIGNMENT &&
+           !(options->alignment & (options->alignment - 1));
+}
+
+/* Its prefix keeps it out of recorded stacks, where it is not reached by a jump. */
+VRK_NOINLINE static vrk_status vrk_malloc_with(void **ptr, size_t size, vrk_stream stream,
+                                               const vrk_alloc_options *options)
+{
+    if (VRK_LIKELY(ptr && are_usual(options) && (*ptr = allocate_cached(size, stream, options)))) {
+        return VRK_OK;
+    }
+    return allocate_and_publish(ptr, size, stream, options, 0);
 }
 
 vrk_status vrk_malloc_ex(void **ptr, size_t size, vrk_stream stream,
                          const vrk_alloc_options *options)
 {
-    if (!options || are_plain(options)) {
-        return allocate_plainly(ptr, size, stream);
-    }
-    if (VRK_LIKELY(ptr && are_usual(options) && (*ptr = allocate_cached(size, stream, options)))) {
-        return VRK_OK;
-    }
-    return allocate_and_publish(ptr, size, stream, options, 0);
+    return !options || are_plain(options) ? vrk_malloc(ptr, size, stream)
+                                          : vrk_malloc_with(ptr, size, stream, options);
 }
 
 vrk_status vrk_malloc_sync(void **ptr, size_t size)
@@ -224,11 +229,6 @@ vrk_status vrk_malloc_sync(void **ptr, size_t size)
         return VRK_OK;
     }
     return allocate_and_publish(ptr, size, NULL, NULL, VRK_ALLOC_FOR_CONTEXT);
-}
-
-vrk_status vrk_malloc(void **ptr, size_t size, vrk_stream stream)
-{
-    return allocate_plainly(ptr, size, stream);
 }
 
 vrk_status vrk_reserve(size_t bytes, vrk_stream stream)
