@@ -94,6 +94,7 @@ ENTRY_POINTS = [
     EntryPoint("`vrk::memory_resource`", "via-resource", 550),
     EntryPoint("`vrk_malloc_sync`, `vrk_free_sync`", "via-sync", None, named_load=None),
     EntryPoint("Preloaded `cudaMalloc`, `cudaFree`", "via-preload", 550, named_load=None),
+    EntryPoint("The same, on the simulated device", "via-preload-sim", 550, named_load=None),
     EntryPoint("With `vrk_record_stream`", "via-recorded", 1000, 12, None),
     EntryPoint("Pinned memory", "via-pinned", 1000, 12),
 ]
@@ -111,8 +112,9 @@ def is_variant(name: str) -> bool:
 
 def entry_contestants(name: str) -> list[Contestant]:
     symbol = name.removeprefix("via-").replace("-", "_")
-    if symbol == "preload":
-        return [Contestant(name, name, "runtime", "cuda_malloc", is_preloaded=True)]
+    if symbol.startswith("preload"):
+        settings = {OUR_CONF: "driver:sim"} if symbol == "preload_sim" else {}
+        return [Contestant(name, name, "runtime", "cuda_malloc", settings, is_preloaded=True)]
     module = "resource" if symbol == "resource" else "vramkeep"
     expandable = Contestant(f"{name}-exp", f"{name}-exp", module, symbol, {OUR_CONF: EXPANDABLE})
     return [Contestant(name, name, module, symbol)] + [expandable] * (
