@@ -123,6 +123,31 @@ TEST(so_they_do_with_expandable_segments)
     assert_recordings_hold_everything("expandable_segments:True", 2);
 }
 
+TEST(a_warm_cache_records_each_requests_own_tag_and_options)
+{
+    configure("driver:sim,record_file:%s", TRACE);
+    vrk_alloc_options aligned = VRK_ALLOC_OPTIONS_INIT;
+    aligned.alignment = 4096;
+    for (int round = 0; round < 3; round++) {
+        void *blocks[4] = {allocate_tagged(1000, "weights"), NULL, allocate(3000, NULL)};
+        assert_ok(vrk_malloc_ex(&blocks[1], 2000, NULL, &aligned));
+        assert_ok(vrk_malloc_sync(&blocks[3], 4000));
+        for (size_t i = 0; i < VRK_COUNT(blocks); i++) {
+            assert_ok(vrk_free_sync(blocks[i]));
+        }
+    }
+    assert_ok(vrk_flush_recording());
+    /* The site is the fourth number, and options hold until the next line of them. */
+    const char *text = text_of(TRACE);
+    static const char *const in_order[] = {" 0x03e8 0 1\n", " 0x0bb8 0\nwith 0 0x1000 0\n",
+                                           " 0x07d0 0\n", "with 0 0 0x4000\n", " 0x0fa0 "};
+    for (size_t i = 0; i < 3 * VRK_COUNT(in_order); i++) {
+        assert_contains(text, in_order[i % VRK_COUNT(in_order)]);
+        text = strstr(text, in_order[i % VRK_COUNT(in_order)]);
+    }
+    assert_replays_exactly(TRACE);
+}
+
 TEST(a_stream_registered_before_the_first_allocation_is_recorded)
 {
     configure("driver:sim,record_file:%s", TRACE);
@@ -427,6 +452,7 @@ int run_file_tests(void)
         cmocka_unit_test(file_has_every_kind_of_line),
         cmocka_unit_test(pools_alignment_trims_and_released_streams_replay_exactly),
         cmocka_unit_test(so_they_do_with_expandable_segments),
+        cmocka_unit_test(a_warm_cache_records_each_requests_own_tag_and_options),
         cmocka_unit_test(a_stream_registered_before_the_first_allocation_is_recorded),
         cmocka_unit_test(a_run_that_never_fails_still_records_its_real_room),
         cmocka_unit_test(a_trace_that_starts_mid_run_has_the_cache_as_it_was),
