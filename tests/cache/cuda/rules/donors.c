@@ -511,6 +511,14 @@ TEST(the_proofs_of_live_streams_do_not_put_them_before_a_released_one)
     assert_true(comes_back(subject, other));
 }
 
+TEST(a_fixed_segment_does_not_pass_for_a_range)
+{
+    begin_scene();
+    subject = leave_idle(WHOLE, own);
+    configure("expandable_segments:True");
+    assert_false(comes_back(subject, other));
+}
+
 int run_donor_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -553,6 +561,7 @@ int run_donor_rules(void)
         FIXED(releasing_fixed_segments_does_not_hold_up_the_announcing_of_a_capture),
         FIXED(pinned_memory_is_shed_only_past_twice_the_peak_and_64_mib),
         FIXED(the_proofs_of_live_streams_do_not_put_them_before_a_released_one),
+        FIXED(a_fixed_segment_does_not_pass_for_a_range),
     };
     return run_isolated(tests);
 }

@@ -638,6 +638,30 @@ TEST(so_does_a_request_that_has_to_poll)
     assert_int_equal(fake_cuda_calls("cuStreamGetId"), 1);
 }
 
+TEST(a_shortcut_leaves_the_pages_of_a_resizable_block_to_a_slower_call)
+{
+    void *pointer;
+    vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
+    options.max_size = 2 * WHOLE;
+    begin_scene();
+    buffer plain = take(KIB, own), passed = take(KIB, own), awaited = take(KIB, own);
+    buffer per_thread = take(KIB, CU_STREAM_PER_THREAD);
+    take_shared();
+    assert_ok(vrk_malloc_ex(&pointer, WHOLE, own, &options));
+    assert_ok(vrk_free_on_stream(pointer, own));
+    fake_cuda_finish_all();
+    fake_cuda_clear_calls();
+    assert_ok(vrk_free(plain.pointer));
+    assert_ok(vrk_free(per_thread.pointer));
+    assert_int_equal(fake_cuda_calls(NULL), 0);
+    free_block();
+    assert_ok(vrk_free_on_stream(passed.pointer, other));
+    assert_ok(vrk_free_sync(awaited.pointer));
+    assert_int_equal(fake_cuda_calls("cuEventQuery") + fake_cuda_calls("cuMemUnmap"), 0);
+    take(2 * WHOLE, third);
+    assert_true(fake_cuda_calls("cuMemUnmap") > 0);
+}
+
 int run_free_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -689,6 +713,7 @@ int run_free_rules(void)
         FIXED(a_block_whose_only_use_ended_in_a_failed_free_can_be_freed_again),
         FIXED(a_free_that_needs_the_whole_rule_still_asks_who_its_stream_is_just_once),
         FIXED(so_does_a_request_that_has_to_poll),
+        FIXED(a_shortcut_leaves_the_pages_of_a_resizable_block_to_a_slower_call),
     };
     return run_isolated(tests);
 }
