@@ -270,12 +270,6 @@ VRK_INLINE bool vrk_is_plain_free(const vrk_cache *cache, const vrk_caller *call
             block->heap->owner->stream->thread == caller->thread && !caller->has_ended);
 }
 
-VRK_INLINE bool vrk_is_own_stream(const vrk_block *block, vrk_stream_name name)
-{
-    const vrk_stream_state *own = block->heap->owner->stream;
-    return own->key == name.key && own->thread == name.thread;
-}
-
 /* Frees the block that `link` holds in a locked cache, and unlocks that. `named` is the stream of
  * VRK_FREE_ON_STREAM. */
 VRK_INLINE vrk_status vrk_free_linked(vrk_cache *cache, vrk_caller *caller, vrk_block **link,
@@ -285,8 +279,10 @@ VRK_INLINE vrk_status vrk_free_linked(vrk_cache *cache, vrk_caller *caller, vrk_
     if (kind == VRK_FREE_SYNC) {
         return vrk_free_after_context(cache, block, caller);
     }
-    if (VRK_UNLIKELY(!vrk_is_plain_free(cache, caller, block) ||
-                     (kind == VRK_FREE_ON_STREAM && !vrk_is_own_stream(block, named)))) {
+    /* The key alone tells, since a per-thread block's free is plain only on its own thread. */
+    if (VRK_UNLIKELY(
+            !vrk_is_plain_free(cache, caller, block) ||
+            (kind == VRK_FREE_ON_STREAM && block->heap->owner->stream->key != named.key))) {
         return kind == VRK_FREE_ON_STREAM ? vrk_free_after_stream(cache, block, caller, named)
                                           : vrk_free_with_users(cache, block, caller, kind);
     }

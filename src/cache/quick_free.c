@@ -12,6 +12,7 @@ static vrk_status finish(vrk_cache *cache, vrk_status status)
     return status;
 }
 
+/* A free on a stream is a plain one with `named`. */
 VRK_NOINLINE static vrk_status free_in_full(vrk_cache *cache, vrk_block *block, vrk_caller *caller,
                                             vrk_free_kind kind, vrk_stream_state *named)
 {
@@ -51,7 +52,7 @@ VRK_NOINLINE static vrk_status free_behind(vrk_cache *cache, vrk_block *block, v
         put_behind_fence(cache, block, false)) {
         return finish(cache, VRK_OK);
     }
-    return free_in_full(cache, block, caller, named ? VRK_FREE_ON_STREAM : VRK_FREE_PLAIN, named);
+    return free_in_full(cache, block, caller, VRK_FREE_PLAIN, named);
 }
 
 static bool is_recorded_once(const vrk_block *block)
@@ -128,15 +129,15 @@ vrk_status vrk_free_after_stream(vrk_cache *cache, vrk_block *block, vrk_caller 
     }
     return !block->flags || (is_own && is_only_host_visible(cache, block))
                ? free_behind(cache, block, caller, named, named)
-               : free_in_full(cache, block, caller, VRK_FREE_ON_STREAM, named);
+               : free_in_full(cache, block, caller, VRK_FREE_PLAIN, named);
 }
 
 /* As a block of vrk_malloc_sync() is, or a pinned one. */
 static bool is_only_unordered(const vrk_block *block)
 {
     const vrk_arena *arena = block->heap->owner;
-    return block->flags == VRK_BLOCK_UNORDERED && !vrk_is_capturing_state(arena->stream) &&
-           arena->style->is_cached && !arena->style->has_own_arena;
+    return block->flags == VRK_BLOCK_UNORDERED && arena->style->is_cached &&
+           !arena->style->has_own_arena;
 }
 
 vrk_status vrk_free_after_context(vrk_cache *cache, vrk_block *block, vrk_caller *caller)

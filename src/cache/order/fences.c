@@ -102,7 +102,7 @@ void vrk_stream_drop_fences(vrk_stream_state *stream)
     retire_up_to(stream, VRK_END_OF_TIME);
 }
 
-/* `*goes_on` tells whether later fences may have finished too. */
+/* `*goes_on` tells whether later fences may have finished too. It is false after a failure. */
 static vrk_status poll_batch(vrk_stream_state *stream, bool *goes_on)
 {
     vrk_fence *fences[VRK_FENCE_BATCH];
@@ -117,13 +117,14 @@ static vrk_status poll_batch(vrk_stream_state *stream, bool *goes_on)
     size_t finished;
     vrk_status status;
     VRK_UNLOCKED(stream->cache, status =, query, stream->context, events, count, &finished);
+    VRK_ASSERT(status == VRK_OK || finished < count);
     if (finished > 0) {
         vrk_stream_prove(stream, fences[finished - 1]->stamp);
     }
     *goes_on = finished == VRK_FENCE_BATCH;
     if (status != VRK_OK && !vrk_is_fatal(status)) {
         /* An event that cannot be read proves nothing. */
-        vrk_fence *unread = fences[finished < count ? finished : count - 1];
+        vrk_fence *unread = fences[finished];
         vrk_list_remove(&unread->link);
         vrk_fence_release(stream->whole, unread);
         count_retired(stream, 1);
@@ -144,7 +145,7 @@ vrk_status vrk_stream_poll(vrk_stream_state *stream)
     stream->cache->calls_in_hand++;
     vrk_status status = VRK_OK;
     retire_up_to(stream, vrk_stream_proven(stream));
-    for (bool goes_on = true; goes_on && status == VRK_OK && stream->fence_count > 0;) {
+    for (bool goes_on = true; goes_on && stream->fence_count > 0;) {
         status = poll_batch(stream, &goes_on);
         retire_up_to(stream, vrk_stream_proven(stream));
     }

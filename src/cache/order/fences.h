@@ -121,7 +121,7 @@ VRK_INLINE vrk_status vrk_await_context(vrk_cache *cache, vrk_context *context)
 VRK_INLINE void vrk_context_prove(vrk_stream_state *whole, uint64_t stamp)
 {
     whole->proven = vrk_max(whole->proven, stamp);
-    if (VRK_UNLIKELY(!vrk_list_is_empty(&whole->waiters) || !vrk_list_is_empty(&whole->waiting))) {
+    if (VRK_UNLIKELY(!vrk_list_is_empty(&whole->waiters))) {
         vrk_stream_prove(whole, stamp);
     }
 }

@@ -55,8 +55,7 @@ VRK_INLINE void vrk_use_start_waiting(vrk_use *use)
 {
     vrk_stream_state *stream = use->stream;
     vrk_list *place = stream->waiting.prev;
-    if (place == &stream->waiting && !vrk_is_context_state(stream) &&
-        vrk_list_is_empty(&stream->waiter_link)) {
+    if (place == &stream->waiting && vrk_list_is_empty(&stream->waiter_link)) {
         vrk_list_append(&stream->whole->waiters, &stream->waiter_link);
     }
     while (place != &stream->waiting &&

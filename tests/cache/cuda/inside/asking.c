@@ -1,4 +1,4 @@
-/* How a free asks about captures. */
+/* What the driver is asked, and from which thread. */
 #include "cache/cuda/inside/inside.h"
 
 #include <pthread.h>
@@ -62,11 +62,28 @@ TEST(a_capture_is_seen_to_have_ended_whatever_id_the_driver_then_gives)
     assert_int_equal(pending_blocks(), 0);
 }
 
+/* Only a replay can make this request. */
+TEST(a_request_for_any_stream_that_cannot_wait_fences_the_whole_context)
+{
+    void *pointer;
+    vrk_shortage shortage;
+    vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
+    options.flags = VRK_ALLOC_NO_WAIT | VRK_ALLOC_FOR_CONTEXT;
+    begin_scene();
+    assert_ok(vrk_free(take_unordered(20 * WHOLE, own).pointer));
+    assert_status(vrk_allocate(vrk_process_allocator(), &vrk_this_thread, 20 * WHOLE, NULL,
+                               &options, &pointer, &shortage),
+                  VRK_ERROR_OUT_OF_MEMORY);
+    assert_int_equal(fake_cuda_calls("cuCtxRecordEvent"), 1);
+    assert_int_equal(fake_cuda_calls("cuEventRecord"), 0);
+}
+
 int run_asking_tests(void)
 {
     const struct CMUnitTest tests[] = {
         FIXED(a_deferred_free_starts_a_thread_only_while_a_capture_is_open),
         FIXED(a_capture_is_seen_to_have_ended_whatever_id_the_driver_then_gives),
+        FIXED(a_request_for_any_stream_that_cannot_wait_fences_the_whole_context),
     };
     return run_isolated(tests);
 }

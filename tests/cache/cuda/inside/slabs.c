@@ -1,4 +1,4 @@
-/* What a call does when one kind of record has run out, and the host has no more memory. */
+/* Records that are given back, and records that have run out when the host has no more memory. */
 #include "cache/cuda/inside/inside.h"
 
 #define RATIO "max_reserved_ratio:1.01,expandable_segments:True"
@@ -102,6 +102,19 @@ TEST(an_alias_that_has_no_record_is_not_said_to_have_been_made)
     vrk_cache_unlock(cache);
 }
 
+TEST(a_mark_that_has_ended_leaves_its_record_in_no_list)
+{
+    begin_scene();
+    take_marked(WHOLE);
+    const vrk_arena *arena =
+        vrk_find_live(cache_for(VRK_MEMORY_DEVICE), subject.pointer)->heap->owner;
+    assert_ok(vrk_free(subject.pointer));
+    assert_false(vrk_list_is_empty(&arena->marks));
+    fake_cuda_finish_all();
+    assert_true(comes_back(subject, own));
+    assert_true(vrk_list_is_empty(&arena->marks));
+}
+
 int run_slab_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -110,6 +123,7 @@ int run_slab_tests(void)
         EXPANDABLE(pages_that_cannot_be_cut_from_their_block_stay),
         FIXED(a_synchronous_free_needs_no_record_of_a_use),
         CASE_WITH(an_alias_that_has_no_record_is_not_said_to_have_been_made, "", RATIO),
+        FIXED(a_mark_that_has_ended_leaves_its_record_in_no_list),
     };
     return run_isolated(tests);
 }

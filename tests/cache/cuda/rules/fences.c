@@ -616,6 +616,17 @@ TEST(a_capture_that_came_and_went_while_a_fence_failed_does_not_keep_the_block)
     assert_true(comes_back(subject, own));
 }
 
+TEST(blocks_that_a_synchronisation_has_freed_are_no_reason_to_fence_the_context)
+{
+    begin_scene();
+    for (int i = 0; i < 3; i++) {
+        assert_ok(vrk_free_deferred(take_unordered(WHOLE, own).pointer));
+        assert_ok(vrk_free_sync(take(KIB, own).pointer));
+    }
+    take(2 * WHOLE, own);
+    assert_int_equal(fake_cuda_calls("cuCtxRecordEvent"), 0);
+}
+
 int run_fence_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -664,6 +675,7 @@ int run_fence_rules(void)
         FIXED(but_only_at_the_free_of_a_graphs_block),
         FIXED(many_streams_that_the_free_has_fenced_are_no_reason_to_fence_the_context),
         FIXED(a_capture_that_came_and_went_while_a_fence_failed_does_not_keep_the_block),
+        FIXED(blocks_that_a_synchronisation_has_freed_are_no_reason_to_fence_the_context),
     };
     return run_isolated(tests);
 }

@@ -645,7 +645,9 @@ TEST(a_shortcut_leaves_the_pages_of_a_resizable_block_to_a_slower_call)
     options.max_size = 2 * WHOLE;
     begin_scene();
     buffer plain = take(KIB, own), passed = take(KIB, own), awaited = take(KIB, own);
-    buffer per_thread = take(KIB, CU_STREAM_PER_THREAD);
+    buffer per_thread = take(KIB, CU_STREAM_PER_THREAD), unordered = take_unordered(KIB, own);
+    take_shared();
+    buffer recorded = subject;
     take_shared();
     assert_ok(vrk_malloc_ex(&pointer, WHOLE, own, &options));
     assert_ok(vrk_free_on_stream(pointer, own));
@@ -656,10 +658,103 @@ TEST(a_shortcut_leaves_the_pages_of_a_resizable_block_to_a_slower_call)
     assert_int_equal(fake_cuda_calls(NULL), 0);
     free_block();
     assert_ok(vrk_free_on_stream(passed.pointer, other));
+    assert_ok(vrk_free_on_stream(recorded.pointer, own));
     assert_ok(vrk_free_sync(awaited.pointer));
+    assert_ok(vrk_free_sync(unordered.pointer));
     assert_int_equal(fake_cuda_calls("cuEventQuery") + fake_cuda_calls("cuMemUnmap"), 0);
     take(2 * WHOLE, third);
     assert_true(fake_cuda_calls("cuMemUnmap") > 0);
+}
+
+static void fail_to_free(void)
+{
+    take(KIB, third);
+    assert_status(vrk_free(subject.pointer), VRK_ERROR_INVALID_POINTER);
+}
+
+static void race_to_free(void)
+{
+    elsewhere(fail_to_free);
+}
+
+TEST(a_block_that_is_being_freed_cannot_be_freed_by_another_thread)
+{
+    begin_scene();
+    take_shared();
+    before_call("cuEventRecord", 1, race_to_free);
+    free_block();
+    assert_int_equal(pending_blocks(), 1);
+}
+
+TEST(a_recorded_stream_that_has_been_released_is_not_fenced)
+{
+    begin_scene();
+    take_shared();
+    assert_ok(vrk_release_stream(other));
+    assert_cu(cuStreamDestroy(other));
+    fake_cuda_clear_calls();
+    free_block();
+    assert_int_equal(fake_cuda_calls(NULL), 0);
+    assert_false(comes_back(subject, own));
+}
+
+TEST(a_free_on_a_stream_whose_fence_fails_tries_again)
+{
+    begin_scene();
+    take(KIB, other);
+    subject = take(WHOLE, own);
+    order_after(other, own);
+    touch(subject, other);
+    fake_cuda_fail("cuEventRecord", 1, false, PASSING_ERROR);
+    assert_ok(vrk_free_on_stream(subject.pointer, other));
+    assert_false(comes_back(subject, own));
+    fake_cuda_finish_all();
+    assert_true(comes_back(subject, own));
+}
+
+TEST(a_deferred_free_does_not_fence_even_a_registered_stream)
+{
+    begin_scene();
+    assert_ok(vrk_register_stream(own));
+    subject = take_kind(WHOLE, own, VRK_MEMORY_PINNED);
+    free_block_deferred();
+    assert_false(comes_back_as(subject, own, VRK_MEMORY_PINNED));
+}
+
+TEST(a_free_on_a_stream_outside_a_capture_leaves_the_block_with_the_graph)
+{
+    begin_scene();
+    take(KIB, third);
+    subject = take(WHOLE, own);
+    fake_cuda_finish_all();
+    open_capture(other);
+    touch(subject, other);
+    assert_ok(vrk_free_on_stream(subject.pointer, third));
+    assert_graph_is_whole(end_capture(other));
+}
+
+TEST(a_pinned_blocks_fence_that_fails_gets_a_second_try_with_no_question_asked)
+{
+    begin_scene();
+    assert_ok(vrk_register_stream(other));
+    buffer named = take_kind(KIB, own, VRK_MEMORY_PINNED);
+    subject = take_kind(KIB, other, VRK_MEMORY_PINNED);
+    fake_cuda_clear_calls();
+    fake_cuda_fail("cuEventRecord", 1, false, PASSING_ERROR);
+    assert_ok(vrk_free_on_stream(named.pointer, own));
+    fake_cuda_fail("cuEventRecord", 1, false, PASSING_ERROR);
+    free_block();
+    assert_int_equal(fake_cuda_calls("cuEventRecord"), 4);
+    assert_int_equal(fake_cuda_calls("cuStreamGetCaptureInfo"), 0);
+}
+
+TEST(the_last_512_bytes_of_a_small_segment_are_a_block_of_their_own)
+{
+    begin_scene();
+    take(MIB, own);
+    take(MIB - 512, own);
+    take(512, own);
+    assert_int_equal(vrk_memory_reserved(0), 2 * MIB);
 }
 
 int run_free_rules(void)
@@ -714,6 +809,13 @@ int run_free_rules(void)
         FIXED(a_free_that_needs_the_whole_rule_still_asks_who_its_stream_is_just_once),
         FIXED(so_does_a_request_that_has_to_poll),
         FIXED(a_shortcut_leaves_the_pages_of_a_resizable_block_to_a_slower_call),
+        FIXED(a_block_that_is_being_freed_cannot_be_freed_by_another_thread),
+        FIXED(a_recorded_stream_that_has_been_released_is_not_fenced),
+        FIXED(a_free_on_a_stream_whose_fence_fails_tries_again),
+        FIXED(a_deferred_free_does_not_fence_even_a_registered_stream),
+        FIXED(a_free_on_a_stream_outside_a_capture_leaves_the_block_with_the_graph),
+        FIXED(a_pinned_blocks_fence_that_fails_gets_a_second_try_with_no_question_asked),
+        FIXED(the_last_512_bytes_of_a_small_segment_are_a_block_of_their_own),
     };
     return run_isolated(tests);
 }

@@ -16,6 +16,7 @@ TEST(declaring_a_blocks_own_stream_costs_no_event)
 {
     begin_scene();
     subject = take(WHOLE, own);
+    assert_ok(vrk_record_stream(take(KIB, own).pointer, other)); /* so that the next is warm */
     assert_ok(vrk_record_stream(subject.pointer, own));
     assert_ok(vrk_mark_last_use(subject.pointer, own));
     assert_ok(vrk_free(subject.pointer));
