@@ -5,11 +5,10 @@
 /* As cudaFree waits for its own context, this waits for every context that uses the block. */
 static vrk_status synchronize_users(vrk_freeing *f)
 {
-    VRK_TRY(vrk_synchronize(f->cache, f->own->context));
+    VRK_TRY(vrk_synchronize_unless_lost(f->cache, f->own->context));
     for (const vrk_use *use = f->block->uses; use; use = use->next) {
-        if (use->stream && use->stream->context != f->own->context &&
-            !atomic_load(&use->stream->context->is_lost)) {
-            VRK_TRY(vrk_synchronize(f->cache, use->stream->context));
+        if (use->stream && use->stream->context != f->own->context) {
+            VRK_TRY(vrk_synchronize_unless_lost(f->cache, use->stream->context));
         }
     }
     f->has_synchronized = true;
@@ -27,8 +26,8 @@ static vrk_status prepare(vrk_freeing *f, uint64_t *now)
         (!f->block->heap->owner->style->is_cached && vrk_may_call_driver(f) &&
          f->cache->settings.context_sync)) {
         vrk_status status = synchronize_users(f);
-        bool is_moot = status == VRK_ERROR_SHUTTING_DOWN || status == VRK_ERROR_CONTEXT_LOST;
-        if (f->request.kind == VRK_FREE_SYNC && status != VRK_OK && !is_moot) {
+        if (f->request.kind == VRK_FREE_SYNC && status != VRK_OK &&
+            status != VRK_ERROR_SHUTTING_DOWN) {
             return status;
         }
     }

@@ -129,10 +129,9 @@ static vrk_status wait_and_plan(pausing *p, vrk_cache *cache, vrk_tenant *tenant
 {
     VRK_LIST_WALK (vrk_stream_state, whole, &cache->contexts, context_link) {
         whole->references++;
-        vrk_status status =
-            whole->context->is_lost ? VRK_OK : vrk_synchronize(cache, whole->context);
+        vrk_status status = vrk_synchronize_unless_lost(cache, whole->context);
         whole->references--;
-        VRK_TRY(status == VRK_ERROR_CONTEXT_LOST ? VRK_OK : status);
+        VRK_TRY(status);
     }
     vrk_cache_prune(cache);
     VRK_TRY(vrk_cache_poll(cache, SIZE_MAX));

@@ -181,6 +181,8 @@ vrk_status vrk_wait_for_memory(vrk_waiter *waiter, bool *has_news);
 vrk_status vrk_wait_for_stream(vrk_stream_state *stream);
 /* VRK_ERROR_CAPTURE if a capture forbids it. */
 vrk_status vrk_synchronize(vrk_cache *cache, vrk_context *context);
+/* For one of several contexts. One that is lost has no work left, and the rest may have. */
+vrk_status vrk_synchronize_unless_lost(vrk_cache *cache, vrk_context *context);
 /* Waits for each stream whose end of work could free something: by its fence where that can be had,
  * and else by synchronising its context, where that is allowed. */
 vrk_status vrk_wait_where_useful(vrk_cache *cache);

@@ -28,6 +28,12 @@ vrk_status vrk_synchronize(vrk_cache *cache, vrk_context *context)
     return VRK_OK;
 }
 
+vrk_status vrk_synchronize_unless_lost(vrk_cache *cache, vrk_context *context)
+{
+    vrk_status status = context->is_lost ? VRK_OK : vrk_synchronize(cache, context);
+    return status == VRK_ERROR_CONTEXT_LOST ? VRK_OK : status;
+}
+
 static vrk_status synchronize_if_allowed(vrk_cache *cache, vrk_context *context)
 {
     vrk_status status = cache->settings.context_sync ? vrk_synchronize(cache, context) : VRK_OK;
@@ -128,8 +134,8 @@ static vrk_context *next_guest(const vrk_cache *cache, const vrk_context *host,
 vrk_status vrk_wait_for_guests(vrk_cache *cache, const vrk_context *context)
 {
     for (vrk_context *guest = NULL; (guest = next_guest(cache, context, guest));) {
-        vrk_status status = vrk_synchronize(cache, guest);
-        VRK_TRY(status == VRK_ERROR_CONTEXT_LOST || vrk_is_fatal(status) ? VRK_OK : status);
+        vrk_status status = vrk_synchronize_unless_lost(cache, guest);
+        VRK_TRY(vrk_is_fatal(status) ? VRK_OK : status);
     }
     return VRK_OK;
 }

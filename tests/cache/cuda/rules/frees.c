@@ -531,6 +531,14 @@ TEST(a_synchronous_free_passes_over_a_lost_peer_to_wait_for_the_next)
     assert_synchronous_free_reaches_device_2();
 }
 
+TEST(so_it_does_if_it_is_the_call_that_finds_the_peer_lost)
+{
+    begin_with_three_devices();
+    fake_cuda_finish_all();
+    assert_cu(cuDevicePrimaryCtxReset(1));
+    assert_synchronous_free_reaches_device_2();
+}
+
 TEST(and_goes_on_from_a_mark_that_its_own_wait_has_proven)
 {
     CUstream remote = begin_with_three_devices();
@@ -799,6 +807,7 @@ int run_free_rules(void)
         FIXED(the_first_free_after_a_capture_brings_them_back),
         FIXED(a_synchronous_free_need_not_ask_about_its_threads_own_stream),
         FIXED(a_synchronous_free_passes_over_a_lost_peer_to_wait_for_the_next),
+        FIXED(so_it_does_if_it_is_the_call_that_finds_the_peer_lost),
         FIXED(and_goes_on_from_a_mark_that_its_own_wait_has_proven),
         FIXED(a_free_whose_fence_meets_a_fault_leaves_the_handle_alone),
         FIXED(a_free_asks_just_once_about_a_capture_that_it_has_joined),
