@@ -160,10 +160,9 @@ enum {
     VRK_BLOCK_HAS_USES = 2,
     VRK_BLOCK_BEING_FREED = 4,
     VRK_BLOCK_PER_THREAD = 8, /* but for a free by that thread */
-    VRK_BLOCK_BORN_IN_CAPTURE = 16,
-    VRK_BLOCK_UNORDERED = 32, /* its arena's order is not enough to let it be reused */
-    VRK_BLOCK_CUT_OFF = 64,   /* from a block that shrank; the program never had it as a block */
-    VRK_BLOCK_ALIASED = 128
+    VRK_BLOCK_UNORDERED = 16, /* its arena's order is not enough to let it be reused */
+    VRK_BLOCK_CUT_OFF = 32,   /* from a block that shrank; the program never had it as a block */
+    VRK_BLOCK_ALIASED = 64
 };
 
 struct vrk_cache {
