@@ -49,7 +49,11 @@ static vrk_status await_fence(vrk_stream_state *stream, vrk_fence *fence)
     if (status == VRK_OK) {
         vrk_stream_prove(stream, fence->stamp);
     } else {
-        fence->stamp = 0; /* it proves nothing, and the next poll retires it */
+        /* The next poll retires the first fence as proving nothing, or it would be waited for
+         * again. A later one keeps its stamp, by which the list is ordered. */
+        if (stream->fences.next == &fence->link) {
+            fence->stamp = 0;
+        }
         vrk_stream_want_fence(stream);
     }
     vrk_fence_release(stream->whole, fence);

@@ -1,4 +1,5 @@
 /* Getting fences and reading them, when the driver fails or other calls come in between. */
+#include "cache/order/fences.h"
 #include "cache/cuda/rules/scene.h"
 
 static void free_shared(void)
@@ -627,6 +628,40 @@ TEST(blocks_that_a_synchronisation_has_freed_are_no_reason_to_fence_the_context)
     assert_int_equal(fake_cuda_calls("cuCtxRecordEvent"), 0);
 }
 
+/* Collecting garbage records a fence on the stream, and waits for it. */
+static void fail_to_wait_for(CUstream stream)
+{
+    configure("garbage_collection_threshold:0.01");
+    fake_cuda_fail("cuEventSynchronize", 1, false, PASSING_ERROR);
+    take(2 * WHOLE, stream);
+    assert_int_equal(fake_cuda_faults_fired(), 1);
+    configure("garbage_collection_threshold:0.99");
+}
+
+TEST(a_fence_that_could_not_be_waited_for_hides_no_earlier_one)
+{
+    begin_scene();
+    take_shared();
+    free_subject();
+    fail_to_wait_for(other);
+    fake_cuda_finish_all();
+    assert_true(comes_back(subject, own));
+}
+
+TEST(nor_keeps_a_poll_going_when_it_ends_a_batch)
+{
+    begin_scene();
+    for (int i = 1; i < VRK_FENCE_BATCH; i++) {
+        subject = take(KIB, own);
+        share(subject, own, other);
+        free_subject();
+    }
+    fail_to_wait_for(other);
+    fake_cuda_finish_all();
+    take(WHOLE, own);
+    assert_int_equal(pending_blocks(), 0);
+}
+
 int run_fence_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -676,6 +711,8 @@ int run_fence_rules(void)
         FIXED(many_streams_that_the_free_has_fenced_are_no_reason_to_fence_the_context),
         FIXED(a_capture_that_came_and_went_while_a_fence_failed_does_not_keep_the_block),
         FIXED(blocks_that_a_synchronisation_has_freed_are_no_reason_to_fence_the_context),
+        FIXED(a_fence_that_could_not_be_waited_for_hides_no_earlier_one),
+        FIXED(nor_keeps_a_poll_going_when_it_ends_a_batch),
     };
     return run_isolated(tests);
 }
