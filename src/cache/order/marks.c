@@ -15,10 +15,12 @@ static vrk_status mark(void *pointer, vrk_stream_state *stream)
     }
     vrk_use_stop_waiting(use);
     use->until = fence->stamp;
-    use->mark = fence;
     use->is_recorded = false;
-    fence->references++;
-    vrk_use_start_waiting(use);
+    if (use->until > vrk_stream_proven(stream)) { /* another thread may have proven it meanwhile */
+        use->mark = fence;
+        fence->references++;
+        vrk_use_start_waiting(use);
+    }
     return VRK_OK;
 }
 

@@ -287,6 +287,29 @@ TEST(a_borrowing_that_failed_does_not_make_the_free_look_later)
     assert_true(comes_back(subject, third));
 }
 
+static void synchronize_context(void)
+{
+    assert_ok(vrk_free_sync(take(KIB, own).pointer));
+}
+
+static void synchronize_elsewhere(void)
+{
+    elsewhere(synchronize_context);
+}
+
+TEST(a_mark_that_is_proven_while_it_is_made_waits_for_nothing)
+{
+    begin_scene();
+    subject = take(WHOLE, own);
+    order_after(other, own);
+    touch(subject, other);
+    before_call("cuEventRecord", 1, synchronize_elsewhere);
+    assert_ok(vrk_mark_last_use(subject.pointer, other));
+    assert_consistent();
+    free_subject();
+    assert_int_equal(pending_blocks(), 0);
+}
+
 int run_mark_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -309,6 +332,7 @@ int run_mark_rules(void)
         FIXED(blocks_of_many_streams_can_follow_one_another),
         FIXED(a_mark_that_could_not_be_borrowed_keeps_its_place_before_later_uses),
         FIXED(marks_that_have_finished_do_not_hide_a_later_one),
+        FIXED(a_mark_that_is_proven_while_it_is_made_waits_for_nothing),
         FIXED(a_threads_first_call_may_be_a_record),
         FIXED(a_borrowing_that_failed_does_not_make_the_free_look_later),
     };
