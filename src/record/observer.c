@@ -33,6 +33,9 @@ VRK_NOINLINE static void log_block_for(const vrk_cache_event *event, vrk_event_l
 {
     vrk_entry entry;
     describe(event, log, &entry);
+    if (event->kind == VRK_EVENT_FREE_COMPLETED) { /* the thread may be in an allocation */
+        entry.options = (vrk_entry_options){.flags = event->is_captured ? VRK_REQUEST_CAPTURED : 0};
+    }
     vrk_event_log_put(events, log, event->cache, readers & ~VRK_NVTX_BIT, &entry);
     entry.address = event->address;
     vrk_event_log_put(events, log, event->cache, readers & VRK_NVTX_BIT, &entry);

@@ -1,4 +1,5 @@
 /* The bounded history, and the snapshots that hold it. */
+#include "api/recorder.h"
 #include "format/pickle.h"
 #include "suite.h"
 
@@ -94,6 +95,29 @@ static uint64_t now_us(void)
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+}
+
+TEST(a_free_that_an_allocation_completes_gets_none_of_its_options)
+{
+    configure("driver:sim,record_events:100");
+    void *block = allocate(32 * MIB, NULL);
+    assert_ok(vrk_record_stream(block, (vrk_stream)0x7000));
+    void *later = allocate(512, NULL);
+    assert_ok(vrk_free(block));
+    assert_ok(vrk_free(later)); /* so that the completion is an entry of its own */
+    vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
+    options.alignment = 4096;
+    options.flags = VRK_ALLOC_NO_WAIT;
+    assert_ok(vrk_malloc_ex(&block, 30 * MIB, NULL, &options));
+
+    vrk_entry last[2];
+    vrk_event_log_copy_latest(
+        &vrk_process_recorder->events,
+        vrk_allocator_find_cache(vrk_process_allocator(), 0, VRK_MEMORY_DEVICE),
+        &(vrk_entries){last, 0, VRK_COUNT(last)});
+    assert_int_equal(last[0].kind, VRK_EVENT_FREE_COMPLETED);
+    assert_int_equal(last[0].options.alignment_bits | last[0].options.flags, 0);
+    assert_int_equal(vrk_options_of_entry(&last[1]).alignment, options.alignment);
 }
 
 TEST(events_have_times_streams_and_markers_between)
@@ -273,6 +297,7 @@ int run_snapshot_tests(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(history_keeps_the_latest_events),
         cmocka_unit_test(history_keeps_the_latest_events_expandable),
+        cmocka_unit_test(a_free_that_an_allocation_completes_gets_none_of_its_options),
         cmocka_unit_test(events_have_times_streams_and_markers_between),
         cmocka_unit_test(running_out_leaves_a_snapshot),
         cmocka_unit_test(a_run_of_failures_is_not_saved_at_each_one),
