@@ -10,6 +10,7 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
+#include <vramkeep/debug.h>
 
 #define assert_cuda(call) assert_int_equal(call, cudaSuccess)
 
@@ -741,6 +742,20 @@ TEST(with_no_path_between_devices_segments_are_fixed)
     assert_false(info_of(cuda_malloc(MIB)).expandable);
 }
 
+/* The first cudaMalloc and the first cudaFree have more to do than the rest, and go another way. */
+TEST(one_place_in_the_program_has_one_stack_whichever_way_its_call_went)
+{
+    start("debug:True");
+    char texts[2][4096];
+    for (volatile size_t i = 0; i < VRK_COUNT(texts); i++) { /* so that the loop is not unrolled */
+        char *ptr = cuda_malloc(MIB);
+        assert_cuda(cudaFree(ptr));
+        assert_ok(vrk_describe_address(ptr, texts[i], sizeof texts[i]));
+        assert_contains(texts[i], __func__);
+    }
+    assert_string_equal(strchr(texts[0], '\n'), strchr(texts[1], '\n'));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -786,6 +801,7 @@ int main(void)
         cmocka_unit_test(it_is_refused_where_the_host_would_count_on_it),
         cmocka_unit_test(peers_enabled_unseen_reach_pages_even_after_a_reset),
         cmocka_unit_test(with_no_path_between_devices_segments_are_fixed),
+        cmocka_unit_test(one_place_in_the_program_has_one_stack_whichever_way_its_call_went),
     };
     return run_isolated(tests);
 }

@@ -103,7 +103,8 @@ static vrk_status declare_peers(void *ptr)
     return status;
 }
 
-static vrk_status wait_and_free(void *ptr)
+/* The prefix keeps a function that frees out of recorded stacks. */
+static vrk_status vrk_wait_and_free(void *ptr)
 {
     vrk_status status = declare_peers(ptr);
     return status == VRK_OK || status == VRK_ERROR_SHUTTING_DOWN ? vrk_free_sync(ptr) : status;
@@ -185,7 +186,7 @@ bool vrk_runtime_free_postponed(void)
     pthread_mutex_lock(&mutex);
     for (int device = 0; device < DEVICE_BITS; device++) {
         postponed_free *entry;
-        while ((entry = postponed[device]) && wait_and_free(entry->ptr) != VRK_ERROR_CAPTURE) {
+        while ((entry = postponed[device]) && vrk_wait_and_free(entry->ptr) != VRK_ERROR_CAPTURE) {
             postponed[device] = entry->next;
             free(entry);
         }
@@ -206,7 +207,7 @@ VRK_NOINLINE static int after_waiting(void *ptr, vrk_status status)
     return status == VRK_ERROR_CAPTURE ? postpone(ptr) : vrk_runtime_status(status);
 }
 
-VRK_NOINLINE static int free_with_care(void *ptr)
+VRK_NOINLINE static int vrk_free_with_care(void *ptr)
 {
     vrk_pointer_info info = {.struct_size = sizeof info};
     vrk_runtime_free_postponed();
@@ -224,14 +225,14 @@ VRK_NOINLINE static int free_with_care(void *ptr)
             return error ? error : vrk_runtime_status(vrk_free(ptr));
         }
     }
-    return after_waiting(ptr, wait_and_free(ptr));
+    return after_waiting(ptr, vrk_wait_and_free(ptr));
 }
 
 /* Frees a live block of ours, so that any stream may use it next. */
 VRK_INLINE int free_ours(void *ptr)
 {
     if (VRK_UNLIKELY(cares)) {
-        return free_with_care(ptr);
+        return vrk_free_with_care(ptr);
     }
     vrk_status status = vrk_free_sync(ptr);
     return status == VRK_OK ? CUDA_SUCCESS : after_waiting(ptr, status);

@@ -76,7 +76,8 @@ VRK_COLD static int fail_to_allocate(vrk_status status)
     return vrk_runtime_status(status);
 }
 
-VRK_NOINLINE static int allocate_with_care(void **ptr, size_t size)
+/* Its prefix keeps it out of recorded stacks. */
+VRK_NOINLINE static int vrk_allocate_with_care(void **ptr, size_t size)
 {
     unsigned epoch_now = epoch;
     has_served = true;
@@ -104,7 +105,7 @@ static bool is_routine(void)
 int vrk_serve_cudaMalloc(void **ptr, size_t size)
 {
     if (VRK_UNLIKELY(!ptr || !is_routine())) {
-        return allocate_with_care(ptr, size);
+        return vrk_allocate_with_care(ptr, size);
     }
     vrk_status status = vrk_malloc(ptr, size, VRK_STREAM_LEGACY);
     return status == VRK_OK ? CUDA_SUCCESS : fail_to_allocate(status);
