@@ -136,8 +136,10 @@ typedef struct vrk_driver_ops {
      *
      * `record` gives VRK_ERROR_CAPTURE, and does no harm, if the stream is capturing. Given an
      * identity, it fails if the handle has become another stream's; that check spoils a capture
-     * that another thread begins at the same moment. `record_all` covers the whole context, and may
-     * give VRK_ERROR_NOT_SUPPORTED. It and `synchronize` spoil any capture there. */
+     * that another thread begins at the same moment. It gives VRK_ERROR_NOT_SUPPORTED for a stream
+     * that this thread cannot name now: the default one of a green context that is not current.
+     * `record_all` covers the whole context, and may give VRK_ERROR_NOT_SUPPORTED too. It and
+     * `synchronize` spoil any capture there. */
     vrk_status (*record)(vrk_driver *, vrk_context *, vrk_stream, vrk_stream_key identity,
                          vrk_driver_event **event);
     vrk_status (*record_all)(vrk_driver *, vrk_context *, vrk_driver_event **event);

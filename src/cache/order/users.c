@@ -172,7 +172,8 @@ static vrk_status fence_use(vrk_freeing *f, const vrk_use *use)
         }
         if (status == VRK_ERROR_INVALID_ARGUMENT) {
             vrk_stream_make_stale(stream); /* it failed to be verified */
-        } else if (can_use_handle(f, stream, use->is_recorded)) {
+        } else if (status != VRK_ERROR_NOT_SUPPORTED &&
+                   can_use_handle(f, stream, use->is_recorded)) {
             VRK_TRY(look_for_capture(f, stream));
         }
     }

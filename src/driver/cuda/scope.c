@@ -69,7 +69,7 @@ vrk_status vrk_cuda_switch(vrk_cuda *cuda, vrk_context *context, vrk_cuda_contex
         return fail_as_lost(cuda, context);
     }
     return wanted->primary
-               ? vrk_fail(VRK_ERROR_DRIVER,
+               ? vrk_fail(VRK_ERROR_NOT_SUPPORTED,
                           "a green context's default stream needs that context to be current")
                : switch_to(cuda, wanted, has_pushed);
 }

@@ -574,6 +574,22 @@ TEST(a_lone_simulated_device_is_not_asked_about_a_registered_handle)
     assert_ptr_equal(allocate(KIB, stream), pointer);
 }
 
+TEST(a_green_contexts_default_stream_is_waited_for_where_it_cannot_be_named)
+{
+    begin_scene();
+    CUcontext primary = current_context();
+    CUcontext green;
+    assert_cu(cuCtxFromGreenCtx(&green, fake_cuda_green_context(0)));
+    subject = take(WHOLE, own);
+    assert_cu(cuCtxSetCurrent(green));
+    share(subject, own, NULL);
+    assert_cu(cuCtxSetCurrent(primary));
+    free_subject();
+    assert_false(comes_back(subject, own));
+    assert_ok(vrk_empty_cache());
+    assert_int_equal(pending_blocks(), 0);
+}
+
 int run_handle_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -605,6 +621,7 @@ int run_handle_rules(void)
         FIXED(options_choose_the_device_of_a_default_stream_in_a_warm_call),
         FIXED(a_thread_does_not_remember_a_registration_that_has_ended),
         FIXED(registering_a_new_stream_gives_no_right_to_the_handle_of_an_old_one),
+        FIXED(a_green_contexts_default_stream_is_waited_for_where_it_cannot_be_named),
         FIXED(the_legacy_stream_is_one_stream_by_either_name),
         FIXED(a_per_thread_stream_can_be_released_before_its_blocks_are_freed),
         FIXED(a_threads_last_destructor_does_not_undo_another_streams_release),
