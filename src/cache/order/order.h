@@ -71,7 +71,7 @@ static inline void vrk_fence_release(vrk_stream_state *whole, vrk_fence *fence)
     }
 }
 
-/* Every call that names a stream gives it the fence that it wants. */
+/* A call that names a stream gives it the fence that it wants, unless it is a free's shortcut. */
 static inline vrk_status vrk_stream_answer(vrk_stream_state *stream)
 {
     return stream->wants_fence && !vrk_is_capturing_state(stream) ? vrk_fence_try(stream) : VRK_OK;
