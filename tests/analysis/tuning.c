@@ -167,6 +167,7 @@ TEST(the_ratio_is_offered_where_it_holds_less_and_kept_where_it_was_set)
     const char *path = scratch_text("growing", GROWING);
     const json_t *json = expect(0, "tune", path, "--capacity", "8GiB", "--json")->json;
     assert_contains(json_text(json, "verdict"), "add max_reserved_ratio:1.1.");
+    assert_contains(json_text(json, "verdict"), "2 times in the first pass and 0 in the second");
     long long offered = json_count(json_object_get(json, "to_share"), "peak_reserved_bytes");
     json = expect(0, "replay", path, "--capacity", "8GiB", "--passes", "2", "--conf",
                   "max_reserved_ratio:1.1", "--json")

@@ -187,14 +187,21 @@ static void explain_fit(const vrk_tuning *tuning, vrk_advice *advice)
 
 static void explain_thrift(const vrk_tuning *tuning, vrk_advice *advice)
 {
+    if (tuning->thrift.ratio <= 0) {
+        return;
+    }
     const vrk_pass *passes = tuning->thrift.passes;
-    if (tuning->thrift.ratio > 0) {
+    SAY(advice,
+        " To leave more of the device to others, add max_reserved_ratio:%s. It then reserves %s "
+        "instead of %s",
+        vrk_decimal(tuning->thrift.ratio, 2).text, vrk_bytes(passes[1].peak_reserved).text,
+        vrk_bytes(tuning->thrift.peak_without).text);
+    if (passes[0].costs.host_waits + passes[1].costs.host_waits == 0) {
+        SAY(advice, ", and the host never waits for the GPU.");
+    } else {
         SAY(advice,
-            " To leave more of the device to others, add max_reserved_ratio:%s. Over two passes it "
-            "then reserves "
-            "%s instead of %s; the host waits of the first and second pass are %zu and %zu.",
-            vrk_decimal(tuning->thrift.ratio, 2).text, vrk_bytes(passes[1].peak_reserved).text,
-            vrk_bytes(tuning->thrift.peak_without).text, passes[0].costs.host_waits,
+            ", but the host waits for the GPU %zu time%s in the first pass and %zu in the second.",
+            passes[0].costs.host_waits, passes[0].costs.host_waits == 1 ? "" : "s",
             passes[1].costs.host_waits);
     }
 }
