@@ -153,7 +153,7 @@ static const char *compare(vrk_counters *counters, const sums by_size[2])
     return NULL;
 }
 
-static const char *audit_locked(vrk_cache *cache)
+static const char *audit_blocks(vrk_cache *cache)
 {
     sums running[2] = {{0}, {0}};
     sums paused[2] = {{0}, {0}};
@@ -182,10 +182,137 @@ static const char *audit_locked(vrk_cache *cache)
     return flaw ? flaw : compare(&cache->paused_counters, paused);
 }
 
+/* ---- Records and references, which a slip would leak ---- */
+
+typedef struct census {
+    size_t streams, segments, blocks, uses, fences;
+    size_t stream_references, fence_references; /* that are called for, less those that are held */
+    size_t unfenced_bytes;                      /* the streams', less their contexts' */
+    size_t due, waiters;                        /* that are linked, less those that are listed */
+    size_t pending[2];                          /* running, paused */
+    size_t oversize_segments, oversize_blocks;
+    size_t calls;
+} census;
+
+static size_t length_of(const vrk_list *list)
+{
+    size_t length = 0;
+    for (const vrk_list *link = list->next; link != list; link = link->next) {
+        length++;
+    }
+    return length;
+}
+
+static size_t records_out(const vrk_slab *slab)
+{
+    size_t count = slab->capacity;
+    for (void *item = slab->spare; item && count != SIZE_MAX; count--) {
+        memcpy(&item, item, sizeof item);
+    }
+    return count;
+}
+
+static void tally_block(const vrk_block *block, census *found)
+{
+    found->blocks++;
+    found->pending[block->heap->owner->is_paused] += block->state == VRK_BLOCK_PENDING;
+    found->oversize_blocks += block->state == VRK_BLOCK_LIVE && block->flags & VRK_BLOCK_OVERSIZE;
+    for (const vrk_use *use = vrk_block_is_taken(block) ? block->uses : NULL; use;
+         use = use->next) {
+        found->uses++;
+        found->stream_references += use->stream != NULL;
+        if (use->mark) {
+            /* A fence that could not be read has left its stream's list, and is the mark's alone.
+             */
+            bool is_listed = use->mark->references > 1;
+            found->fence_references += is_listed;
+            found->fences += !is_listed;
+        }
+    }
+}
+
+static void tally_arena(const vrk_arena *arena, census *found)
+{
+    size_t max_split = arena->stream->cache->settings.max_split_size;
+    found->calls += arena->references;
+    for (const vrk_use *hold = arena->graph_holds; hold; hold = hold->next) {
+        found->uses++;
+    }
+    for (const vrk_heap *heap = arena->heaps; heap < arena->heaps + 2; heap++) {
+        VRK_LIST_EACH (vrk_segment, segment, &heap->segments, link) {
+            found->segments++;
+            found->oversize_segments += !heap->is_expandable && segment->size >= max_split;
+            for (const vrk_block *block = segment->first; block; block = block->next) {
+                tally_block(block, found);
+            }
+        }
+    }
+}
+
+static void tally_stream(const vrk_stream_state *stream, census *found)
+{
+    size_t is_member = !vrk_is_context_state(stream);
+    found->streams += is_member;
+    found->stream_references += is_member - stream->references;
+    found->unfenced_bytes += stream->unfenced_bytes - stream->all_unfenced_bytes;
+    found->due += !vrk_list_is_empty(&stream->due_link);
+    found->waiters += !vrk_list_is_empty(&stream->waiter_link) - length_of(&stream->waiters);
+    found->calls += stream->handle_users + stream->is_polled;
+    VRK_LIST_EACH (vrk_fence, fence, &stream->fences, link) {
+        found->fences++;
+        found->fence_references -= fence->references - 1;
+    }
+    for (const vrk_fence *fence = stream->spare_fences; fence; fence = fence->next_spare) {
+        found->fences++;
+    }
+    VRK_LIST_EACH (vrk_arena, arena, &stream->arenas, link) {
+        tally_arena(arena, found);
+    }
+}
+
+static const char *audit_records(const vrk_cache *cache)
+{
+    census found = {0};
+    VRK_LIST_EACH (vrk_stream_state, stream, &cache->streams, link) {
+        tally_stream(stream, &found);
+    }
+    const struct {
+        size_t kept, found;
+        const char *flaw;
+    } balances[] = {
+        {cache->calls_in_hand, 0, "a call has left something in hand"},
+        {0, found.calls, "a call has not let go of an arena or a stream"},
+        {records_out(&cache->segment_records), found.segments, "the segments' records are wrong"},
+        {records_out(&cache->block_records), found.blocks, "the blocks' records are wrong"},
+        {records_out(&cache->use_records), found.uses, "the uses' records are wrong"},
+        {records_out(&cache->fence_records), found.fences, "the fences' records are wrong"},
+        {0, found.stream_references, "the references to streams are wrong"},
+        {0, found.fence_references, "the references to fences are wrong"},
+        {0, found.unfenced_bytes, "the count of unfenced bytes is wrong"},
+        {0, found.waiters, "a context's list of waiters is wrong"},
+        {length_of(&cache->due), found.due, "the list of streams that are due a fence is wrong"},
+        {cache->stream_count, found.streams, "the count of streams is wrong"},
+        {cache->counters->pending_blocks, found.pending[0], "the count of pending blocks is wrong"},
+        {cache->paused_counters.pending_blocks, found.pending[1],
+         "the count of paused pending blocks is wrong"},
+        {vrk_gauge_now(&cache->counters->oversize_segments), found.oversize_segments,
+         "the statistic oversize_segments is wrong"},
+        {vrk_gauge_now(&cache->counters->oversize_allocations), found.oversize_blocks,
+         "the statistic oversize_allocations is wrong"},
+    };
+    for (size_t i = 0; i < VRK_COUNT(balances); i++) {
+        if (balances[i].kept != balances[i].found) {
+            return balances[i].flaw;
+        }
+    }
+    return NULL;
+}
+
 const char *vrk_cache_audit(vrk_cache *cache)
 {
     vrk_cache_lock(cache);
-    const char *flaw = audit_locked(cache);
+    const char *flaw = audit_blocks(cache);
+    flaw = flaw ? flaw : audit_records(cache);
     vrk_cache_unlock(cache);
     return flaw;
 }

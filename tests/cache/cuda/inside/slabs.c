@@ -23,7 +23,9 @@ void *__wrap_calloc(size_t count, size_t size)
 /* The slab still frees its spare records at its end. */
 static void starve(vrk_slab *slab)
 {
-    slab->spare = NULL;
+    for (; slab->spare; slab->capacity--) {
+        vrk_slab_take(slab);
+    }
     is_starved = true;
 }
 
