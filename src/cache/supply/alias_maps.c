@@ -139,7 +139,6 @@ static vrk_alias *plan(const vrk_extent *chosen, size_t count, size_t granule)
     if (!alias) {
         return NULL;
     }
-    vrk_list_init(&alias->link);
     for (; alias->piece_count < count; alias->piece_count++, chosen++) {
         alias->pieces[alias->piece_count].home = (vrk_span){chosen->address, chosen->size};
         alias->range.size += chosen->size;
