@@ -14,7 +14,9 @@ static inline vrk_cache *cache_for(vrk_memory_kind kind)
 }
 
 int run_asking_tests(void);
+int run_claim_tests(void);
 int run_collision_tests(void);
+int run_list_tests(void);
 int run_observer_tests(void);
 int run_shortcut_tests(void);
 int run_slab_tests(void);

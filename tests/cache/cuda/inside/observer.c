@@ -41,11 +41,28 @@ TEST(the_end_of_an_arenas_graphs_is_told_once)
     assert_int_equal(graphs_gone, 1);
 }
 
+TEST(even_if_the_cache_does_not_grow_in_between)
+{
+    begin_observing();
+    void *idle[] = {take(WHOLE, third).pointer, take(WHOLE, third).pointer};
+    open_capture(other);
+    destroy_graph(end_capture(other));
+    for (size_t i = 0; i < VRK_COUNT(idle); i++) {
+        assert_ok(vrk_free_sync(idle[i]));
+    }
+    size_t reserved = vrk_memory_reserved(0);
+    take(WHOLE, own);
+    take(WHOLE, own);
+    assert_int_equal(vrk_memory_reserved(0), reserved);
+    assert_int_equal(graphs_gone, 1);
+}
+
 int run_observer_tests(void)
 {
     const struct CMUnitTest tests[] = {
         FIXED(host_visible_memory_is_no_devices),
         FIXED(the_end_of_an_arenas_graphs_is_told_once),
+        FIXED(even_if_the_cache_does_not_grow_in_between),
     };
     return run_isolated(tests);
 }

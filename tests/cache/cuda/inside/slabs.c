@@ -117,6 +117,55 @@ TEST(a_mark_that_has_ended_leaves_its_record_in_no_list)
     assert_true(vrk_list_is_empty(&arena->marks));
 }
 
+TEST(a_free_that_cannot_note_a_suspected_capture_fails)
+{
+    begin_scene();
+    keep_company();
+    take_shared();
+    begin_capture(other);
+    starve(&cache_for(VRK_MEMORY_DEVICE)->use_records);
+    assert_status(vrk_free(subject.pointer), VRK_ERROR_OUT_OF_HOST_MEMORY);
+    assert_true(vrk_owns(subject.pointer));
+}
+
+TEST(the_table_of_live_blocks_grows_with_their_records)
+{
+    begin_scene();
+    for (int i = 0; i < 2000; i++) {
+        allocate(KIB, own);
+    }
+    assert_true((size_t)1 << (64 - cache_for(VRK_MEMORY_DEVICE)->live.shift) >= 2000);
+}
+
+#define assert_audit_sees_one_more(count, flaw)     \
+    do {                                            \
+        (count)++;                                  \
+        const char *found = vrk_cache_audit(cache); \
+        (count)--;                                  \
+        assert_contains(found ? found : "", flaw);  \
+    } while (0)
+
+TEST(the_audit_sees_a_record_or_a_reference_that_has_leaked)
+{
+    begin_scene();
+    take_marked(WHOLE);
+    vrk_cache *cache = cache_for(VRK_MEMORY_DEVICE);
+    const vrk_block *block = vrk_find_live(cache, subject.pointer);
+    vrk_stream_state *user = block->uses->stream;
+    assert_audit_sees_one_more(cache->segment_records.capacity, "segments' records");
+    assert_audit_sees_one_more(cache->block_records.capacity, "blocks' records");
+    assert_audit_sees_one_more(cache->use_records.capacity, "uses' records");
+    assert_audit_sees_one_more(cache->fence_records.capacity, "fences' records");
+    assert_audit_sees_one_more(user->references, "references to streams");
+    assert_audit_sees_one_more(block->uses->mark->references, "references to fences");
+    assert_audit_sees_one_more(user->unfenced_bytes, "unfenced bytes");
+    assert_audit_sees_one_more(user->handle_users, "not let go");
+    assert_audit_sees_one_more(block->heap->owner->references, "not let go");
+    assert_audit_sees_one_more(cache->calls_in_hand, "in hand");
+    assert_audit_sees_one_more(cache->stream_count, "count of streams");
+    assert_audit_sees_one_more(cache->counters->pending_blocks, "pending blocks");
+}
+
 int run_slab_tests(void)
 {
     const struct CMUnitTest tests[] = {
@@ -126,6 +175,9 @@ int run_slab_tests(void)
         FIXED(a_synchronous_free_needs_no_record_of_a_use),
         CASE_WITH(an_alias_that_has_no_record_is_not_said_to_have_been_made, "", RATIO),
         FIXED(a_mark_that_has_ended_leaves_its_record_in_no_list),
+        FIXED(a_free_that_cannot_note_a_suspected_capture_fails),
+        FIXED(the_table_of_live_blocks_grows_with_their_records),
+        FIXED(the_audit_sees_a_record_or_a_reference_that_has_leaked),
     };
     return run_isolated(tests);
 }

@@ -245,7 +245,8 @@ static buffer take_for_any_stream(size_t size)
 }
 
 /* Each request is larger than every hole and every alias so far. */
-static size_t most_aliases(buffer (*taking)(size_t size), vrk_status (*freeing)(void *pointer))
+static size_t most_aliases_of(size_t requests, buffer (*taking)(size_t size),
+                              vrk_status (*freeing)(void *pointer))
 {
     void *holes[3];
     size_t most = 0;
@@ -258,11 +259,16 @@ static size_t most_aliases(buffer (*taking)(size_t size), vrk_status (*freeing)(
     for (size_t i = 0; i < VRK_COUNT(holes); i++) {
         assert_ok(freeing(holes[i]));
     }
-    for (size_t i = 1; i <= 130; i++) {
+    for (size_t i = 1; i <= requests; i++) {
         assert_ok(freeing(taking(2 * HOLE + i * 2 * MIB).pointer));
         most = vrk_max(most, fake_cuda_count_live().reservations - 1);
     }
     return most;
+}
+
+static size_t most_aliases(buffer (*taking)(size_t size), vrk_status (*freeing)(void *pointer))
+{
+    return most_aliases_of(130, taking, freeing);
 }
 
 TEST(up_to_32_aliases_with_no_block_are_kept)
@@ -298,6 +304,16 @@ TEST(idle_holes_are_kept_for_an_alias_while_other_streams_memory_goes)
     assert_int_equal(vrk_memory_reserved(0), vrk_memory_allocated(0));
 }
 
+TEST(the_aliases_that_a_request_drops_make_room_for_its_own)
+{
+    assert_int_equal(most_aliases_of(128, take_on_own, vrk_free), 128);
+    assert_ok(vrk_free_sync(take(WHOLE, own).pointer));
+    fake_cuda_clear_calls();
+    take(5 * HOLE, own);
+    assert_int_equal(fake_cuda_calls("cuMemCreate"), 0);
+    assert_int_equal(fake_cuda_count_live().reservations - 1, 32);
+}
+
 int run_alias_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -318,6 +334,7 @@ int run_alias_rules(void)
         ALIASES(or_128_while_their_work_is_pending),
         ALIASES(those_whose_blocks_came_back_idle_need_no_proof),
         ALIASES(idle_holes_are_kept_for_an_alias_while_other_streams_memory_goes),
+        ALIASES(the_aliases_that_a_request_drops_make_room_for_its_own),
     };
     return run_isolated(tests);
 }

@@ -519,6 +519,41 @@ TEST(a_fixed_segment_does_not_pass_for_a_range)
     assert_false(comes_back(subject, other));
 }
 
+TEST(what_is_left_of_an_adopted_range_needs_no_proof_from_its_new_stream)
+{
+    begin_scene();
+    void *range = churn(8 * WHOLE, own);
+    assert_ok(vrk_release_stream(own));
+    fake_cuda_finish_all();
+    assert_ptr_equal(take(WHOLE, other).pointer, range);
+    assert_ok(vrk_trim(0, 2 * WHOLE));
+    assert_in_range(vrk_memory_reserved(0), WHOLE, 2 * WHOLE);
+    assert_int_equal(host_waits(), 0);
+}
+
+TEST(a_released_streams_reserve_is_no_reserve_of_the_stream_that_adopts_it)
+{
+    begin_scene();
+    assert_ok(vrk_reserve(WHOLE, own));
+    assert_ok(vrk_release_stream(own));
+    fake_cuda_finish_all();
+    subject = leave_idle(WHOLE, other);
+    assert_int_equal(vrk_memory_reserved(0), WHOLE);
+    assert_true(comes_back(subject, third));
+}
+
+TEST(a_range_is_no_reserve_once_emptying_the_cache_has_taken_from_it)
+{
+    begin_scene();
+    assert_ok(vrk_reserve(4 * WHOLE, own));
+    take(WHOLE, own);
+    assert_ok(vrk_empty_cache());
+    leave_idle(8 * WHOLE, own);
+    configure("garbage_collection_threshold:0.01");
+    take(WHOLE, other);
+    assert_in_range(vrk_memory_reserved(0), 2 * WHOLE, 3 * WHOLE);
+}
+
 int run_donor_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -562,6 +597,9 @@ int run_donor_rules(void)
         FIXED(pinned_memory_is_shed_only_past_twice_the_peak_and_64_mib),
         FIXED(the_proofs_of_live_streams_do_not_put_them_before_a_released_one),
         FIXED(a_fixed_segment_does_not_pass_for_a_range),
+        EXPANDABLE(what_is_left_of_an_adopted_range_needs_no_proof_from_its_new_stream),
+        FIXED(a_released_streams_reserve_is_no_reserve_of_the_stream_that_adopts_it),
+        EXPANDABLE(a_range_is_no_reserve_once_emptying_the_cache_has_taken_from_it),
     };
     return run_isolated(tests);
 }

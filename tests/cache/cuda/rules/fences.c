@@ -662,6 +662,98 @@ TEST(nor_keeps_a_poll_going_when_it_ends_a_batch)
     assert_int_equal(pending_blocks(), 0);
 }
 
+/* A warm request records an event only if the stream wants one. */
+static size_t fences_at_warm_call(CUstream stream)
+{
+    fake_cuda_clear_calls();
+    churn(KIB, stream);
+    return fake_cuda_calls("cuEventRecord");
+}
+
+TEST(even_a_warm_call_replaces_an_event_that_could_not_be_read)
+{
+    begin_scene();
+    take(KIB, other);
+    free_shared();
+    assert_int_equal(fences_at_warm_call(other), 0);
+    fake_cuda_fail("cuEventQuery", 1, false, PASSING_ERROR);
+    miss();
+    assert_int_equal(fences_at_warm_call(other), 1);
+}
+
+/* A thread's second request opens the stream's fast path. */
+static void churn_on_other(void)
+{
+    churn(KIB, other);
+    churn(KIB, other);
+}
+
+static void churn_elsewhere(void)
+{
+    elsewhere(churn_on_other);
+}
+
+TEST(a_fence_that_failed_is_still_wanted_if_another_thread_used_the_stream_meanwhile)
+{
+    begin_scene();
+    take(KIB, other);
+    take_shared();
+    assert_ok(vrk_free_deferred(subject.pointer));
+    fake_cuda_fail("cuEventRecord", 1, false, PASSING_ERROR);
+    before_call("cuEventRecord", 1, churn_elsewhere);
+    churn(KIB, other);
+    assert_int_equal(fake_cuda_faults_fired(), 1);
+    assert_int_equal(fences_at_warm_call(other), 1);
+}
+
+TEST(a_fence_that_a_synchronisation_has_overtaken_is_not_read)
+{
+    begin_scene();
+    free_shared();
+    assert_ok(vrk_free_sync(take(KIB, own).pointer));
+    free_shared();
+    assert_ok(vrk_free_sync(take(KIB, own).pointer));
+    fake_cuda_clear_calls();
+    miss();
+    assert_int_equal(fake_cuda_calls("cuEventQuery"), 0);
+}
+
+TEST(one_fence_on_the_context_covers_all_the_streams_that_wait)
+{
+    begin_scene();
+    for (int i = 0; i < 40; i++) {
+        subject = take(KIB, own);
+        share(subject, own, new_stream());
+        assert_ok(vrk_free_deferred(subject.pointer));
+    }
+    take(WHOLE / 2, own);
+    take(WHOLE / 2, own);
+    assert_int_equal(pending_blocks(), 40);
+    assert_int_equal(fake_cuda_calls("cuCtxRecordEvent"), 1);
+}
+
+TEST(a_request_that_cannot_wait_asks_the_streams_that_it_cannot_fence)
+{
+    begin_scene();
+    configure("context_sync:False");
+    take(KIB, other);
+    churn(300 * MIB, other);
+    assert_int_equal(fences_at_warm_call(other), 0);
+    fail_without_waiting(own);
+    assert_int_equal(fences_at_warm_call(other), 1);
+}
+
+TEST(and_reports_a_fault_that_its_fence_meets)
+{
+    void *pointer;
+    vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
+    options.flags = VRK_ALLOC_NO_WAIT;
+    begin_scene();
+    churn(400 * MIB, own);
+    fake_cuda_fail("cuEventRecord", 1, false, CUDA_ERROR_ILLEGAL_ADDRESS);
+    assert_status(vrk_malloc_ex(&pointer, 900 * MIB, own, &options), VRK_ERROR_DEVICE_FAULT);
+}
+
 int run_fence_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -713,6 +805,12 @@ int run_fence_rules(void)
         FIXED(blocks_that_a_synchronisation_has_freed_are_no_reason_to_fence_the_context),
         FIXED(a_fence_that_could_not_be_waited_for_hides_no_earlier_one),
         FIXED(nor_keeps_a_poll_going_when_it_ends_a_batch),
+        FIXED(even_a_warm_call_replaces_an_event_that_could_not_be_read),
+        FIXED(a_fence_that_failed_is_still_wanted_if_another_thread_used_the_stream_meanwhile),
+        FIXED(a_fence_that_a_synchronisation_has_overtaken_is_not_read),
+        FIXED(one_fence_on_the_context_covers_all_the_streams_that_wait),
+        FIXED(a_request_that_cannot_wait_asks_the_streams_that_it_cannot_fence),
+        FIXED(and_reports_a_fault_that_its_fence_meets),
     };
     return run_isolated(tests);
 }

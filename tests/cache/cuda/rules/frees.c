@@ -765,6 +765,110 @@ TEST(the_last_512_bytes_of_a_small_segment_are_a_block_of_their_own)
     assert_int_equal(vrk_memory_reserved(0), 2 * MIB);
 }
 
+TEST(a_block_that_was_born_beside_a_capture_and_recorded_in_it_stays_with_the_graph)
+{
+    begin_scene();
+    open_capture(other);
+    take_idle();
+    assert_ok(vrk_record_stream(subject.pointer, other));
+    touch(subject, other);
+    CUgraphExec graph = end_capture(other);
+    free_block();
+    assert_graph_is_whole(graph);
+    assert_all_returns();
+}
+
+TEST(a_free_warns_of_a_registered_streams_capture_that_was_not_announced)
+{
+    warning_log warnings;
+    begin_scene();
+    gather_warnings(&warnings);
+    assert_ok(vrk_register_stream(other));
+    take_shared();
+    begin_capture(other);
+    free_block();
+    assert_contains(warnings.text, "no vrk_suspend_sync before it");
+    end_capture(other);
+}
+
+static buffer far_block;
+
+static void join_by_a_free_then_free_far_block(void)
+{
+    assert_ok(vrk_suspend_sync());
+    begin_capture(other);
+    touch(subject, other);
+    free_block();
+    take(KIB, other);
+    assert_ok(vrk_free(far_block.pointer));
+    CUgraphExec graph = end_capture(other);
+    assert_ok(vrk_resume_sync());
+    assert_ok(vrk_empty_cache());
+    assert_int_equal(stats_of(1).active.all.current, 1);
+    destroy_graph(graph);
+}
+
+TEST(a_capture_that_a_threads_first_free_joins_keeps_what_it_frees_on_another_device)
+{
+    begin_scene();
+    far_block = take(WHOLE, stream_on_device(1));
+    assert_ok(vrk_register_stream(other));
+    take_shared();
+    fake_cuda_finish_all();
+    elsewhere(join_by_a_free_then_free_far_block);
+}
+
+static void churn_on_third(void)
+{
+    churn(KIB, third);
+}
+
+static void drop_others_capture(void)
+{
+    drop_graph(end_capture(other));
+}
+
+TEST(a_capture_that_ends_while_a_free_looks_at_it_leaves_no_record)
+{
+    begin_scene();
+    linger_after(churn_on_third);
+    take_shared();
+    begin_capture(other);
+    before_call("cuStreamGetCaptureInfo", 2, drop_others_capture);
+    free_block();
+    assert_all_returns();
+    assert_int_equal(count_records(), 0);
+}
+
+TEST(a_synchronous_free_gives_a_resizable_blocks_pages_back_at_once)
+{
+    void *pointer;
+    vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
+    options.max_size = 2 * WHOLE;
+    begin_scene();
+    assert_ok(vrk_malloc_ex(&pointer, WHOLE, own, &options));
+    assert_ok(vrk_free_sync(pointer));
+    assert_int_equal(fake_cuda_count_live().device_bytes, 0);
+}
+
+static size_t calls_in_free_on(CUstream stream, buffer freed)
+{
+    fake_cuda_clear_calls();
+    assert_ok(vrk_free_on_stream(freed.pointer, stream));
+    return fake_cuda_calls(NULL);
+}
+
+TEST(a_free_on_a_stream_tries_no_fence_once_it_finds_the_driver_shutting_down)
+{
+    begin_scene();
+    buffer first = take(WHOLE, own), unshared = take(WHOLE, own);
+    take_shared();
+    fake_cuda_deinitialize();
+    calls_in_free_on(third, first);
+    size_t to_find_out = calls_in_free_on(third, unshared);
+    assert_int_equal(calls_in_free_on(third, subject), to_find_out);
+}
+
 int run_free_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -825,6 +929,12 @@ int run_free_rules(void)
         FIXED(a_free_on_a_stream_outside_a_capture_leaves_the_block_with_the_graph),
         FIXED(a_pinned_blocks_fence_that_fails_gets_a_second_try_with_no_question_asked),
         FIXED(the_last_512_bytes_of_a_small_segment_are_a_block_of_their_own),
+        FIXED(a_block_that_was_born_beside_a_capture_and_recorded_in_it_stays_with_the_graph),
+        FIXED(a_free_warns_of_a_registered_streams_capture_that_was_not_announced),
+        FIXED(a_capture_that_a_threads_first_free_joins_keeps_what_it_frees_on_another_device),
+        FIXED(a_capture_that_ends_while_a_free_looks_at_it_leaves_no_record),
+        FIXED(a_synchronous_free_gives_a_resizable_blocks_pages_back_at_once),
+        FIXED(a_free_on_a_stream_tries_no_fence_once_it_finds_the_driver_shutting_down),
     };
     return run_isolated(tests);
 }
