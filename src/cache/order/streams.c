@@ -184,7 +184,10 @@ static void destroy_state(vrk_stream_state *stream)
 static bool prune_arenas(vrk_stream_state *stream)
 {
     VRK_LIST_EACH (vrk_arena, arena, &stream->arenas, link) {
-        vrk_arena_drop_holds(arena, false);
+        /* An observer learns of a graph's end from its hold: see vrk_notify_of_gone_graphs(). */
+        if (!stream->cache->observer.notify) {
+            vrk_arena_drop_holds(arena, false);
+        }
         if (arena->references == 0 && vrk_list_is_empty(&arena->heaps[0].segments) &&
             vrk_list_is_empty(&arena->heaps[1].segments)) {
             vrk_arena_destroy(arena);
