@@ -99,6 +99,7 @@ static void prune(vrk_captures *captures)
 {
     refresh(captures);
     VRK_LIST_EACH (vrk_capture, capture, &captures->known, link) {
+        VRK_ASSERT(capture->is_open == (capture->probe != NULL));
         /* The driver holds a pointer to the flag until it has raised it. */
         if (!capture->is_open && (capture->is_gone || capture->is_suspected) &&
             capture->references == 0) {

@@ -10,7 +10,7 @@ static vrk_status mark_released(vrk_stream_state *stream, bool verifies)
     stream->is_released = true;
     stream->released_at = now;
     vrk_stream_close_fast_path(stream);
-    vrk_stream_prove(stream, 0); /* another thread may have polled it already */
+    vrk_stream_prove(stream, 0); /* another thread may have proven its context meanwhile */
     return status;
 }
 

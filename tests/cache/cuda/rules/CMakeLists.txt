@@ -4,3 +4,4 @@ vrk_add_test(cuda_rules ON_FAKE_CUDA THREADED LIBRARIES cuda_rig
           unseen_captures.c waits.c)
 target_link_options(test_cuda_rules PRIVATE
   LINKER:--wrap=malloc,--wrap=pthread_create,--wrap=clock_gettime,--wrap=nanosleep)
+target_link_options(test_cuda_rules PRIVATE LINKER:--wrap=calloc,--wrap=free)

@@ -1,7 +1,8 @@
 /* When a stream's handle may be used, and what it stands for. */
+#include "cache/order/order.h"
+
 #include "api/process.h"
 #include "cache/cuda/rules/scene.h"
-#include "cache/types.h"
 
 #include <pthread.h>
 #include <unistd.h>
@@ -590,6 +591,190 @@ TEST(a_green_contexts_default_stream_is_waited_for_where_it_cannot_be_named)
     assert_int_equal(pending_blocks(), 0);
 }
 
+/* ---- Registering, and the calls that it saves ---- */
+
+static void warm_up(CUstream stream)
+{
+    for (int i = 0; i < 3; i++) {
+        subject = as_buffer(churn(WHOLE, stream), WHOLE);
+    }
+}
+
+static void assert_is_not_asked_its_id(CUstream stream)
+{
+    fake_cuda_clear_calls();
+    warm_up(stream);
+    assert_int_equal(fake_cuda_calls("cuStreamGetId"), 0);
+}
+
+TEST(a_warm_stream_is_not_asked_its_id_from_the_moment_it_is_registered)
+{
+    begin_scene();
+    warm_up(own);
+    assert_ok(vrk_register_stream(own));
+    assert_is_not_asked_its_id(own);
+}
+
+TEST(even_if_its_thread_had_found_it_missing_from_the_registry)
+{
+    begin_scene();
+    assert_ok(vrk_register_stream(own));
+    warm_up(other);
+    assert_ok(vrk_register_stream(other));
+    assert_is_not_asked_its_id(other);
+}
+
+TEST(or_from_the_moment_a_suspension_ends)
+{
+    begin_scene();
+    assert_ok(vrk_register_stream(own));
+    warm_up(own);
+    assert_ok(vrk_suspend_sync());
+    assert_ok(vrk_resume_sync());
+    assert_is_not_asked_its_id(own);
+}
+
+TEST(a_thread_needs_no_lock_to_recognise_a_registered_handle_again)
+{
+    begin_scene();
+    assert_ok(vrk_register_stream(own));
+    vrk_allocator *allocator = vrk_process_allocator();
+    vrk_stream_key key = vrk_identify_by_registry(allocator, &vrk_this_thread, own);
+    vrk_lock_acquire(&allocator->registry.lock);
+    assert_int_equal(vrk_identify_by_registry(allocator, &vrk_this_thread, own), key);
+    vrk_lock_release(&allocator->registry.lock);
+}
+
+static warning_log warnings;
+
+static void replace_a_registered_stream(void)
+{
+    gather_warnings(&warnings);
+    begin_scene();
+    assert_ok(vrk_register_stream(other));
+    warm_up(other);
+    replace_other();
+}
+
+TEST(registering_a_handle_that_came_back_unreleased_warns_and_ends_the_old_registration)
+{
+    replace_a_registered_stream();
+    assert_ok(vrk_register_stream(other));
+    assert_contains(warnings.text, "destroyed with no vrk_release_stream");
+    assert_int_equal(registrations(), 1);
+    assert_false(comes_back(subject, other));
+}
+
+TEST(so_does_releasing_it)
+{
+    replace_a_registered_stream();
+    assert_ok(vrk_release_stream(other));
+    assert_contains(warnings.text, "destroyed with no vrk_release_stream");
+    assert_int_equal(registrations(), 0);
+}
+
+TEST(a_handle_that_comes_back_after_a_reset_is_registered_with_no_warning)
+{
+    gather_warnings(&warnings);
+    begin_scene();
+    CUstream remote = stream_on_device(1);
+    assert_ok(vrk_register_stream(remote));
+    assert_cu(cuDevicePrimaryCtxReset(1));
+    assert_ptr_equal(stream_on_device(1), remote);
+    assert_ok(vrk_register_stream(remote));
+    assert_lacks(warnings.text, "vrk_release_stream");
+    assert_int_equal(registrations(), 1);
+}
+
+/* ---- The end of a stream ---- */
+
+TEST(a_release_does_not_vouch_for_a_warm_call_that_follows_it)
+{
+    begin_scene();
+    warm_up(own);
+    assert_ok(vrk_release_stream(own));
+    fake_cuda_finish_stream(own);
+    assert_ptr_equal(churn(WHOLE, own), subject.pointer);
+    assert_false(comes_back(subject, other));
+}
+
+static void synchronise_and_free(void)
+{
+    assert_ok(vrk_free_sync(take(KIB, own).pointer));
+    assert_ok(vrk_free_deferred(subject.pointer));
+    assert_int_equal(pending_blocks(), 1);
+}
+
+static void synchronise_and_free_elsewhere(void)
+{
+    elsewhere(synchronise_and_free);
+}
+
+TEST(nothing_waits_for_a_stream_that_was_proven_during_its_release)
+{
+    begin_scene();
+    take_shared();
+    before_call("cuEventRecord", 1, synchronise_and_free_elsewhere);
+    assert_ok(vrk_release_stream(other));
+    assert_int_equal(pending_blocks(), 0);
+}
+
+static void make_stale(CUstream stream)
+{
+    vrk_cache *cache = device_cache();
+    vrk_stream_name name = {cache->driver->ops.identify(cache->driver, stream), 0};
+    vrk_cache_lock(cache);
+    vrk_stream_make_stale(vrk_stream_find(cache, name));
+    vrk_cache_unlock(cache);
+}
+
+TEST(a_stale_state_serves_no_warm_call_though_the_key_is_the_same)
+{
+    begin_scene();
+    warm_up(own);
+    make_stale(own);
+    assert_false(comes_back(subject, own));
+}
+
+TEST(nor_is_its_handle_used_though_it_was_registered)
+{
+    begin_scene();
+    assert_ok(vrk_register_stream(other));
+    churn(700 * MIB, other);
+    make_stale(other);
+    assert_cu(cuStreamDestroy(other));
+    need_the_rest();
+    assert_int_equal(context_proofs(), 1);
+}
+
+TEST(a_warm_stream_follows_a_change_of_style_at_once)
+{
+    begin_scene();
+    warm_up(own);
+    configure("expandable_segments:True");
+    take(WHOLE, own);
+    assert_int_not_equal(fake_cuda_count_live().mappings, 0);
+}
+
+static int ends_expected;
+
+static void expect_end(void)
+{
+    ends_expected++;
+}
+
+/* Each time would cost an exit handler. */
+TEST(a_threads_end_is_prepared_for_once)
+{
+    begin_scene();
+    vrk_this_thread.on_own_stream = expect_end;
+    take(WHOLE, own);
+    assert_int_equal(ends_expected, 0);
+    take(WHOLE, CU_STREAM_PER_THREAD);
+    take(WHOLE, CU_STREAM_PER_THREAD);
+    assert_int_equal(ends_expected, 1);
+}
+
 int run_handle_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -636,6 +821,19 @@ int run_handle_rules(void)
                   "driver:sim,sim_devices:2"),
         CASE_WITH(a_lone_simulated_device_is_not_asked_about_a_registered_handle, "",
                   "driver:sim,sim_devices:1"),
+        FIXED(a_warm_stream_is_not_asked_its_id_from_the_moment_it_is_registered),
+        FIXED(even_if_its_thread_had_found_it_missing_from_the_registry),
+        FIXED(or_from_the_moment_a_suspension_ends),
+        FIXED(a_thread_needs_no_lock_to_recognise_a_registered_handle_again),
+        FIXED(registering_a_handle_that_came_back_unreleased_warns_and_ends_the_old_registration),
+        FIXED(so_does_releasing_it),
+        FIXED(a_handle_that_comes_back_after_a_reset_is_registered_with_no_warning),
+        FIXED(a_release_does_not_vouch_for_a_warm_call_that_follows_it),
+        FIXED(nothing_waits_for_a_stream_that_was_proven_during_its_release),
+        FIXED(a_stale_state_serves_no_warm_call_though_the_key_is_the_same),
+        FIXED(nor_is_its_handle_used_though_it_was_registered),
+        FIXED(a_warm_stream_follows_a_change_of_style_at_once),
+        FIXED(a_threads_end_is_prepared_for_once),
     };
     return run_isolated(tests);
 }

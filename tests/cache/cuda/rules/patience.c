@@ -1,7 +1,8 @@
 /* How long a call waits for what the driver cannot wait for: the end of a capture or a graph. */
 #include "cache/cuda/rules/scene.h"
 
-#include "cache/order/captures.h"
+#include "api/process.h"
+#include "cache/internal.h"
 
 static void suspend(void)
 {
@@ -235,6 +236,40 @@ TEST(the_captures_outlast_the_thread_that_asks_about_them)
     assert_false(captures.is_asking);
 }
 
+static void end_lockout(void)
+{
+    vrk_lockout_end(vrk_process_allocator());
+}
+
+TEST(a_suspension_sleeps_until_a_lockout_is_over)
+{
+    begin_scene();
+    take(KIB, own);
+    assert_true(vrk_lockout_begin(vrk_process_allocator(), 0));
+    at_next_sleep(end_lockout);
+    suspend();
+    assert_int_equal(vrk_process_allocator()->captures.lockouts, 0);
+}
+
+static void drop_the_graph(void)
+{
+    drop_graph(graph);
+}
+
+TEST(a_block_that_a_graph_leaves_at_the_last_moment_has_its_stream_waited_for)
+{
+    begin_scene();
+    configure("context_sync:False");
+    assert_ok(vrk_register_stream(other));
+    subject = take(WHOLE, other);
+    open_third();
+    free_subject();
+    graph = end_capture(third);
+    at_next_sleep(drop_the_graph);
+    assert_ok(vrk_empty_cache());
+    assert_int_equal(vrk_memory_reserved(0), 2 * MIB);
+}
+
 int run_patience_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -253,6 +288,8 @@ int run_patience_rules(void)
         FIXED(a_shortage_with_no_graph_to_wait_for_does_not),
         FIXED(emptying_the_cache_gives_a_graph_a_moment_and_costs_requests_no_patience),
         FIXED(the_captures_outlast_the_thread_that_asks_about_them),
+        FIXED(a_suspension_sleeps_until_a_lockout_is_over),
+        FIXED(a_block_that_a_graph_leaves_at_the_last_moment_has_its_stream_waited_for),
     };
     return run_isolated(tests);
 }

@@ -259,6 +259,17 @@ TEST(a_block_that_has_gone_with_its_device_takes_no_note)
     assert_false(is_looked_at());
 }
 
+TEST(a_check_keeps_no_host_memory)
+{
+    size_t faults;
+    begin_debugging();
+    take(KIB, own);
+    assert_ok(vrk_check_memory(&faults));
+    long before = host_allocations();
+    assert_ok(vrk_check_memory(&faults));
+    assert_int_equal(host_allocations(), before);
+}
+
 int run_quarantine_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -280,6 +291,7 @@ int run_quarantine_rules(void)
         EXPANDABLE(a_kept_block_is_passed_over_while_its_pool_is_paused),
         FIXED(or_while_a_graph_holds_its_arena),
         FIXED(a_block_that_has_gone_with_its_device_takes_no_note),
+        FIXED(a_check_keeps_no_host_memory),
     };
     return run_isolated(tests);
 }

@@ -1,6 +1,8 @@
 /* Which records of streams and graphs a cache keeps, and for how long. */
+#include "cache/order/order.h"
+
+#include "api/process.h"
 #include "cache/cuda/rules/scene.h"
-#include "cache/internal.h"
 
 static size_t count_states(vrk_stream_kind kind, CUstream handle)
 {
@@ -200,6 +202,201 @@ TEST(a_capture_of_its_null_stream_has_nothing_to_do_with_them)
     assert_int_equal(fake_cuda_calls("cuUserObjectCreate"), 0);
 }
 
+/* ---- What goes with a stream's state ---- */
+
+static void assert_other_is_forgotten(void)
+{
+    grow();
+    assert_int_equal(count_states(VRK_PLAIN_STATE, other), 0);
+}
+
+static const vrk_stream_state *first_context(const vrk_cache *cache)
+{
+    return VRK_LIST_FIRST(&cache->contexts, vrk_stream_state, context_link);
+}
+
+TEST(a_forgotten_stream_is_no_longer_due_a_fence)
+{
+    begin_scene();
+    assert_ok(vrk_register_stream(other));
+    buffer passing = take(KIB, own);
+    take_shared();
+    assert_ok(vrk_free_deferred(subject.pointer));
+    assert_ok(vrk_free_sync(passing.pointer));
+    assert_ok(vrk_suspend_sync());
+    assert_true(comes_back(subject, own));
+    assert_false(vrk_list_is_empty(&device_cache()->due));
+    assert_other_is_forgotten();
+    assert_true(vrk_list_is_empty(&device_cache()->due));
+}
+
+TEST(nor_among_the_waiters_of_its_context)
+{
+    begin_scene();
+    take_marked(WHOLE);
+    free_subject();
+    assert_true(comes_back(subject, own));
+    assert_false(vrk_list_is_empty(&first_context(device_cache())->waiters));
+    assert_other_is_forgotten();
+    assert_true(vrk_list_is_empty(&first_context(device_cache())->waiters));
+}
+
+/* The block goes with its device, while the suspension keeps its guest from being proven. */
+TEST(nor_do_the_bytes_that_waited_for_it_count_towards_a_contexts_fence)
+{
+    begin_scene();
+    take_kind(KIB, own, VRK_MEMORY_PINNED);
+    const vrk_stream_state *whole =
+        first_context(vrk_allocator_find_cache(vrk_process_allocator(), 0, VRK_MEMORY_PINNED));
+    subject = take_kind(WHOLE, stream_on_device(1), VRK_MEMORY_PINNED);
+    assert_ok(vrk_record_stream(subject.pointer, other));
+    assert_ok(vrk_free_deferred(subject.pointer));
+    assert_int_equal(whole->all_unfenced_bytes, WHOLE);
+    fake_cuda_finish_all();
+    assert_cu(cuDevicePrimaryCtxReset(1));
+    assert_ok(vrk_suspend_sync());
+    take(KIB, stream_on_device(1));
+    assert_int_equal(whole->all_unfenced_bytes, 0);
+}
+
+TEST(a_stream_that_is_alone_again_offers_its_memory_to_nobody)
+{
+    begin_scene();
+    churn(WHOLE, other);
+    assert_all_returns();
+    fake_cuda_clear_calls();
+    churn(WHOLE, own);
+    take(2 * WHOLE, own);
+    assert_int_equal(fake_cuda_calls("cuEventRecord"), 0);
+}
+
+static void prune_with_no_poll(void)
+{
+    vrk_cache_lock(device_cache());
+    vrk_streams_prune(device_cache());
+    vrk_cache_unlock(device_cache());
+}
+
+TEST(a_context_is_not_forgotten_with_the_event_of_a_fence_that_was_never_polled)
+{
+    void *pointer;
+    vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
+    options.flags = VRK_ALLOC_NO_WAIT;
+    begin_scene();
+    CUstream remote = stream_on_device(1);
+    buffer passing = take(KIB, own);
+    subject = take(700 * MIB, own);
+    assert_ok(vrk_record_stream(passing.pointer, remote));
+    assert_ok(vrk_record_stream(subject.pointer, remote));
+    assert_ok(vrk_free_deferred(subject.pointer));
+    assert_status(vrk_malloc_ex(&pointer, 700 * MIB, own, &options), VRK_ERROR_OUT_OF_MEMORY);
+    assert_int_equal(fake_cuda_calls("cuCtxRecordEvent"), 1);
+    assert_ok(vrk_free_sync(passing.pointer));
+    prune_with_no_poll();
+    assert_all_returns();
+}
+
+/* ---- What goes with a graph ---- */
+
+TEST(a_capture_that_only_a_declared_use_showed_is_forgotten)
+{
+    begin_scene();
+    subject = take(KIB, own);
+    record_in_a_capture(subject, other);
+    free_subject();
+    assert_all_returns();
+    assert_int_equal(count_records(), 0);
+}
+
+TEST(so_is_one_that_no_call_has_asked_about_since_it_ended)
+{
+    begin_scene();
+    begin_capture(own);
+    run_out(2 * GIB, own);
+    destroy_graph(end_capture(own));
+    assert_all_returns();
+    assert_int_equal(count_records(), 0);
+}
+
+/* Leaves `subject` in a pool, whose only graph has gone. */
+static void outlive_a_graph(void)
+{
+    use_new_pool();
+    begin_capture(own);
+    subject = take(KIB, own);
+    destroy_graph(end_capture(own));
+}
+
+TEST(a_pool_that_is_never_captured_again_lets_go_of_its_last_graph)
+{
+    begin_scene();
+    outlive_a_graph();
+    assert_ok(vrk_empty_cache());
+    assert_null(vrk_find_live(device_cache(), subject.pointer)->heap->owner->graph_holds);
+}
+
+TEST(the_record_of_a_hold_is_used_again)
+{
+    begin_scene();
+    outlive_a_graph();
+    size_t capacity = device_cache()->use_records.capacity;
+    for (size_t i = 0; i < capacity; i++) {
+        open_capture(own);
+        destroy_graph(end_capture(own));
+    }
+    assert_int_equal(device_cache()->use_records.capacity, capacity);
+}
+
+static size_t graphs_gone;
+
+static void count_graphs_gone(const vrk_cache_event *event, void *unused)
+{
+    (void)unused;
+    graphs_gone += event->kind == VRK_EVENT_GRAPHS_GONE;
+}
+
+TEST(an_observer_hears_of_a_graphs_end_though_a_pruning_came_first)
+{
+    begin_scene();
+    take(KIB, own);
+    vrk_allocator_observe(vrk_process_allocator(), (vrk_observer){.notify = count_graphs_gone});
+    outlive_a_graph();
+    prune_with_no_poll();
+    grow();
+    assert_int_equal(graphs_gone, 1);
+}
+
+/* ---- Host memory ---- */
+
+TEST(a_registration_keeps_no_host_memory_after_its_release)
+{
+    begin_scene();
+    assert_ok(vrk_register_stream(own));
+    long before = host_allocations();
+    assert_ok(vrk_register_stream(other));
+    assert_ok(vrk_register_stream(other));
+    assert_int_equal(host_allocations(), before + 1);
+    assert_ok(vrk_release_stream(other));
+    assert_int_equal(host_allocations(), before);
+}
+
+TEST(nor_do_many_after_the_end_of_their_allocator)
+{
+    vrk_driver *driver;
+    vrk_allocator *allocator;
+    vrk_caller caller = {0};
+    begin_scene();
+    take(KIB, own);
+    long before = host_allocations();
+    assert_ok(vrk_cuda_open(NULL, &driver));
+    assert_ok(vrk_allocator_create(driver, &device_cache()->settings, NULL, &allocator));
+    for (int i = 0; i < 20; i++) {
+        assert_ok(vrk_add_registration(allocator, &caller, new_stream()));
+    }
+    vrk_allocator_destroy(allocator);
+    assert_int_equal(host_allocations(), before);
+}
+
 int run_record_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -215,6 +412,18 @@ int run_record_rules(void)
         FIXED(a_green_contexts_null_stream_keeps_its_state_though_each_call_looks_it_up),
         FIXED(a_green_context_has_one_state_for_its_unordered_blocks),
         FIXED(a_capture_of_its_null_stream_has_nothing_to_do_with_them),
+        FIXED(a_forgotten_stream_is_no_longer_due_a_fence),
+        FIXED(nor_among_the_waiters_of_its_context),
+        FIXED(nor_do_the_bytes_that_waited_for_it_count_towards_a_contexts_fence),
+        FIXED(a_stream_that_is_alone_again_offers_its_memory_to_nobody),
+        FIXED(a_context_is_not_forgotten_with_the_event_of_a_fence_that_was_never_polled),
+        FIXED(a_capture_that_only_a_declared_use_showed_is_forgotten),
+        FIXED(so_is_one_that_no_call_has_asked_about_since_it_ended),
+        FIXED(a_pool_that_is_never_captured_again_lets_go_of_its_last_graph),
+        FIXED(the_record_of_a_hold_is_used_again),
+        FIXED(an_observer_hears_of_a_graphs_end_though_a_pruning_came_first),
+        FIXED(a_registration_keeps_no_host_memory_after_its_release),
+        FIXED(nor_do_many_after_the_end_of_their_allocator),
     };
     return run_isolated(tests);
 }

@@ -58,6 +58,9 @@ int64_t time_asleep(void); /* in microseconds since then */
 /* Stops time, and runs once in place of the next sleep. */
 void at_next_sleep(void (*action)(void));
 
+/* starved.c. The calls of malloc and calloc so far, less those of free. */
+long host_allocations(void);
+
 struct vrk_cache *device_cache(void); /* of device 0 */
 size_t pending_blocks(void);          /* there */
 size_t context_proofs(void);

@@ -6,13 +6,40 @@
 #include <stdatomic.h>
 
 static atomic_bool is_starved;
+static atomic_long balance;
+
+long host_allocations(void)
+{
+    return balance;
+}
+
+static void *counted(void *memory)
+{
+    balance += memory != NULL;
+    return memory;
+}
 
 /* The linker's --wrap sends the library's calls here. */
 void *__real_malloc(size_t size);
 void *__wrap_malloc(size_t size);
 void *__wrap_malloc(size_t size)
 {
-    return is_starved ? NULL : __real_malloc(size);
+    return is_starved ? NULL : counted(__real_malloc(size));
+}
+
+void *__real_calloc(size_t count, size_t size);
+void *__wrap_calloc(size_t count, size_t size);
+void *__wrap_calloc(size_t count, size_t size)
+{
+    return counted(__real_calloc(count, size));
+}
+
+void __real_free(void *memory);
+void __wrap_free(void *memory);
+void __wrap_free(void *memory)
+{
+    balance -= memory != NULL;
+    __real_free(memory);
 }
 
 typedef int thread_maker(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);

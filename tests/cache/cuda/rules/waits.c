@@ -1,8 +1,12 @@
 /* What a shortage waits for, and what it does not. */
+#include "cache/order/order.h"
+
 #include "cache/cuda/rules/scene.h"
 
 #include <dirent.h>
 #include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
 #include <string.h>
 
 static size_t count_threads(void)
@@ -503,6 +507,99 @@ TEST(whichever_context_came_first)
     check_graphs_of_two_contexts(1);
 }
 
+static struct {
+    pthread_t thread;
+    sigset_t blocked;
+    sem_t has_begun, may_end;
+} asker;
+
+static void hold_asker(void)
+{
+    asker.thread = pthread_self();
+    pthread_sigmask(SIG_SETMASK, NULL, &asker.blocked);
+    sem_post(&asker.has_begun);
+    sem_wait(&asker.may_end);
+}
+
+TEST(the_thread_that_asks_takes_no_signal_and_needs_no_joining)
+{
+    const int signals[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGUSR1, SIGUSR2,
+                           SIGPIPE, SIGALRM, SIGTERM, SIGCHLD, SIGWINCH};
+    sigset_t mine;
+    begin_scene();
+    subject = take(KIB, own);
+    open_third();
+    assert_int_equal(sem_init(&asker.has_begun, 0, 0) | sem_init(&asker.may_end, 0, 0), 0);
+    sigemptyset(&mine);
+    sigaddset(&mine, SIGUSR1);
+    assert_int_equal(pthread_sigmask(SIG_SETMASK, &mine, NULL), 0);
+    before_call("cuStreamIsCapturing", 1, hold_asker);
+    stop_time();
+    assert_ok(vrk_free_deferred(subject.pointer));
+    sem_wait(&asker.has_begun);
+
+    assert_int_equal(pthread_sigmask(SIG_SETMASK, NULL, &mine), 0);
+    for (size_t i = 0; i < VRK_COUNT(signals); i++) {
+        assert_true(sigismember(&asker.blocked, signals[i]));
+        assert_int_equal(sigismember(&mine, signals[i]), signals[i] == SIGUSR1);
+    }
+    pthread_attr_t attributes;
+    int detachment;
+    assert_int_equal(pthread_getattr_np(asker.thread, &attributes), 0);
+    assert_int_equal(pthread_attr_getdetachstate(&attributes, &detachment), 0);
+    pthread_attr_destroy(&attributes);
+    assert_int_equal(detachment, PTHREAD_CREATE_DETACHED);
+    sem_post(&asker.may_end);
+    end_capture(third);
+}
+
+TEST(a_capture_on_a_device_that_was_reset_does_not_stop_a_wait_for_its_lost_context)
+{
+    begin_scene();
+    take_idle();
+    assert_ok(vrk_record_stream(subject.pointer, stream_on_device(1)));
+    assert_cu(cuDevicePrimaryCtxReset(1));
+    use_device(1);
+    CUstream remote = new_stream();
+    open_capture(remote);
+    assert_ok(vrk_free_sync(subject.pointer));
+    end_capture(remote);
+}
+
+TEST(a_fence_that_cannot_be_waited_for_is_replaced_when_its_stream_is_next_named)
+{
+    begin_scene();
+    configure("context_sync:False");
+    take(KIB, other);
+    subject = take(700 * MIB, own);
+    share(subject, own, other);
+    free_subject();
+    fake_cuda_fail("cuEventSynchronize", 1, true, PASSING_ERROR);
+    run_out(700 * MIB, third);
+    fake_cuda_clear_faults();
+    take(KIB, other);
+    fake_cuda_finish_all();
+    assert_true(comes_back(subject, own));
+}
+
+TEST(a_shortage_waits_for_more_and_more_fences_between_its_tries)
+{
+    size_t tries = 0;
+    begin_scene();
+    for (int i = 0; i < 100; i++) {
+        free_on_other();
+    }
+    vrk_waiter waiter = {.cache = device_cache()};
+    vrk_cache_lock(waiter.cache);
+    for (; waiter.cache->fenced_count > 0; tries++) {
+        bool has_news = false;
+        assert_ok(vrk_wait_for_memory(&waiter, &has_news));
+        assert_true(has_news);
+    }
+    vrk_cache_unlock(waiter.cache);
+    assert_in_range(tries, 8, 30);
+}
+
 int run_wait_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -541,6 +638,10 @@ int run_wait_rules(void)
         FIXED(a_shortage_sleeps_while_another_thread_polls_the_only_fenced_stream),
         FIXED(the_graphs_of_every_context_that_shares_a_cache_are_waited_for),
         FIXED(whichever_context_came_first),
+        FIXED(the_thread_that_asks_takes_no_signal_and_needs_no_joining),
+        FIXED(a_capture_on_a_device_that_was_reset_does_not_stop_a_wait_for_its_lost_context),
+        FIXED(a_fence_that_cannot_be_waited_for_is_replaced_when_its_stream_is_next_named),
+        FIXED(a_shortage_waits_for_more_and_more_fences_between_its_tries),
     };
     return run_isolated(tests);
 }
