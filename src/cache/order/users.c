@@ -128,13 +128,17 @@ static vrk_status find_capture(const vrk_freeing *f, const vrk_stream_state *str
         return VRK_OK;
     }
     vrk_thread_for(allocator, f->caller, NULL);
-    vrk_registry_check(allocator, stream->handle, &facts);
+    /* Another thread may have ended the capture and resumed by now, so this shows a broken promise
+     * only if the capture is seen again afterwards. */
+    bool is_unannounced = allocator->captures.suspensions == 0;
     VRK_TRY(vrk_captures_see(allocator, f->caller, stream->handle, &facts, may_join, graph));
     if ((*graph)->is_suspected &&
         driver->ops.ask_capture(driver, stream->context, stream->handle, &facts) == VRK_OK &&
         (!facts.is_capturing || facts.capture_id != (*graph)->id)) {
         vrk_capture_release(*graph);
         *graph = NULL;
+    } else if (is_unannounced) {
+        vrk_registry_check(allocator, stream->handle, &facts);
     }
     return VRK_OK;
 }

@@ -13,6 +13,7 @@ static inline vrk_cache *cache_for(vrk_memory_kind kind)
     return vrk_allocator_find_cache(vrk_process_allocator(), 0, kind);
 }
 
+int run_answer_tests(void);
 int run_asking_tests(void);
 int run_claim_tests(void);
 int run_collision_tests(void);
