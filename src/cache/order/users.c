@@ -131,6 +131,7 @@ static vrk_status find_capture(const vrk_freeing *f, const vrk_stream_state *str
     /* Another thread may have ended the capture and resumed by now, so this shows a broken promise
      * only if the capture is seen again afterwards. */
     bool is_unannounced = allocator->captures.suspensions == 0;
+    const vrk_stream_facts first = facts;
     VRK_TRY(vrk_captures_see(allocator, f->caller, stream->handle, &facts, may_join, graph));
     if ((*graph)->is_suspected &&
         driver->ops.ask_capture(driver, stream->context, stream->handle, &facts) == VRK_OK &&
@@ -138,7 +139,7 @@ static vrk_status find_capture(const vrk_freeing *f, const vrk_stream_state *str
         vrk_capture_release(*graph);
         *graph = NULL;
     } else if (is_unannounced) {
-        vrk_registry_check(allocator, stream->handle, &facts);
+        vrk_registry_check(allocator, stream->handle, &first);
     }
     return VRK_OK;
 }
