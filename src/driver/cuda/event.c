@@ -40,7 +40,8 @@ static vrk_status record_on(vrk_cuda *cuda, vrk_stream stream, vrk_stream_key id
                    : vrk_fail(VRK_ERROR_INVALID_ARGUMENT, "the stream has been destroyed");
     }
     VRK_TRY(VRK_CU(cuda, EventRecord, event, stream));
-    /* Another thread may have begun a capture just now, and querying its event would spoil it. */
+    /* Another thread may have begun a capture just now, and querying its event would spoil it.
+     * If that capture has ended too, the query only fails, and the fence proves nothing. */
     return vrk_cuda_check_not_capturing(cuda, stream);
 }
 

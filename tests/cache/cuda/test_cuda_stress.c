@@ -483,6 +483,7 @@ static void run_workers(size_t usual_operations)
     config.max_pending_work = 1024;
     config.background_destructors = true;
     config.events_lag = true;
+    config.forgives_ended_captures = true; /* a whole capture may fall around a fence's event */
     start_on(config, 0);
     if (!has_room) {
         configure("pinned_memory_limit_mb:64,managed_memory_limit_mb:64");
@@ -517,7 +518,9 @@ static void run_workers(size_t usual_operations)
         "%zu operations: %zu allocations, %zu shortages, %zu refusals, %zu captures, %zu pauses\n",
         operations, (size_t)allocations, shortages, (size_t)refusals, (size_t)captures,
         (size_t)pauses);
-    assert_true((shortages == 0) == has_room && captures > 0 && refusals < allocations / 4);
+    /* At a ratio of 1 the cache may stay small enough never to run short. */
+    assert_true(crowds_one_stream || (shortages == 0) == has_room);
+    assert_true(captures > 0 && refusals < allocations / 4);
     check_swelling();
     fake_cuda_finish_all();
     fake_cuda_run_destructors();

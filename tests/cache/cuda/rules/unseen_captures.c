@@ -219,6 +219,33 @@ TEST(a_suspected_capture_that_cannot_be_joined_keeps_a_registered_streams_block)
     assert_graph_is_whole(graph);
 }
 
+static void end_others_capture(void)
+{
+    drop_graph(end_capture(other));
+}
+
+static void capture_around_the_record(void)
+{
+    begin_capture(other);
+    before_call("cuStreamIsCapturing", 1, end_others_capture);
+}
+
+/* No question can show such a capture, so only the failed query of the event does. */
+TEST(a_fence_that_falls_in_another_threads_brief_capture_proves_nothing)
+{
+    fake_cuda_config config = machine(GIB);
+    config.forgives_ended_captures = true;
+    begin_scene_on(config);
+    keep_company();
+    take_shared();
+    before_call("cuEventRecord", 1, capture_around_the_record);
+    free_subject();
+    assert_false(comes_back(subject, own));
+    take(KIB, other);
+    fake_cuda_finish_all();
+    assert_true(comes_back(subject, own));
+}
+
 int run_unseen_capture_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -236,6 +263,7 @@ int run_unseen_capture_rules(void)
         FIXED(a_free_that_cannot_tell_whether_a_stream_is_capturing_fails),
         FIXED(a_capture_that_has_failed_does_not_fail_a_free),
         FIXED(a_suspected_capture_that_cannot_be_joined_keeps_a_registered_streams_block),
+        FIXED(a_fence_that_falls_in_another_threads_brief_capture_proves_nothing),
     };
     return run_isolated(tests);
 }

@@ -111,6 +111,8 @@ typedef struct {
     size_t finish_after_queries; /* [0, never] the Nth query of an event or stream finishes it */
     size_t max_pending_work;     /* [8192] beyond this the oldest finishes, to bound memory */
     bool events_lag;             /* [false] an event is pending even on an idle stream */
+    /* [false] Using an event of a capture that has ended still fails, but breaks no rule. */
+    bool forgives_ended_captures;
     bool background_destructors; /* [false] user objects need no fake_cuda_run_destructors */
     size_t destructor_delay_us;  /* [0] a pause before each background destructor */
     /* [0, never] A thread of the driver finishes all work about this long after it is queued. Only

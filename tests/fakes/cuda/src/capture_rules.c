@@ -139,6 +139,8 @@ CUresult check_event_not_captured(const Event *event)
     Capture *capture = find_capture(event->capture_id);
     if (capture) {
         capture->invalidated = true;
+    } else if (config.forgives_ended_captures) {
+        return CUDA_ERROR_CAPTURED_EVENT;
     }
     return VIOLATION(CAPTURE_RULE, CUDA_ERROR_CAPTURED_EVENT,
                      "the event was last recorded in a capture");

@@ -85,6 +85,7 @@ __attribute__((constructor)) static void read_environment(void)
     READ(size_t, finish_after_queries);
     READ(size_t, max_pending_work);
     READ(bool, events_lag);
+    READ(bool, forgives_ended_captures);
     READ(bool, background_destructors);
     READ(size_t, destructor_delay_us);
     READ(size_t, finish_after_us);
