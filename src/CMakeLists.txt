@@ -18,8 +18,8 @@ target_link_libraries(vrk_internal INTERFACE vrk_warnings vrk_cuda_headers)
 add_library(vrk_objects OBJECT ${library_sources})
 target_link_libraries(vrk_objects PRIVATE vrk_internal)
 set_target_properties(vrk_objects PROPERTIES C_VISIBILITY_PRESET hidden)
-# Packing pairs of fields into vectors lengthens the cached path.
-target_compile_options(vrk_objects PRIVATE -fno-tree-vectorize)
+# Packing pairs of fields into vectors lengthens the cached path, and so do the linker's stubs.
+target_compile_options(vrk_objects PRIVATE -fno-tree-vectorize -fno-plt)
 
 # The same library with its assertions on. Its objects take the place of the archive's.
 if(VRAMKEEP_CHECKED)

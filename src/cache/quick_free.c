@@ -31,16 +31,17 @@ VRK_INLINE bool put_behind_fence(vrk_cache *cache, vrk_block *block, bool verifi
     if (stream->is_released || stream->is_stale || stream->thread || cache->driver->fault_code) {
         return false;
     }
-    uint64_t now = ++cache->clock;
+    vrk_fence *fence;
     vrk_block_take_in_hand(cache, block);
-    vrk_status status = vrk_fence_record(cache, stream, verifies, NULL);
+    vrk_status status = vrk_fence_record(cache, stream, verifies, &fence);
     vrk_block_let_go(cache, block);
-    if (status != VRK_OK || vrk_stream_proven(stream) >= now) {
+    /* The fence's stamp was taken during this free, so it serves as the time of the free. */
+    if (status != VRK_OK || vrk_stream_proven(stream) >= fence->stamp) {
         return false;
     }
-    use->until = now;
+    use->until = fence->stamp;
     vrk_use_start_waiting(use);
-    vrk_block_make_pending(cache, block, now);
+    vrk_block_make_pending(cache, block, use->until);
     return true;
 }
 

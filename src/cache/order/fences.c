@@ -107,13 +107,12 @@ static vrk_status poll_batch(vrk_stream_state *stream, bool *goes_on)
 {
     vrk_fence *fences[VRK_FENCE_BATCH];
     vrk_driver_event *events[VRK_FENCE_BATCH];
-    size_t count = 0;
+    size_t count = vrk_min(stream->fence_count, VRK_FENCE_BATCH);
     vrk_list *link = stream->fences.next;
-    do {
-        fences[count] = vrk_fence_at(link);
-        events[count] = fences[count]->event;
-        link = link->next;
-    } while (++count < VRK_FENCE_BATCH && link != &stream->fences);
+    for (size_t i = 0; i < count; i++, link = link->next) {
+        fences[i] = vrk_fence_at(link);
+        events[i] = fences[i]->event;
+    }
     size_t finished;
     vrk_status status;
     VRK_UNLOCKED(stream->cache, status =, query, stream->context, events, count, &finished);
