@@ -308,6 +308,18 @@ TEST(a_peer_that_was_reset_is_not_waited_for)
     assert_ok(vrk_release_device(0));
 }
 
+TEST(giving_a_resizable_block_back_leaves_the_rest_of_the_cache_alone)
+{
+    void *pointer;
+    vrk_alloc_options options = VRK_ALLOC_OPTIONS_INIT;
+    options.max_size = 4 * WHOLE;
+    begin_scene();
+    assert_ok(vrk_malloc_ex(&pointer, 2 * WHOLE, own, &options));
+    churn(WHOLE, own);
+    assert_ok(vrk_free_sync(pointer));
+    assert_int_equal(vrk_memory_reserved(0), WHOLE);
+}
+
 TEST(a_synchronous_free_of_a_resizable_block_leaves_nothing_behind)
 {
     void *pointer;
@@ -935,6 +947,7 @@ int run_free_rules(void)
         FIXED(a_capture_that_ends_while_a_free_looks_at_it_leaves_no_record),
         FIXED(a_synchronous_free_gives_a_resizable_blocks_pages_back_at_once),
         FIXED(a_free_on_a_stream_tries_no_fence_once_it_finds_the_driver_shutting_down),
+        FIXED(giving_a_resizable_block_back_leaves_the_rest_of_the_cache_alone),
     };
     return run_isolated(tests);
 }

@@ -32,6 +32,20 @@ TEST(every_growth_forgets_a_stream_that_holds_nothing)
     assert_int_equal(count_states(VRK_PLAIN_STATE, other), 0);
 }
 
+/* A walk over all the records for each new one would take quadratic time. */
+TEST(but_one_more_stream_does_not_pay_for_another_pruning)
+{
+    begin_scene();
+    take(KIB, own);
+    subject = take(KIB, own);
+    buffer kept = take(KIB, own);
+    assert_ok(vrk_record_stream(subject.pointer, other));
+    grow();
+    assert_ok(vrk_free_sync(subject.pointer));
+    assert_ok(vrk_record_stream(kept.pointer, third));
+    assert_int_equal(count_states(VRK_PLAIN_STATE, other), 1);
+}
+
 TEST(a_graph_holds_an_arena_once_however_often_it_allocates)
 {
     begin_scene();
@@ -401,6 +415,7 @@ int run_record_rules(void)
 {
     const struct CMUnitTest tests[] = {
         FIXED(every_growth_forgets_a_stream_that_holds_nothing),
+        FIXED(but_one_more_stream_does_not_pay_for_another_pruning),
         FIXED(a_graph_holds_an_arena_once_however_often_it_allocates),
         FIXED(a_pool_forgets_the_graphs_that_have_gone),
         FIXED(a_stream_is_remembered_while_a_block_waits_for_its_twin),
