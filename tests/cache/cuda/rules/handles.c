@@ -775,6 +775,18 @@ TEST(a_threads_end_is_prepared_for_once)
     assert_int_equal(ends_expected, 1);
 }
 
+TEST(an_announced_capture_of_a_registered_stream_brings_no_warning)
+{
+    begin_scene();
+    gather_warnings(&warnings);
+    assert_ok(vrk_register_stream(own));
+    assert_ok(vrk_suspend_sync());
+    open_capture(own);
+    end_capture(own);
+    assert_ok(vrk_resume_sync());
+    assert_string_equal(warnings.text, "");
+}
+
 int run_handle_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -834,6 +846,7 @@ int run_handle_rules(void)
         FIXED(nor_is_its_handle_used_though_it_was_registered),
         FIXED(a_warm_stream_follows_a_change_of_style_at_once),
         FIXED(a_threads_end_is_prepared_for_once),
+        FIXED(an_announced_capture_of_a_registered_stream_brings_no_warning),
     };
     return run_isolated(tests);
 }

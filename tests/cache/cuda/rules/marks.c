@@ -310,6 +310,48 @@ TEST(a_mark_that_is_proven_while_it_is_made_waits_for_nothing)
     assert_int_equal(pending_blocks(), 0);
 }
 
+TEST(a_free_on_a_marked_stream_waits_for_its_work_since_the_mark)
+{
+    begin_scene();
+    take_marked(WHOLE);
+    fake_cuda_finish_all();
+    touch(subject, other);
+    assert_ok(vrk_free_on_stream(subject.pointer, other));
+    assert_false(comes_back(subject, own));
+}
+
+TEST(a_mark_ends_the_promise_that_a_recorded_stream_will_last)
+{
+    begin_scene();
+    take_shared();
+    assert_ok(vrk_mark_last_use(subject.pointer, other));
+    assert_cu(cuStreamDestroy(other));
+    fake_cuda_clear_calls();
+    free_subject();
+    assert_int_equal(fake_cuda_calls("cuStreamIsCapturing"), 0);
+}
+
+static void miss_beside_the_borrower(void)
+{
+    assert_false(comes_back(subject, own));
+}
+
+static void miss_on_another_thread(void)
+{
+    elsewhere(miss_beside_the_borrower);
+}
+
+TEST(a_mark_that_one_thread_is_following_is_hidden_from_others)
+{
+    begin_scene();
+    take_marked(WHOLE);
+    free_subject();
+    fake_cuda_clear_calls();
+    before_call("cuStreamWaitEvent", 1, miss_on_another_thread);
+    assert_true(comes_back(subject, own));
+    assert_int_equal(fake_cuda_calls("cuStreamWaitEvent"), 1);
+}
+
 int run_mark_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -335,6 +377,9 @@ int run_mark_rules(void)
         FIXED(a_mark_that_is_proven_while_it_is_made_waits_for_nothing),
         FIXED(a_threads_first_call_may_be_a_record),
         FIXED(a_borrowing_that_failed_does_not_make_the_free_look_later),
+        FIXED(a_free_on_a_marked_stream_waits_for_its_work_since_the_mark),
+        FIXED(a_mark_ends_the_promise_that_a_recorded_stream_will_last),
+        FIXED(a_mark_that_one_thread_is_following_is_hidden_from_others),
     };
     return run_isolated(tests);
 }

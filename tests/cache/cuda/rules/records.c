@@ -411,6 +411,34 @@ TEST(nor_do_many_after_the_end_of_their_allocator)
     assert_int_equal(host_allocations(), before);
 }
 
+TEST(a_stale_stream_and_its_twin_forget_each_other)
+{
+    begin_scene();
+    make_twins(other);
+    vrk_cache *cache = device_cache();
+    vrk_cache_lock(cache);
+    vrk_context *context = vrk_find_live(cache, subject.pointer)->heap->owner->stream->context;
+    vrk_stream_state *capturing =
+        vrk_stream_by_handle(cache, VRK_CAPTURING_STATE, context, other, 0);
+    vrk_stream_state *plain = capturing->twin;
+    assert_non_null(plain);
+    vrk_stream_make_stale(plain);
+    assert_null(plain->twin);
+    assert_null(capturing->twin);
+    vrk_cache_unlock(cache);
+}
+
+/* Or vrk_suspend_sync would wait for ever. */
+TEST(a_fence_on_a_context_leaves_no_lockout_behind)
+{
+    begin_scene();
+    for (int i = 0; i < 4; i++) {
+        assert_ok(vrk_free(take_unordered(WHOLE, own).pointer));
+    }
+    assert_true(fake_cuda_calls("cuCtxRecordEvent") > 0);
+    assert_int_equal(device_cache()->allocator->captures.lockouts, 0);
+}
+
 int run_record_rules(void)
 {
     const struct CMUnitTest tests[] = {
@@ -439,6 +467,8 @@ int run_record_rules(void)
         FIXED(an_observer_hears_of_a_graphs_end_though_a_pruning_came_first),
         FIXED(a_registration_keeps_no_host_memory_after_its_release),
         FIXED(nor_do_many_after_the_end_of_their_allocator),
+        FIXED(a_stale_stream_and_its_twin_forget_each_other),
+        FIXED(a_fence_on_a_context_leaves_no_lockout_behind),
     };
     return run_isolated(tests);
 }
