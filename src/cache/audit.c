@@ -110,19 +110,25 @@ static const char *count_arena(const vrk_cache *cache, const vrk_arena *arena, s
     return NULL;
 }
 
+static size_t length_of(const vrk_list *list)
+{
+    size_t length = 0;
+    for (const vrk_list *link = list->next; link != list; link = link->next) {
+        length++;
+    }
+    return length;
+}
+
 /* A use that is not in these lists would wait for ever. */
 static const char *audit_stream(const vrk_stream_state *stream)
 {
-    size_t fences = 0;
-    VRK_LIST_EACH (vrk_fence, fence, &stream->fences, link) {
-        fences++;
-    }
+    size_t fences = length_of(&stream->fences);
     if (fences != stream->fence_count || vrk_list_is_empty(&stream->fenced_link) != (fences == 0)) {
         return "a stream's count of fences is wrong";
     }
     const vrk_use *first = VRK_LIST_FIRST(&stream->waiting, vrk_use, link);
-    if (first && (first->until <= vrk_stream_proven(stream) ||
-                  (!vrk_is_context_state(stream) && vrk_list_is_empty(&stream->waiter_link)))) {
+    if (first &&
+        (first->until <= vrk_stream_proven(stream) || vrk_list_is_empty(&stream->waiter_link))) {
         return "a use waits for a proof that will not reach it";
     }
     return NULL;
@@ -193,15 +199,6 @@ typedef struct census {
     size_t oversize_segments, oversize_blocks;
     size_t calls;
 } census;
-
-static size_t length_of(const vrk_list *list)
-{
-    size_t length = 0;
-    for (const vrk_list *link = list->next; link != list; link = link->next) {
-        length++;
-    }
-    return length;
-}
 
 static size_t records_out(const vrk_slab *slab)
 {
