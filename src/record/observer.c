@@ -23,9 +23,11 @@ VRK_INLINE void describe(const vrk_cache_event *event, const vrk_device_log *log
     entry->pool = event->pool;
     entry->site = block->note & VRK_BLOCK_SITE;
     entry->kind = (uint8_t)event->kind;
-    entry->options.alignment_bits = vrk_thread_options.alignment_bits;
-    entry->options.flags =
-        vrk_thread_options.flags | (event->is_captured ? VRK_REQUEST_CAPTURED : 0);
+    /* The thread's options are its allocation's, though that may complete other blocks' frees. */
+    bool is_allocation = event->kind == VRK_EVENT_ALLOC;
+    entry->options.alignment_bits = is_allocation ? vrk_thread_options.alignment_bits : 0;
+    entry->options.flags = (is_allocation ? vrk_thread_options.flags : 0) |
+                           (event->is_captured ? VRK_REQUEST_CAPTURED : 0);
 }
 
 VRK_NOINLINE static void log_block_for(const vrk_cache_event *event, vrk_event_log *events,
@@ -33,9 +35,6 @@ VRK_NOINLINE static void log_block_for(const vrk_cache_event *event, vrk_event_l
 {
     vrk_entry entry;
     describe(event, log, &entry);
-    if (event->kind == VRK_EVENT_FREE_COMPLETED) { /* the thread may be in an allocation */
-        entry.options = (vrk_entry_options){.flags = event->is_captured ? VRK_REQUEST_CAPTURED : 0};
-    }
     vrk_event_log_put(events, log, event->cache, readers & ~VRK_NVTX_BIT, &entry);
     entry.address = event->address;
     vrk_event_log_put(events, log, event->cache, readers & VRK_NVTX_BIT, &entry);
